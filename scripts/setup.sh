@@ -52,7 +52,8 @@ python_environment() {
 # Sets CUDA_INCLUDE to the toolkit's headers, if it is release 12 or later, or else to those of NVIDIA's wheels.
 find_cuda_headers() {
     for CUDA_INCLUDE in "${CUDA_HOME:-/usr/local/cuda}/include" /usr/include "$MEMTRACE_CACHE/cuda-headers"; do
-        if [[ -f $CUDA_INCLUDE/cublasLt.h ]] && grep -qsE 'define CUDART_VERSION +1[2-9]' "$CUDA_INCLUDE/cuda_runtime_api.h"; then
+        if [[ -f $CUDA_INCLUDE/cupti.h || -f $CUDA_INCLUDE/../extras/CUPTI/include/cupti.h ]] &&
+            [[ -f $CUDA_INCLUDE/cublasLt.h ]] && grep -qsE 'define CUDART_VERSION +1[2-9]' "$CUDA_INCLUDE/cuda_runtime_api.h"; then
             return
         fi
     done

@@ -63,13 +63,13 @@ static void drop_foreign_device_list(int64_t count) {
 }
 
 static mt_error preload_libraries(void) {
-    mt_error error = mt_preload("memtrace/libcuda.so.1", MT_AFTER_OTHERS);
-    if (!error)
-        error = mt_preload("memtrace/libnvidia-ml.so.1", MT_AFTER_OTHERS);
-    if (!error)
-        error = mt_preload("memtrace/libmemtrace-vgpu.so", MT_AFTER_OTHERS);
-    setenv("TRITON_LIBCUDA_PATH", mt_library_path("memtrace"),
-           1); /* Triton links its launchers against it. */
+    static const char *const libraries[] = {"libcuda.so.1", "libnvidia-ml.so.1", "libcupti-vgpu.so",
+                                            "libnccl-vgpu.so", "libmemtrace-vgpu.so"};
+    mt_error error = NULL;
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries && !error; i++)
+        error = mt_preload(mt_format("memtrace/%s", libraries[i]), MT_AFTER_OTHERS);
+    /* Triton links its launchers against the driver. */
+    setenv("TRITON_LIBCUDA_PATH", mt_library_path("memtrace"), 1);
     return error;
 }
 

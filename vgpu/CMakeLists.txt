@@ -1,10 +1,11 @@
 add_library(vgpu_cards STATIC cards.c)
 
-if(EXISTS ${CUDA_INCLUDE}/cublasLt.h)
+find_path(CUPTI_INCLUDE cupti.h HINTS ${CUDA_INCLUDE} ${CUDA_INCLUDE}/../extras/CUPTI/include NO_DEFAULT_PATH)
+if(EXISTS ${CUDA_INCLUDE}/cublasLt.h AND CUPTI_INCLUDE)
   file(STRINGS ${CUDA_INCLUDE}/cuda_runtime_api.h is_new_enough REGEX "define CUDART_VERSION +1[2-9]")
 endif()
 if(NOT is_new_enough)
-  message(WARNING "The virtual GPU is left out: the headers of CUDA 12 or later were not found. "
+  message(WARNING "The virtual GPU is left out: the headers of CUDA 12 or later, with CUPTI's, were not found. "
                   "Set CUDA_INCLUDE, or run scripts/build, which fetches them.")
   return()
 endif()
@@ -14,7 +15,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memtrace)
 
 function(add_vgpu_library target)
   add_library(${target} SHARED ${ARGN})
-  target_include_directories(${target} SYSTEM PRIVATE ${CUDA_INCLUDE})
+  target_include_directories(${target} SYSTEM PRIVATE ${CUDA_INCLUDE} ${CUPTI_INCLUDE})
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   # As in NVIDIA's libraries, calls within one library cannot be interposed.
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,defs)
@@ -22,9 +23,9 @@ endfunction()
 
 # The driver and NVML carry NVIDIA's sonames, so that dlopen finds them and never the real ones.
 add_vgpu_library(vgpu_driver
-  driver/address_space.c driver/contents.c driver/context.c driver/copy.c driver/device.c
-  driver/entry_points.c driver/errors.c driver/execution.c driver/machine.c driver/memory.c
-  driver/virtual_memory.c)
+  driver/address_space.c driver/arrays.c driver/callbacks.c driver/contents.c driver/context.c driver/copy.c
+  driver/device.c driver/entry_points.c driver/errors.c driver/execution.c driver/graphs.c driver/ipc.c
+  driver/machine.c driver/memory.c driver/pools.c driver/virtual_memory.c)
 target_link_libraries(vgpu_driver PRIVATE vgpu_cards)
 set_target_properties(vgpu_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 refuse_the_rest(vgpu_driver cuda.h "cu[A-Z]" vgpu_refuse_driver_call)
@@ -33,11 +34,20 @@ add_vgpu_library(vgpu_nvml nvml/nvml.c)
 target_link_libraries(vgpu_nvml PRIVATE vgpu_driver)
 set_target_properties(vgpu_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 
+add_vgpu_library(vgpu_cupti cupti/cupti.c)
+target_link_libraries(vgpu_cupti PRIVATE vgpu_driver)
+set_target_properties(vgpu_cupti PROPERTIES OUTPUT_NAME cupti-vgpu)
+
+# Like NVIDIA's, it stands on the driver alone, and its name shows in the stacks of what it allocates.
+add_vgpu_library(vgpu_nccl
+  libraries/exchange.c libraries/nccl_buffers.c libraries/nccl_collectives.c libraries/nccl_communicators.c)
+target_link_libraries(vgpu_nccl PRIVATE vgpu_driver rt)
+set_target_properties(vgpu_nccl PROPERTIES OUTPUT_NAME nccl-vgpu)
+
 add_vgpu_library(vgpu_runtime
-  runtime/device.c runtime/errors.c runtime/execution.c runtime/memory.c runtime/properties.c
-  libraries/cublas.c libraries/cudnn.c libraries/exchange.c libraries/nccl_collectives.c
-  libraries/nccl_communicators.c libraries/unsupported.c)
-target_link_libraries(vgpu_runtime PRIVATE vgpu_driver rt)
+  runtime/arrays.c runtime/device.c runtime/errors.c runtime/execution.c runtime/graphs.c runtime/memory.c
+  runtime/pools.c runtime/properties.c libraries/cublas.c libraries/cudnn.c libraries/unsupported.c)
+target_link_libraries(vgpu_runtime PRIVATE vgpu_driver)
 set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
 refuse_the_rest(vgpu_runtime cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)

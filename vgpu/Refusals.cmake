@@ -14,8 +14,10 @@ function(refuse_the_rest target header prefix refuse)
   list(APPEND calls ${renamed})
   list(FILTER calls EXCLUDE REGEX "_pt(sz|ds)$")
 
-  # There is one kind of default stream here, so each per-thread variant is its plain twin.
+  # There is one kind of default stream here, so each per-thread variant is its plain twin, unless it raises
+  # a callback of its own.
   string(REGEX MATCHALL "API_PT(SZ|DS)\\(${name}" per_thread "${text}")
+  list(FILTER per_thread EXCLUDE REGEX "cuMem(Alloc|AllocFromPool|Free)Async$")
   list(REMOVE_DUPLICATES per_thread)
   set(aliases "")
   foreach(match IN LISTS per_thread)

@@ -81,14 +81,28 @@ bool vgpu_add_region(const vgpu_region *region) {
     return added;
 }
 
+static void take_out(size_t at, vgpu_region *removed) {
+    *removed = regions[at];
+    memmove(regions + at, regions + at + 1, (--count - at) * sizeof *regions);
+}
+
+bool vgpu_remove_any_region_of(const void *owner, vgpu_region *removed) {
+    pthread_mutex_lock(&lock);
+    size_t at = count;
+    while (at > 0 && regions[at - 1].owner != owner)
+        at--;
+    if (at > 0)
+        take_out(at - 1, removed);
+    pthread_mutex_unlock(&lock);
+    return at > 0;
+}
+
 bool vgpu_remove_region(uint64_t start, vgpu_region_kind kind, vgpu_region *removed) {
     pthread_mutex_lock(&lock);
     size_t at = first_ending_after(start);
     bool found = at < count && regions[at].start == start && regions[at].kind == kind;
-    if (found) {
-        *removed = regions[at];
-        memmove(regions + at, regions + at + 1, (--count - at) * sizeof *regions);
-    }
+    if (found)
+        take_out(at, removed);
     pthread_mutex_unlock(&lock);
     return found;
 }

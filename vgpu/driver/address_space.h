@@ -7,7 +7,11 @@
 
 typedef enum {
     VGPU_DEVICE_MEMORY,
+    VGPU_ARRAY,
+    VGPU_POOL_MEMORY,
+    VGPU_IMPORTED_MEMORY,
     VGPU_RESERVATION,
+    VGPU_MANAGED_MEMORY,
     VGPU_PINNED_MEMORY,
     VGPU_REGISTERED_MEMORY
 } vgpu_region_kind;
@@ -16,6 +20,7 @@ typedef struct {
     uint64_t start, size;
     vgpu_region_kind kind;
     int device;
+    void *owner; /* the context whose end frees it, or its pool */
 } vgpu_region;
 
 /* Finds room for a region in device space and sets its start. */
@@ -25,5 +30,6 @@ bool vgpu_place_region(vgpu_region *region, uint64_t alignment);
 bool vgpu_add_region(const vgpu_region *region);
 
 bool vgpu_remove_region(uint64_t start, vgpu_region_kind kind, vgpu_region *removed);
+bool vgpu_remove_any_region_of(const void *owner, vgpu_region *removed);
 bool vgpu_find_region(uint64_t address, vgpu_region *found);
 bool vgpu_is_device_address(uint64_t address);

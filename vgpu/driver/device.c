@@ -1,5 +1,5 @@
 /* Initialisation, and what a device says about itself. */
-#include "vgpu/driver/driver.h"
+#include "vgpu/driver/callbacks.h"
 
 #include <stdio.h>
 
@@ -7,6 +7,7 @@ CUresult cuInit(unsigned Flags) {
     if (Flags != 0)
         return CUDA_ERROR_INVALID_VALUE;
     vgpu_choose_devices();
+    vgpu_inject();
     return vgpu_get_machine()->devices > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
@@ -130,6 +131,9 @@ static int attribute_of(CUdevice device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
     case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:

@@ -5,35 +5,47 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Most second versions are older than cuGetProcAddress itself. These are not, and take other arguments. */
+/* Most second versions are older than cuGetProcAddress itself. These are not, and take other arguments.
+ * Newest first. */
 static const struct {
-    const char *symbol;
+    const char *symbol, *suffix;
     int since;
-} late_second_versions[] = {
-    {"cuGetProcAddress", 12000},
-    {"cuCtxGetDevice", 13000},
-    {"cuCtxSynchronize", 13000},
+} late_versions[] = {
+    {"cuGetProcAddress", "_v2", 12000},
+    {"cuGetProcAddress", "", 0},
+    {"cuCtxGetDevice", "_v2", 13000},
+    {"cuCtxGetDevice", "", 0},
+    {"cuCtxSynchronize", "_v2", 13000},
+    {"cuCtxSynchronize", "", 0},
+    {"cuCtxCreate", "_v4", 12050},
+    {"cuCtxCreate", "_v3", 11040},
+    {"cuStreamGetCaptureInfo", "_v3", 12030},
 };
 
-static bool has_second_version(const char *symbol, int version) {
-    for (size_t i = 0; i < sizeof late_second_versions / sizeof *late_second_versions; i++)
-        if (strcmp(symbol, late_second_versions[i].symbol) == 0)
-            return version >= late_second_versions[i].since;
-    return true;
+static const char *suffix_of(const char *symbol, int version) {
+    for (size_t i = 0; i < sizeof late_versions / sizeof *late_versions; i++)
+        if (strcmp(symbol, late_versions[i].symbol) == 0 && version >= late_versions[i].since)
+            return late_versions[i].suffix;
+    return "_v2";
+}
+
+static void *find(void *driver, const char *symbol, const char *suffix, bool is_per_thread) {
+    char name[128];
+    snprintf(name, sizeof name, "%s%s%s", symbol, suffix, is_per_thread ? "_ptsz" : "");
+    void *function = dlsym(driver, name);
+    return function || !is_per_thread ? function : find(driver, symbol, suffix, false);
 }
 
 VGPU_EXACT(CUresult, cuGetProcAddress_v2,
            (const char *symbol, void **function, int version, cuuint64_t flags,
             CUdriverProcAddressQueryResult *status)) {
-    (void)flags;
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!driver || !symbol || !function)
         return CUDA_ERROR_INVALID_VALUE;
-    char second[128];
-    snprintf(second, sizeof second, "%s_v2", symbol);
-    *function = has_second_version(symbol, version) ? dlsym(driver, second) : NULL;
+    bool is_per_thread = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+    *function = find(driver, symbol, suffix_of(symbol, version), is_per_thread);
     if (!*function)
-        *function = dlsym(driver, symbol);
+        *function = find(driver, symbol, "", is_per_thread);
     dlclose(driver);
     if (status)
         *status = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;

@@ -23,6 +23,9 @@ static const error errors[] = {
     NAMED(CUDA_ERROR_NOT_FOUND, "named symbol not found"),
     NAMED(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "part of the memory range is already mapped"),
     NAMED(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "pointer does not correspond to a registered memory region"),
+    NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"),
+    NAMED(CUDA_ERROR_ILLEGAL_STATE, "the operation cannot be performed in the present state"),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"),
     NAMED(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
 };
 

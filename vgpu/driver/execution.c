@@ -1,24 +1,17 @@
 /* Streams, events and kernels. A kernel does nothing, at once, so there is never anything to wait for. */
 #include "vgpu/driver/contents.h"
-#include "vgpu/driver/driver.h"
+#include "vgpu/driver/memory.h"
+#include "vgpu/driver/streams.h"
 
 #include <stdlib.h>
 #include <time.h>
-
-struct CUstream_st {
-    int priority;
-};
-
-struct CUevent_st {
-    double recorded_ms;
-};
 
 /* All modules and functions are alike, since no code is loaded. */
 static char any_code;
 
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority) {
     (void)flags;
-    *phStream = malloc(sizeof **phStream);
+    *phStream = calloc(1, sizeof **phStream);
     if (!*phStream)
         return CUDA_ERROR_OUT_OF_MEMORY;
     (*phStream)->priority = priority;
@@ -29,17 +22,13 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags) {
     return cuStreamCreateWithPriority(phStream, Flags, 0);
 }
 
-static bool is_default_stream(CUstream stream) {
-    return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-}
-
 CUresult cuStreamGetPriority(CUstream hStream, int *priority) {
-    *priority = is_default_stream(hStream) ? 0 : hStream->priority;
+    *priority = vgpu_is_default_stream(hStream) ? 0 : hStream->priority;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream hStream) {
-    if (is_default_stream(hStream))
+    if (vgpu_is_default_stream(hStream))
         return CUDA_ERROR_INVALID_HANDLE;
     free(hStream);
     return CUDA_SUCCESS;
@@ -57,9 +46,9 @@ CUresult cuEventDestroy(CUevent hEvent) {
 }
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
-    (void)hStream;
     if (!hEvent)
         return CUDA_ERROR_INVALID_HANDLE;
+    hEvent->capture = vgpu_capture_of(hStream);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     hEvent->recorded_ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
@@ -141,11 +130,18 @@ KERNEL_LAUNCH(cuLaunchKernel)
 KERNEL_LAUNCH(cuLaunchKernelEx)
 KERNEL_LAUNCH(cuLaunchCooperativeKernel)
 
+#define SYNCHRONISATION(name)                                                                                \
+    VGPU_EXACT(CUresult, name, (void)) {                                                                     \
+        return vgpu_settle_pools();                                                                          \
+    }
+
+SYNCHRONISATION(cuCtxSynchronize)
+SYNCHRONISATION(cuCtxSynchronize_v2)
+SYNCHRONISATION(cuStreamSynchronize)
+SYNCHRONISATION(cuEventSynchronize)
+
 VGPU_ACCEPTED(cuStreamQuery)
-VGPU_ACCEPTED(cuStreamSynchronize)
-VGPU_ACCEPTED(cuStreamWaitEvent)
 VGPU_ACCEPTED(cuEventQuery)
-VGPU_ACCEPTED(cuEventSynchronize)
 VGPU_ACCEPTED(cuModuleUnload)
 VGPU_ACCEPTED(cuFuncSetAttribute)
 VGPU_ACCEPTED(cuFuncSetCacheConfig)

@@ -1,21 +1,25 @@
-/* Device and pinned allocations. */
-#include "vgpu/driver/address_space.h"
+/* Device, managed and pinned allocations. */
+#include "vgpu/driver/memory.h"
+
+#include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/contents.h"
-#include "vgpu/driver/driver.h"
 
 #include <sys/mman.h>
 
-enum { SMALL_ALIGNMENT = 512 };
+CUresult vgpu_adopt_region(vgpu_region *region) {
+    VGPU_TRY(cuCtxGetDevice(&region->device));
+    return cuCtxGetCurrent((CUcontext *)&region->owner);
+}
 
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
-    vgpu_region region = {.kind = VGPU_DEVICE_MEMORY};
-    VGPU_TRY(cuCtxGetDevice(&region.device));
-    if (!dptr || bytesize == 0)
+CUresult vgpu_allocate(vgpu_region_kind kind, uint64_t size, CUdeviceptr *address) {
+    vgpu_region region = {.kind = kind};
+    VGPU_TRY(vgpu_adopt_region(&region));
+    if (!address || size == 0)
         return CUDA_ERROR_INVALID_VALUE;
-    if (bytesize > vgpu_get_machine()->capacity)
+    if (size > vgpu_get_machine()->capacity)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    uint64_t unit = bytesize > VGPU_PAGE_SIZE / 2 ? VGPU_PAGE_SIZE : SMALL_ALIGNMENT;
-    region.size = vgpu_round_up(bytesize, unit);
+    uint64_t unit = size > VGPU_PAGE_SIZE / 2 ? VGPU_PAGE_SIZE : VGPU_SMALL_ALIGNMENT;
+    region.size = vgpu_round_up(size, unit);
     if (!vgpu_charge(region.device, region.size))
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (!vgpu_place_region(&region, unit)) {
@@ -23,16 +27,117 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     vgpu_write_contents(region.start, NULL, region.size);
-    *dptr = region.start;
+    *address = region.start;
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemFree(CUdeviceptr dptr) {
+static void give_back(const vgpu_region *region) {
+    if (region->kind == VGPU_DEVICE_MEMORY || region->kind == VGPU_ARRAY)
+        vgpu_refund(region->device, region->size);
+    else if (region->kind == VGPU_MANAGED_MEMORY || region->kind == VGPU_PINNED_MEMORY)
+        munmap((void *)region->start, region->size);
+}
+
+CUresult vgpu_free(vgpu_region_kind kind, CUdeviceptr address) {
     vgpu_region region;
-    if (!vgpu_remove_region(dptr, VGPU_DEVICE_MEMORY, &region))
+    if (!vgpu_remove_region(address, kind, &region))
         return CUDA_ERROR_INVALID_VALUE;
-    vgpu_refund(region.device, region.size);
+    give_back(&region);
     return CUDA_SUCCESS;
+}
+
+void vgpu_free_all_of(CUcontext context) {
+    for (vgpu_region region; vgpu_remove_any_region_of(context, &region);)
+        give_back(&region);
+}
+
+static CUresult add_host_region(vgpu_region_kind kind, void *start, size_t size) {
+    vgpu_region region = {.start = (uintptr_t)start, .size = size, .kind = kind};
+    if (!start || size == 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    VGPU_TRY(vgpu_adopt_region(&region));
+    return vgpu_add_region(&region) ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+}
+
+/* Managed memory stays on the host too, since no kernel ever touches it. */
+static CUresult allocate_on_host(vgpu_region_kind kind, size_t size, void **address) {
+    if (!address)
+        return CUDA_ERROR_INVALID_VALUE;
+    *address = NULL;
+    if (size == 0)
+        return kind == VGPU_PINNED_MEMORY ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (kind == VGPU_MANAGED_MEMORY ? MAP_NORESERVE : 0);
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (start == MAP_FAILED)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = add_host_region(kind, start, size);
+    if (result == CUDA_SUCCESS)
+        *address = start;
+    else
+        munmap(start, size);
+    return result;
+}
+
+static CUresult allocate_rows(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
+                              unsigned element) {
+    if (!pitch || (element != 4 && element != 8 && element != 16))
+        return CUDA_ERROR_INVALID_VALUE;
+    size_t size;
+    *pitch = vgpu_round_up(width, VGPU_SMALL_ALIGNMENT);
+    return vgpu_allocate(VGPU_DEVICE_MEMORY, __builtin_mul_overflow(*pitch, height, &size) ? SIZE_MAX : size,
+                         address);
+}
+
+static CUresult free_any(CUdeviceptr address) {
+    if (vgpu_free(VGPU_DEVICE_MEMORY, address) == CUDA_SUCCESS ||
+        vgpu_free(VGPU_MANAGED_MEMORY, address) == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
+    return vgpu_free_to_pool(address);
+}
+
+static CUresult unregister(void *address) {
+    bool was_known = vgpu_free(VGPU_REGISTERED_MEMORY, (uintptr_t)address) == CUDA_SUCCESS;
+    return was_known ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
+    VGPU_TRACED(cuMemAlloc_v2, vgpu_allocate(VGPU_DEVICE_MEMORY, bytesize, dptr), dptr, bytesize);
+}
+
+CUresult cuMemAllocPitch(CUdeviceptr *dptr, size_t *pPitch, size_t WidthInBytes, size_t Height,
+                         unsigned ElementSizeBytes) {
+    VGPU_TRACED(cuMemAllocPitch_v2, allocate_rows(dptr, pPitch, WidthInBytes, Height, ElementSizeBytes), dptr,
+                pPitch, WidthInBytes, Height, ElementSizeBytes);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags) {
+    VGPU_TRACED(cuMemAllocManaged, allocate_on_host(VGPU_MANAGED_MEMORY, bytesize, (void **)dptr), dptr,
+                bytesize, flags);
+}
+
+CUresult cuMemFree(CUdeviceptr dptr) {
+    VGPU_TRACED(cuMemFree_v2, free_any(dptr), dptr);
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
+    VGPU_TRACED(cuMemHostAlloc, allocate_on_host(VGPU_PINNED_MEMORY, bytesize, pp), pp, bytesize, Flags);
+}
+
+CUresult cuMemAllocHost(void **pp, size_t bytesize) {
+    VGPU_TRACED(cuMemAllocHost_v2, allocate_on_host(VGPU_PINNED_MEMORY, bytesize, pp), pp, bytesize);
+}
+
+CUresult cuMemFreeHost(void *p) {
+    VGPU_TRACED(cuMemFreeHost, vgpu_free(VGPU_PINNED_MEMORY, (uintptr_t)p), p);
+}
+
+CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
+    VGPU_TRACED(cuMemHostRegister_v2, add_host_region(VGPU_REGISTERED_MEMORY, p, bytesize), p, bytesize,
+                Flags);
+}
+
+CUresult cuMemHostUnregister(void *p) {
+    VGPU_TRACED(cuMemHostUnregister, unregister(p), p);
 }
 
 CUresult cuMemGetInfo(size_t *available, size_t *total) {
@@ -57,47 +162,6 @@ CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dpt
     return CUDA_SUCCESS;
 }
 
-static CUresult add_host_region(void *start, size_t size, vgpu_region_kind kind) {
-    vgpu_region region = {.start = (uintptr_t)start, .size = size, .kind = kind};
-    VGPU_TRY(cuCtxGetDevice(&region.device));
-    return vgpu_add_region(&region) ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-}
-
-CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
-    (void)Flags;
-    *pp = NULL;
-    if (bytesize == 0)
-        return CUDA_SUCCESS;
-    void *start = mmap(NULL, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = add_host_region(start, bytesize, VGPU_PINNED_MEMORY);
-    if (result == CUDA_SUCCESS)
-        *pp = start;
-    else
-        munmap(start, bytesize);
-    return result;
-}
-
-CUresult cuMemFreeHost(void *p) {
-    vgpu_region region;
-    if (!vgpu_remove_region((uintptr_t)p, VGPU_PINNED_MEMORY, &region))
-        return CUDA_ERROR_INVALID_VALUE;
-    munmap(p, region.size);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
-    (void)Flags;
-    return p && bytesize ? add_host_region(p, bytesize, VGPU_REGISTERED_MEMORY) : CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuMemHostUnregister(void *p) {
-    vgpu_region region;
-    bool removed = vgpu_remove_region((uintptr_t)p, VGPU_REGISTERED_MEMORY, &region);
-    return removed ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
-}
-
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr) {
     vgpu_region region;
     if (!vgpu_find_region(ptr, &region))
@@ -105,6 +169,9 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)data = vgpu_is_device_address(ptr) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *)data = region.kind == VGPU_MANAGED_MEMORY;
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)data = region.device;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { VGPU_LARGEST_PAYLOAD = 1 << 20, VGPU_GROUP_NAME_SIZE = 128 };
 
@@ -12,6 +13,7 @@ typedef struct {
     char name[VGPU_GROUP_NAME_SIZE];
     unsigned long exchanges;
     struct vgpu_board *board;
+    uint64_t buffers; /* their address on the device */
 } vgpu_group;
 
 /* Does not wait for the others. NULL on failure. */

@@ -7,4 +7,7 @@
 
 enum { NCCL_SUCCESS, NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR, NCCL_INVALID_ARGUMENT = 4, NCCL_REMOTE_ERROR = 6 };
 
+bool vgpu_take_nccl_buffers(vgpu_group *group);
+void vgpu_free_nccl_buffers(const vgpu_group *group);
+
 #define VGPU_SAME_AS(original, name) VGPU_API __typeof__(original)(name) __attribute__((alias(#original)))

@@ -23,7 +23,13 @@ VGPU_API int ncclCommInitRank(vgpu_group **group, int ranks, unique_id id, int r
         return NCCL_INVALID_ARGUMENT;
     id.name[sizeof id.name - 1] = '\0';
     *group = vgpu_join_group(id.name, rank, ranks);
-    return *group ? NCCL_SUCCESS : NCCL_SYSTEM_ERROR;
+    if (!*group)
+        return NCCL_SYSTEM_ERROR;
+    if (vgpu_take_nccl_buffers(*group))
+        return NCCL_SUCCESS;
+    vgpu_leave_group(*group);
+    *group = NULL;
+    return NCCL_CUDA_ERROR;
 }
 
 VGPU_API int ncclCommInitRankScalable(vgpu_group **group, int ranks, int rank, int id_count,
@@ -54,8 +60,10 @@ VGPU_API int ncclCommSplit(vgpu_group *parent, int colour, int key, vgpu_group *
 }
 
 VGPU_API int ncclCommDestroy(vgpu_group *group) {
-    if (group)
+    if (group) {
+        vgpu_free_nccl_buffers(group);
         vgpu_leave_group(group);
+    }
     return NCCL_SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-/* The part of NVML that PyTorch uses: counting cards, and the processes named in an out-of-memory message.
+/* The part of NVML that finds cards and says what memory is used on them, and by which process.
  * It is reached by dlsym, so any other call fails there, by name. */
 #include "vgpu/driver/machine.h"
 
@@ -9,6 +9,8 @@
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7 };
 
+#define NOT_IN_MIG UINT32_MAX
+
 /* A handle is the card's index plus one. */
 typedef uintptr_t device_handle;
 
@@ -16,6 +18,11 @@ typedef struct {
     unsigned pid;
     unsigned long long used;
 } process_info;
+
+typedef struct {
+    process_info process;
+    unsigned gpu_instance, compute_instance;
+} process_info_v2;
 
 typedef struct {
     unsigned long long total, free, used;
@@ -41,6 +48,16 @@ VGPU_API int nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, device_handle 
     const char *bus = strchr(bus_id, ':');
     unsigned card = bus ? (unsigned)strtoul(bus + 1, NULL, 16) - 1 : VGPU_MAX_DEVICES;
     return nvmlDeviceGetHandleByIndex_v2(card, device) == SUCCESS ? SUCCESS : NOT_FOUND;
+}
+
+VGPU_API int nvmlDeviceGetHandleByUUID(const char *uuid, device_handle *device) {
+    for (int card = 0; card < vgpu_get_machine()->cards; card++) {
+        char text[64];
+        vgpu_card_uuid_text(card, text, sizeof text);
+        if (strcmp(text, uuid) == 0)
+            return nvmlDeviceGetHandleByIndex_v2((unsigned)card, device);
+    }
+    return NOT_FOUND;
 }
 
 VGPU_API int nvmlDeviceGetUUID(device_handle device, char *uuid, unsigned size) {
@@ -71,6 +88,20 @@ VGPU_API int nvmlDeviceGetComputeRunningProcesses(device_handle device, unsigned
     if (used > 0)
         *processes = (process_info){(unsigned)getpid(), used};
     return SUCCESS;
+}
+
+VGPU_API int nvmlDeviceGetComputeRunningProcesses_v2(device_handle device, unsigned *count,
+                                                     process_info_v2 *processes) {
+    process_info only;
+    int status = nvmlDeviceGetComputeRunningProcesses(device, count, &only);
+    if (status == SUCCESS && *count > 0)
+        *processes = (process_info_v2){only, NOT_IN_MIG, NOT_IN_MIG};
+    return status;
+}
+
+VGPU_API int nvmlDeviceGetComputeRunningProcesses_v3(device_handle device, unsigned *count,
+                                                     process_info_v2 *processes) {
+    return nvmlDeviceGetComputeRunningProcesses_v2(device, count, processes);
 }
 
 VGPU_API int nvmlSystemGetCudaDriverVersion_v2(int *version) {

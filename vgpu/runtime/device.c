@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 static _Atomic(CUcontext) retained[VGPU_MAX_DEVICES];
+static _Thread_local int chosen_device;
 
 static CUresult use_device(int ordinal) {
     CUdevice device;
@@ -19,12 +20,13 @@ static CUresult use_device(int ordinal) {
     if (!context && (result = cuDevicePrimaryCtxRetain(&context, device)) != CUDA_SUCCESS)
         return result;
     retained[device] = context;
+    chosen_device = device;
     return cuCtxSetCurrent(context);
 }
 
 CUresult vgpu_enter_context(void) {
     CUdevice device;
-    return cuCtxGetDevice(&device) == CUDA_SUCCESS ? CUDA_SUCCESS : use_device(0);
+    return cuCtxGetDevice(&device) == CUDA_SUCCESS ? CUDA_SUCCESS : use_device(chosen_device);
 }
 
 /* Since CUDA 12 this creates the context at once. */
@@ -35,8 +37,18 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaGetDevice(int *device) {
     if (cuCtxGetDevice(device) == CUDA_SUCCESS)
         return cudaSuccess;
-    *device = 0;
+    *device = chosen_device;
     return vgpu_status(cuInit(0));
+}
+
+cudaError_t cudaDeviceReset(void) {
+    int device;
+    cudaError_t status = cudaGetDevice(&device);
+    if (status != cudaSuccess)
+        return status;
+    if (atomic_exchange(&retained[device], NULL))
+        cuDevicePrimaryCtxRelease(device);
+    return vgpu_status(cuDevicePrimaryCtxReset(device));
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {

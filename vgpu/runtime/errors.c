@@ -19,6 +19,9 @@ static const struct {
     NAMED(cudaErrorSymbolNotFound),
     NAMED(cudaErrorHostMemoryAlreadyRegistered),
     NAMED(cudaErrorHostMemoryNotRegistered),
+    NAMED(cudaErrorContextIsDestroyed),
+    NAMED(cudaErrorIllegalState),
+    NAMED(cudaErrorStreamCaptureUnsupported),
     NAMED(cudaErrorNotSupported),
 };
 

@@ -21,29 +21,16 @@ cudaError_t cudaStreamGetPriority(cudaStream_t hStream, int *priority) {
     return vgpu_status(cuStreamGetPriority(hStream, priority));
 }
 
-/* Beginning a capture is refused, so no stream is ever capturing. */
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus) {
-    (void)stream;
-    *pCaptureStatus = cudaStreamCaptureStatusNone;
-    return cudaSuccess;
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    return vgpu_status(cuStreamSynchronize(stream));
 }
 
-VGPU_EXACT(cudaError_t, cudaStreamGetCaptureInfo,
-           (cudaStream_t stream, enum cudaStreamCaptureStatus *status)) {
-    return cudaStreamIsCapturing(stream, status);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+    return vgpu_status(cuStreamWaitEvent(stream, event, flags));
 }
 
-VGPU_EXACT(cudaError_t, cudaStreamGetCaptureInfo_v2,
-           (cudaStream_t stream, enum cudaStreamCaptureStatus *status)) {
-    return cudaStreamIsCapturing(stream, status);
-}
-
-cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
-    static _Thread_local enum cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-    enum cudaStreamCaptureMode previous = current;
-    current = *mode;
-    *mode = previous;
-    return cudaSuccess;
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    return vgpu_status(cuEventSynchronize(event));
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
@@ -138,7 +125,4 @@ VGPU_ACCEPTED(__cudaPopCallConfiguration)
 VGPU_ACCEPTED(cudaFuncSetAttribute)
 VGPU_ACCEPTED(cudaKernelSetAttributeForDevice)
 VGPU_ACCEPTED(cudaStreamQuery)
-VGPU_ACCEPTED(cudaStreamSynchronize)
-VGPU_ACCEPTED(cudaStreamWaitEvent)
 VGPU_ACCEPTED(cudaEventQuery)
-VGPU_ACCEPTED(cudaEventSynchronize)

@@ -1,5 +1,7 @@
 #include "vgpu/runtime/runtime.h"
 
+#include <string.h>
+
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
     if (!devPtr)
         return vgpu_status(CUDA_ERROR_INVALID_VALUE);
@@ -7,6 +9,34 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     cudaError_t status = VGPU_IN_CONTEXT(size ? cuMemAlloc(&address, size) : CUDA_SUCCESS);
     *devPtr = (void *)address;
     return status;
+}
+
+cudaError_t cudaMallocPitch(void **devPtr, size_t *pitch, size_t width, size_t height) {
+    return VGPU_IN_CONTEXT(cuMemAllocPitch((CUdeviceptr *)devPtr, pitch, width, height, sizeof(float)));
+}
+
+cudaError_t cudaMalloc3D(struct cudaPitchedPtr *pitchedDevPtr, struct cudaExtent extent) {
+    *pitchedDevPtr = (struct cudaPitchedPtr){.xsize = extent.width, .ysize = extent.height};
+    return cudaMallocPitch(&pitchedDevPtr->ptr, &pitchedDevPtr->pitch, extent.width,
+                           extent.height * extent.depth);
+}
+
+cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags) {
+    return VGPU_IN_CONTEXT(cuMemAllocManaged((CUdeviceptr *)devPtr, size, flags));
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *devPtr) {
+    return VGPU_IN_CONTEXT(cuIpcGetMemHandle((CUipcMemHandle *)handle, (uintptr_t)devPtr));
+}
+
+cudaError_t cudaIpcOpenMemHandle(void **devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
+    CUipcMemHandle same;
+    memcpy(&same, &handle, sizeof same);
+    return VGPU_IN_CONTEXT(cuIpcOpenMemHandle((CUdeviceptr *)devPtr, same, flags));
+}
+
+cudaError_t cudaIpcCloseMemHandle(void *devPtr) {
+    return VGPU_IN_CONTEXT(cuIpcCloseMemHandle((uintptr_t)devPtr));
 }
 
 cudaError_t cudaFree(void *devPtr) {
@@ -39,11 +69,12 @@ cudaError_t cudaHostUnregister(void *ptr) {
 
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr) {
     /* Field by field: CUDA 13's struct is longer than the one a CUDA 12 program passes. */
-    unsigned type = cudaMemoryTypeUnregistered;
+    unsigned type = cudaMemoryTypeUnregistered, is_managed = 0;
     attributes->device = cudaInvalidDeviceId;
     cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (uintptr_t)ptr);
     cuPointerGetAttribute(&attributes->device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)ptr);
-    attributes->type = (enum cudaMemoryType)type;
+    cuPointerGetAttribute(&is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, (uintptr_t)ptr);
+    attributes->type = is_managed ? cudaMemoryTypeManaged : (enum cudaMemoryType)type;
     attributes->devicePointer = type == cudaMemoryTypeUnregistered ? NULL : (void *)ptr;
     attributes->hostPointer = type == cudaMemoryTypeDevice ? NULL : (void *)ptr;
     return cudaSuccess;
@@ -91,3 +122,7 @@ cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t 
 
 /* Only kernels read a device symbol. */
 VGPU_ACCEPTED(cudaMemcpyToSymbol)
+
+/* Managed memory never moves. */
+VGPU_ACCEPTED(cudaMemPrefetchAsync)
+VGPU_ACCEPTED(cudaMemAdvise)
