@@ -21,6 +21,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
 
 add_subdirectory(trace)
+add_subdirectory(cupti)
 add_subdirectory(interpose)
 add_subdirectory(report)
 add_subdirectory(vgpu)

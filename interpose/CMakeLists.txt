@@ -1,17 +1,18 @@
 # Apart, so that the unit tests can link it without the hooks.
-add_library(unwinding STATIC core/message.c stack/fingerprint.c stack/unwinder.c)
-target_link_libraries(unwinding PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+add_library(recording STATIC
+  core/cache.c core/message.c core/recorder.c core/summary.c cuda/ledger.c stack/fingerprint.c stack/unwinder.c)
+target_link_libraries(recording PUBLIC trace_writer Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(memtrace_preload SHARED
   context.c
-  core/cache.c core/exceptions.c core/life_cycle.c core/loader.c core/recorder.c core/summary.c
-  cuda/devices.c cuda/hooks.c cuda/ledger.c
+  core/exceptions.c core/life_cycle.c core/loader.c core/ranges.c
+  cuda/calls.c cuda/driver.c cuda/hooks.c cuda/injection.c cuda/nvml.c cuda/nvtx.c cuda/pools.c cuda/sampler.c
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
   torch/allocator.c torch/backward.c torch/helper.c torch/helper_calls.c torch/landmarks.c torch/library.c
   torch/modules.c torch/ranges.c torch/safe_points.c torch/shapes.c)
 embed_text(memtrace_preload ${CMAKE_CURRENT_SOURCE_DIR}/torch/labels.py mt_labels_source)
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)
-target_link_libraries(memtrace_preload PRIVATE trace_writer unwinding)
+target_link_libraries(memtrace_preload PRIVATE cupti_subscriber recording)
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind
 # in the job, so it must never be unloaded.
 target_compile_options(memtrace_preload PRIVATE -fexceptions)

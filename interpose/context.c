@@ -2,7 +2,6 @@
 
 #include "interpose/core/abi.h"
 #include "interpose/core/recorder.h"
-#include "interpose/cuda/devices.h"
 #include "interpose/stack/native.h"
 #include "interpose/stack/python.h"
 #include "interpose/torch/backward.h"
@@ -11,8 +10,6 @@
 
 uint32_t mt_capture_context(mt_request request, unsigned device) {
     static MT_THREAD_LOCAL mt_cache contexts;
-    mt_describe_device(device);
-
     mt_backward_state backward = mt_current_backward();
     mt_python_stack python = mt_capture_python_stack(backward.outer_frames, mt_is_module_call);
     mt_record record;
@@ -25,7 +22,7 @@ uint32_t mt_capture_context(mt_request request, unsigned device) {
                  (backward.is_running ? MT_CONTEXT_IN_BACKWARD : 0),
         .python = python.id,
         .backward_caller = backward.caller,
-        .native = mt_capture_native_stack(),
+        .native = mt_capture_native_stack(request == MT_ASKED_OF_CUDA),
     };
     mt_identify_modules(&python, &record.context);
     uint32_t id = mt_define_cached(&contexts, &record);

@@ -15,6 +15,10 @@ const char *const mt_phase_names[MT_PHASES] = {
     "setup", "data", "forward", "backward", "recompute", "optimizer", "eval", "other",
 };
 
+const char *const mt_memory_kind_names[MT_MEMORY_KINDS] = {
+    "device", "managed", "pinned", "array", "pool", "virtual", "imported",
+};
+
 int mt_largest_first(const void *a, const void *b) {
     return mt_compare(mt_magnitude(*(const int64_t *)b), mt_magnitude(*(const int64_t *)a));
 }
@@ -54,6 +58,19 @@ const char *mt_count_words(int64_t count) {
     return mt_format("%.*f %s", scaled < 10 ? 2 : scaled < 100 ? 1 : 0, scaled, is_billions ? "B" : "M");
 }
 
+const char *mt_when_words(uint64_t step, mt_phase phase) {
+    return phase == MT_PHASE_SETUP ? "setup" : mt_format("step %" PRIu64 ", %s", step, mt_phase_names[phase]);
+}
+
+const char *mt_shape_words(const mt_tensor_kind *kind) {
+    if (kind->dimensions == MT_UNKNOWN)
+        return "of unknown shape";
+    const char *sizes = "";
+    for (int i = 0; i < kind->dimensions; i++)
+        sizes = mt_listed(sizes, mt_format("%" PRIu64, kind->size[i]));
+    return mt_format("%s [%s]", kind->dtype ? kind->dtype : "unknown", sizes);
+}
+
 static const char *short_path(const char *path) {
     const char *installed = strstr(path, "-packages/");
     if (installed)
@@ -71,11 +88,27 @@ const char *mt_location_words(const mt_frame *frame) {
                        : short_path(frame->file);
 }
 
+static void free_stacks(mt_stacks *stacks) {
+    free(stacks->python.items);
+    free(stacks->native.items);
+}
+
+void mt_segments_free(mt_segments *segments) {
+    for (size_t i = 0; i < segments->count; i++)
+        free(segments->items[i].blocks.items);
+    free(segments->items);
+    *segments = (mt_segments){0};
+}
+
 static void free_moment(mt_moment *moment) {
-    for (size_t i = 0; i < moment->sites.count; i++) {
-        free(moment->sites.items[i].python.items);
-        free(moment->sites.items[i].native.items);
-    }
+    for (size_t i = 0; i < moment->sites.count; i++)
+        free_stacks(&moment->sites.items[i].stacks);
+    for (size_t i = 0; i < moment->library_rows.count; i++)
+        free_stacks(&moment->library_rows.items[i].stacks);
+    mt_segments_free(&moment->segments);
+    free(moment->library_rows.items);
+    free(moment->open_ranges.items);
+    free(moment->ranges.items);
     free(moment->sites.items);
     free(moment->modules.items);
     free(moment->module_groups.items);
@@ -83,11 +116,21 @@ static void free_moment(mt_moment *moment) {
     free(moment->dtypes.items);
 }
 
+static void free_gpu(mt_gpu *gpu) {
+    for (size_t i = 0; i < gpu->ooms.count; i++)
+        free_stacks(&gpu->ooms.items[i].stacks);
+    free(gpu->ooms.items);
+    free(gpu->findings.items);
+    free(gpu->failed_calls.items);
+    free(gpu->unseen.items);
+    free(gpu->ranges.items);
+    free_moment(&gpu->at_last_oom);
+    free_moment(&gpu->moment);
+}
+
 void mt_report_free(mt_report *report) {
-    for (size_t i = 0; i < report->gpus.count; i++) {
-        free(report->gpus.items[i].ooms.items);
-        free_moment(&report->gpus.items[i].moment);
-    }
+    for (size_t i = 0; i < report->gpus.count; i++)
+        free_gpu(&report->gpus.items[i]);
     free(report->gpus.items);
 }
 

@@ -40,6 +40,7 @@ typedef enum { MT_ENDED_UNKNOWN, MT_ENDED_EXIT, MT_STILL_RUNNING } mt_ending;
 
 extern const char *const mt_role_names[MT_ROLES];
 extern const char *const mt_phase_names[MT_PHASES];
+extern const char *const mt_memory_kind_names[MT_MEMORY_KINDS];
 
 /* Without debug information, a native frame's file is its library and its line is 0. */
 typedef struct {
@@ -55,14 +56,59 @@ typedef struct {
     mt_frame user; /* the innermost outside all installed packages; no file if there is none */
 } mt_site;
 
+/* Only if they were asked for. */
+typedef struct {
+    mt_frames python, native;
+} mt_stacks;
+
 /* Every row begins with its bytes, which are signed in a diff. */
 typedef struct {
     int64_t bytes;
     mt_site site;
     int64_t roles[MT_ROLES];
-    const char *node;         /* the autograd node that made most, if a backward pass did */
-    mt_frames python, native; /* of the call that made most; only if stacks were asked for */
+    const char *node;    /* the autograd node that made most, if a backward pass did */
+    const char *library; /* that asked CUDA for most; none for PyTorch's tensors */
+    mt_stacks stacks;    /* of the call that made most */
 } mt_site_row;
+
+/* CUDA allocations that are neither tensors nor the allocator's segments. */
+typedef struct {
+    int64_t bytes;
+    const char *library;
+    mt_memory_kind kind;
+    uint64_t count;
+    mt_site site;
+    uint64_t step; /* this and the rest are of the oldest */
+    mt_phase phase;
+    const char *range;
+    mt_stacks stacks;
+} mt_library_row;
+
+/* In a moment, the bytes are the live ones that a range made. Over a run, they are its peak. */
+typedef struct {
+    int64_t bytes;
+    const char *name;
+    uint64_t count; /* over a run, how often it began */
+} mt_range_row;
+
+typedef struct {
+    uint64_t offset, size;
+    uint64_t born;
+    mt_role role;
+    mt_site site;
+} mt_placed_block;
+
+/* A stretch of addresses that the caching allocator holds. */
+typedef struct {
+    int64_t largest_hole;
+    uint64_t address, size, used;
+    bool is_expandable, is_for_graph;
+    MT_LIST(mt_placed_block) blocks; /* by offset */
+    size_t pin; /* the smaller block beside the largest hole; SIZE_MAX if there is none */
+} mt_segment;
+
+typedef MT_LIST(mt_segment) mt_segments;
+typedef MT_LIST(mt_range_row) mt_range_rows;
 
 typedef struct {
     int64_t bytes;
@@ -98,6 +144,15 @@ typedef struct {
     uint64_t step, microseconds;
     mt_phase phase;
     int64_t allocated, cache, libraries;
+    bool has_process; /* NVML gave this process's figure, without which the next three are unknown */
+    int64_t context, unexplained, process; /* the last is the sum of all five */
+    int64_t card_free, other_processes;    /* either may be MT_UNKNOWN */
+    int64_t off_card[MT_MEMORY_KINDS];     /* what nvidia-smi leaves out */
+    int64_t largest_hole;                  /* or MT_UNKNOWN */
+    mt_segments segments;                  /* largest hole first; only if they were asked for */
+    MT_LIST(mt_library_row) library_rows;
+    MT_LIST(const char *) open_ranges; /* outermost first */
+    mt_range_rows ranges;
     int64_t roles[MT_ROLES];
     mt_site_rows sites;
     mt_module_rows modules;
@@ -113,7 +168,31 @@ typedef struct {
     mt_phase phase;
     mt_site site;
     bool caught;
+    const char *library; /* that asked; none for a tensor */
+    const char *range;
+    mt_tensor_kind tensor;
+    const char *description; /* "1.00 x all parameters in fp32" */
+    mt_stacks stacks;
 } mt_oom;
+
+/* Requests to CUDA that failed other than for want of room on the card. */
+typedef struct {
+    const char *call, *library;
+    uint64_t error, request, count; /* the request is the first's */
+    mt_site site;
+} mt_failed_call;
+
+/* Something that the recording could not see. */
+typedef struct {
+    const char *cause, *text;
+} mt_blind_spot;
+
+typedef struct {
+    const char *kind, *text;
+    const char *advice; /* may be NULL */
+    int64_t rank, bytes;
+    mt_site site;
+} mt_finding;
 
 /* One process on one device. */
 typedef struct {
@@ -128,6 +207,12 @@ typedef struct {
     int64_t trainable_parameters, frozen_parameters;
     int64_t allocations, max_allocated, max_reserved;
     MT_LIST(mt_oom) ooms;
+    mt_moment at_last_oom;
+    bool was_fragmented; /* then */
+    MT_LIST(mt_finding) findings;
+    MT_LIST(mt_failed_call) failed_calls;
+    MT_LIST(mt_blind_spot) unseen;
+    mt_range_rows ranges;
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */
     mt_moment moment;
 } mt_gpu;
@@ -136,9 +221,11 @@ typedef struct {
     const char *run;
     const char *moment_name; /* as typed */
     bool is_virtual;
-    bool has_repeated_rank; /* two processes claim one rank and device: perhaps two jobs */
-    MT_LIST(mt_gpu) gpus;   /* by rank, then device */
-    const mt_gpu *lead;     /* the one with the highest peak, of those that have the moment */
+    bool has_repeated_rank;      /* two processes claim one rank and device: perhaps two jobs */
+    MT_LIST(mt_gpu) gpus;        /* by rank, then device */
+    const mt_gpu *lead;          /* the one with the highest peak, of those that have the moment */
+    const mt_gpu *out_of_memory; /* the one whose OOM matters most, if any had one */
+    bool has_segments;
 } mt_report;
 
 typedef struct {
@@ -166,8 +253,15 @@ const char *mt_size_words(int64_t bytes);
 /* "4.43 B", "138 M" */
 const char *mt_count_words(int64_t count);
 
+/* "step 2, backward" */
+const char *mt_when_words(uint64_t step, mt_phase phase);
+
+/* "float32 [2, 4096]" */
+const char *mt_shape_words(const mt_tensor_kind *kind);
+
 /* "model.py:23", with the path made as short as it can be and still be found. */
 const char *mt_location_words(const mt_frame *frame);
 
+void mt_segments_free(mt_segments *segments);
 void mt_report_free(mt_report *report);
 void mt_diff_free(mt_diff *diff);

@@ -9,6 +9,6 @@ enum { MT_OPTION_JSON, MT_OPTION_RANK, MT_OPTION_AT, MT_READING_OPTIONS };
 #define MT_READING_OPTION_TABLE                                                                              \
     [MT_OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},                                      \
     [MT_OPTION_RANK] = {"rank", 0, "N", "that rank (default: the one whose peak is highest)"},               \
-    [MT_OPTION_AT] = {"at", 0, "MOMENT", "peak (default), steady, oom, end, or STEP:PHASE"}
+    [MT_OPTION_AT] = {"at", 0, "MOMENT", "peak (default), steady, oom, end, STEP:PHASE or range:NAME"}
 
 mt_error mt_request_from(const mt_arguments *arguments, mt_report_request *request);

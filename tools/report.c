@@ -2,11 +2,13 @@
 #include "report/render/text.h"
 #include "tools/reading.h"
 
-enum { OPTION_STACKS = MT_READING_OPTIONS };
+enum { OPTION_STACKS = MT_READING_OPTIONS, OPTION_LIBRARIES, OPTION_SEGMENTS };
 
 static const mt_option options[] = {
     MT_READING_OPTION_TABLE,
     [OPTION_STACKS] = {"stacks", 0, NULL, "give each site's Python and native stacks"},
+    [OPTION_LIBRARIES] = {"libraries", 0, NULL, "list what NCCL, cuBLAS and the like allocated"},
+    [OPTION_SEGMENTS] = {"segments", 0, NULL, "show how tensors and holes lie in the allocator's segments"},
     {0},
 };
 
@@ -18,18 +20,21 @@ static mt_error run(const mt_arguments *arguments) {
     if (error)
         return error;
     request.with_stacks = arguments->values[OPTION_STACKS] != NULL;
+    request.with_segments = arguments->values[OPTION_SEGMENTS] != NULL;
 
     mt_report report;
     error = mt_build_report(arguments->operands[0], &request, &report);
-    if (!error)
-        (arguments->values[MT_OPTION_JSON] ? mt_print_report_json : mt_print_report_text)(stdout, &report);
+    if (!error && arguments->values[MT_OPTION_JSON])
+        mt_print_report_json(stdout, &report);
+    else if (!error)
+        mt_print_report_text(stdout, &report, arguments->values[OPTION_LIBRARIES] != NULL);
     mt_report_free(&report);
     return error;
 }
 
 const mt_subcommand mt_report_subcommand = {
     .name = "report",
-    .usage = "RUN [--json] [--rank N] [--at MOMENT] [--stacks]",
+    .usage = "RUN [--json] [--rank N] [--at MOMENT] [--stacks] [--libraries] [--segments]",
     .summary = "Show what held the memory at a run's peak, or at another moment",
     .example = "memtrace report out --at 2:forward",
     .options = options,

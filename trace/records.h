@@ -35,17 +35,56 @@ typedef enum {
     MT_LABEL,
     MT_PARAMETERS,
     MT_END,
+    MT_MAP,
+    MT_UNMAP,
+    MT_POOL_RESERVED,
+    MT_SAMPLE,
+    MT_FAILED_CALL,
     MT_EVENTS_END,
 } mt_record_type;
 
 typedef enum {
     MT_MARK_BACKWARD_BEGIN = 1,
     MT_MARK_BACKWARD_END,
-    MT_MARK_MODULE_CALL, /* the next allocation is the first of an outermost module call */
-    MT_MARK_EVAL_MODE,   /* the module of that call is in eval mode */
-    MT_MARK_LABELS,      /* the labels that follow are one complete walk */
-    MT_MARK_SHUTDOWN,    /* the script is over, and the interpreter is about to free everything */
+    MT_MARK_MODULE_CALL,   /* the next allocation is the first of an outermost module call */
+    MT_MARK_EVAL_MODE,     /* the module of that call is in eval mode */
+    MT_MARK_LABELS,        /* the labels that follow are one complete walk */
+    MT_MARK_SHUTDOWN,      /* the script is over, and the interpreter is about to free everything */
+    MT_MARK_CAPTURE_BEGIN, /* of a CUDA graph */
+    MT_MARK_CAPTURE_END,
 } mt_mark;
+
+/* What a CUDA allocation is. */
+typedef enum {
+    MT_MEMORY_DEVICE,
+    MT_MEMORY_MANAGED,
+    MT_MEMORY_PINNED, /* on the host */
+    MT_MEMORY_ARRAY,
+    MT_MEMORY_POOLED,   /* stream-ordered */
+    MT_MEMORY_PHYSICAL, /* of the virtual memory calls; its address is only a name, for its mappings */
+    MT_MEMORY_IMPORTED, /* another process's; its size may be unknown, and so 0 */
+    MT_MEMORY_KINDS,
+} mt_memory_kind;
+
+/* Why a sample lacks the process's own figure. */
+typedef enum {
+    MT_SAMPLE_WHOLE,
+    MT_SAMPLE_NO_NVML,
+    MT_SAMPLE_NO_DEVICE,
+    MT_SAMPLE_NO_PERMISSION,
+    MT_SAMPLE_NO_PROCESS_FIGURE,
+    MT_SAMPLE_FOREIGN_PIDS,
+    MT_SAMPLE_GAPS,
+} mt_sample_gap;
+
+/* The values of the property "cupti": whether the driver's calls were seen, or why not. */
+#define MT_CUPTI_ON "on"
+#define MT_CUPTI_OFF "off"
+#define MT_CUPTI_NOT_CALLED "not_called"
+#define MT_CUPTI_MISSING "missing"
+#define MT_CUPTI_TAKEN "taken"
+#define MT_CUPTI_REFUSED "refused"
+#define MT_CUPTI_GAVE_WAY "gave_way"
 
 /* What the job found a tensor to be. */
 typedef enum {
@@ -147,13 +186,24 @@ typedef struct {
         struct {
             uint64_t address, size, context, shape;
             uint64_t restated; /* not new: said again, for a reader that lacks the earlier chunks */
+            uint64_t kind;     /* of a CUDA allocation */
         } alloc;
         struct {
+            uint64_t address, size, allocation;
+        } map;
+        struct {
             uint64_t address;
-        } free, upload;
+        } free, upload, unmap;
         struct {
             uint64_t device, bytes;
-        } reserved;
+        } reserved; /* by PyTorch's allocator, or by CUDA's pools */
+        struct {
+            uint64_t device, gap;
+            uint64_t process, used, free; /* the last two are the whole card's; both 0 if unknown */
+        } sample;
+        struct {
+            uint64_t call, error, size, context;
+        } failed_call;
         struct {
             uint64_t size, context, shape;
         } oom;
@@ -161,7 +211,9 @@ typedef struct {
             uint64_t kind;
         } mark;
         struct {
-            uint64_t name, thread;
+            uint64_t name, thread; /* thread 0: it covers the whole process */
+            uint64_t
+                track; /* 0 for record_function. An NVTX end has no name, and closes its track's latest. */
         } range;
         struct {
             uint64_t address, offset, size, kind, module, shape; /* a tensor within the block at address */

@@ -1,8 +1,10 @@
 #include "interpose/core/life_cycle.h"
 
 #include "interpose/core/message.h"
+#include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
+#include "interpose/cuda/injection.h"
 #include "trace/format.h"
 #include "trace/process.h"
 #include "trace/run_folder.h"
@@ -63,6 +65,8 @@ static void describe_process(const char *hostname, time_t now) {
     set_number("rank", rank < 0 ? 0 : rank);
     if (rank < 0 || world_size > 0)
         set_number("world_size", rank < 0 ? 1 : world_size);
+    mt_record_cupti_state();
+    mt_record_early_ranges();
 }
 
 static bool open_trace(const char *hostname, time_t now) {
@@ -122,6 +126,7 @@ __attribute__((constructor)) static void load(void) {
         run_folder = choose_run_folder();
         if (run_folder)
             setenv(MT_OUTPUT_VARIABLE, run_folder, 1); /* For the ranks that this process starts. */
+        mt_offer_injection();
     }
     on_exit(end, NULL); /* Registered first, so it runs after the job's own handlers. */
     errno = saved_errno;

@@ -5,70 +5,254 @@
 #include "interpose/core/summary.h"
 
 #include <pthread.h>
+#include <search.h>
+
+/* Physical memory has no address, so it is named from a range above every real one. */
+#define FIRST_NAME (UINT64_C(1) << 56)
+enum { NAME_STRIDE = 512 };
 
 typedef struct {
-    mt_cuda_allocation allocation;
+    uint64_t key;  /* its address, or its handle */
+    uint64_t name; /* in the trace; 0 while an import's size is still to come */
+    uint64_t size, born;
+    uint64_t owner; /* the context whose end frees it, if any */
+    unsigned device, references, mappings;
+    mt_memory_kind kind;
+    mt_origin origin;
     UT_hash_handle hh;
-} entry;
+} allocation;
+
+typedef struct {
+    uint64_t address, size, born;
+    allocation *memory;
+} mapping;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static entry *live;
-static uint64_t totals[MT_MAX_DEVICES];
-static _Atomic uint64_t removals;
+static allocation *by_address, *by_handle;
+static void *mappings; /* a tsearch tree */
+static _Atomic uint64_t births, changes;
+static struct { _Atomic uint64_t resident, managed, tensors; } totals[MT_MAX_DEVICES];
 
-static bool remove_entry(uint64_t address, mt_cuda_allocation *removed) {
-    entry *found;
-    HASH_FIND(hh, live, &address, sizeof address, found);
-    if (!found)
-        return false;
-    *removed = found->allocation;
-    HASH_DEL(live, found);
-    free(found);
-    totals[removed->device] -= removed->size;
-    removals++;
-    mt_emit(&(mt_record){.type = MT_CUDA_FREE, .free = {address}});
-    return true;
-}
-
-static void add(const mt_cuda_allocation *allocation, bool restated) {
-    entry *added = malloc(sizeof *added);
-    if (!added) {
-        mt_count_loss();
+static void count(const allocation *memory, uint64_t change) {
+    changes++;
+    if (memory->kind == MT_MEMORY_PINNED || memory->kind == MT_MEMORY_IMPORTED)
         return;
+    __typeof__(*totals) *total = &totals[memory->device];
+    *(memory->kind == MT_MEMORY_MANAGED ? &total->managed : &total->resident) += change;
+    mt_note_total(MT_LEVEL_CUDA, memory->device, total->resident + total->managed);
+    if (memory->origin.is_tensor)
+        mt_note_total(MT_LEVEL_TENSORS, memory->device, total->tensors += change);
+}
+
+static void announce(allocation *memory, uint64_t name) {
+    memory->name = name;
+    count(memory, memory->size);
+    mt_emit(&(mt_record){
+        .type = MT_CUDA_ALLOC,
+        .alloc = {name, memory->size, memory->origin.context, memory->origin.shape, .kind = memory->kind}});
+}
+
+static void announce_physical(allocation *memory) {
+    announce(memory, FIRST_NAME + memory->born * NAME_STRIDE);
+}
+
+/* Memory lives until its last handle and its last mapping are both gone. */
+static void free_if_unused(allocation *memory) {
+    if (memory->references > 0 || memory->mappings > 0)
+        return;
+    if (memory->name) {
+        count(memory, -memory->size);
+        mt_emit(&(mt_record){.type = MT_CUDA_FREE, .free = {memory->name}});
     }
-    added->allocation = *allocation;
-    pthread_mutex_lock(&lock);
-    /* An address given out again was freed by a route that we do not see, such as a device reset. */
-    remove_entry(allocation->address, &(mt_cuda_allocation){0});
-    HASH_ADD(hh, live, allocation.address, sizeof allocation->address, added);
-    if (MT_HASH_ADDED(added)) {
-        totals[allocation->device] += allocation->size;
-        mt_note_total(MT_LEVEL_CUDA, allocation->device, totals[allocation->device]);
-        mt_emit(&(mt_record){.type = MT_CUDA_ALLOC,
-                             .alloc = {allocation->address, allocation->size, allocation->context,
-                                       allocation->shape, restated}});
-    } else {
-        free(added);
-        mt_count_loss();
-    }
-    pthread_mutex_unlock(&lock);
+    free(memory);
 }
 
-void mt_ledger_add(const mt_cuda_allocation *allocation) {
-    add(allocation, false);
-}
-
-void mt_ledger_restore(const mt_cuda_allocation *allocation) {
-    add(allocation, true);
-}
-
-bool mt_ledger_remove(uint64_t address, mt_cuda_allocation *removed) {
-    pthread_mutex_lock(&lock);
-    bool found = remove_entry(address, removed);
-    pthread_mutex_unlock(&lock);
+static allocation *find(allocation *table, uint64_t key) {
+    allocation *found;
+    HASH_FIND(hh, table, &key, sizeof key, found);
     return found;
 }
 
-uint64_t mt_ledger_removals(void) {
-    return removals;
+static void forget_key(allocation **table, allocation *memory) {
+    HASH_DEL(*table, memory); /* NOLINT(clang-analyzer-core.NullDereference): it is in the table */
+    memory->references = 0;
+    free_if_unused(memory);
+}
+
+static bool give_key(allocation **table, allocation *memory, uint64_t key) {
+    allocation *displaced = find(*table, key);
+    if (displaced)
+        forget_key(table, displaced);
+    memory->key = key;
+    HASH_ADD(hh, *table, key, sizeof key, memory);
+    memory->references = MT_HASH_ADDED(memory);
+    return memory->references > 0;
+}
+
+static mt_memory_kind kind_of(const mt_cuda_call *call) {
+    static const mt_memory_kind kinds[] = {
+        [MT_IN_DEVICE] = MT_MEMORY_DEVICE, [MT_IN_MANAGED] = MT_MEMORY_MANAGED,
+        [MT_IN_HOST] = MT_MEMORY_PINNED,   [MT_IN_ARRAY] = MT_MEMORY_ARRAY,
+        [MT_IN_POOL] = MT_MEMORY_POOLED,   [MT_IN_OTHER_PROCESS] = MT_MEMORY_IMPORTED,
+    };
+    return call->action == MT_CALL_CREATE && call->memory == MT_IN_DEVICE ? MT_MEMORY_PHYSICAL
+                                                                          : kinds[call->memory];
+}
+
+/* NULL if it is not new: importing the same memory again only adds a reference. */
+static allocation *add(allocation **table, uint64_t key, const mt_cuda_call *call, mt_origin origin) {
+    allocation *known = find(*table, key);
+    if (known && known->kind == MT_MEMORY_IMPORTED && call->memory == MT_IN_OTHER_PROCESS) {
+        known->references++;
+        return NULL;
+    }
+    allocation *added = malloc(sizeof *added);
+    if (added) {
+        /* Physical memory and pools belong to the device, and outlive a context. */
+        bool is_owned = call->action == MT_CALL_ALLOCATE && call->memory != MT_IN_POOL && !call->handle;
+        *added = (allocation){.size = call->size,
+                              .born = ++births,
+                              .owner = is_owned ? call->context : 0,
+                              .device = call->device,
+                              .kind = kind_of(call),
+                              .origin = origin};
+        if (give_key(table, added, key))
+            return added;
+    }
+    free(added);
+    mt_count_loss();
+    return NULL;
+}
+
+static void release(allocation **table, uint64_t key, uint64_t ticket) {
+    allocation *memory = find(*table, key);
+    if (memory && memory->born <= ticket && --memory->references == 0)
+        forget_key(table, memory);
+}
+
+static int by_overlap(const void *a, const void *b) {
+    const mapping *first = a, *second = b;
+    return (first->address >= second->address + second->size) -
+           (second->address >= first->address + first->size);
+}
+
+static mapping *any_mapping_in(uint64_t address, uint64_t size) {
+    mapping **node = size ? tfind(&(mapping){.address = address, .size = size}, &mappings, by_overlap) : NULL;
+    return node ? *node : NULL;
+}
+
+/* One call may unmap many ranges. */
+static void unmap(uint64_t start, uint64_t end, uint64_t ticket) {
+    for (mapping *found; start < end && (found = any_mapping_in(start, end - start));) {
+        if (found->born > ticket) {
+            unmap(start, found->address, ticket);
+            start = found->address + found->size;
+            continue;
+        }
+        tdelete(found, &mappings, by_overlap);
+        mt_emit(&(mt_record){.type = MT_UNMAP, .unmap = {found->address}});
+        found->memory->mappings--;
+        free_if_unused(found->memory);
+        free(found);
+    }
+}
+
+static void map(const mt_cuda_call *call) {
+    unmap(call->address, call->address + call->size, births);
+    allocation *memory = find(by_handle, call->handle);
+    if (!memory || call->size == 0) /* Such as a multicast object, which holds no memory of its own. */
+        return;
+    mapping *added = malloc(sizeof *added);
+    if (added)
+        *added = (mapping){call->address, call->size, ++births, memory};
+    if (!added || !tsearch(added, &mappings, by_overlap)) {
+        free(added);
+        mt_count_loss();
+        return;
+    }
+    memory->mappings++;
+    if (!memory->name) {
+        memory->size = call->size;
+        announce_physical(memory);
+    }
+    mt_emit(&(mt_record){.type = MT_MAP, .map = {call->address, call->size, memory->name}});
+}
+
+static void retain(const mt_cuda_call *call) {
+    const mapping *found = any_mapping_in(call->address, 1);
+    if (found && found->memory->references > 0)
+        found->memory->references++;
+    else if (found && !give_key(&by_handle, found->memory, call->handle))
+        mt_count_loss();
+}
+
+static void close_context(uint64_t context, uint64_t ticket) {
+    allocation *memory, *next;
+    HASH_ITER(hh, by_address, memory, next) {
+        if (context && memory->owner == context && memory->born <= ticket)
+            forget_key(&by_address, memory);
+    }
+}
+
+void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin) {
+    allocation *added;
+    pthread_mutex_lock(&lock);
+    switch (call->action) {
+    case MT_CALL_ALLOCATE:
+        added = add(&by_address, call->address, call, origin);
+        if (added)
+            announce(added, call->address);
+        break;
+    case MT_CALL_CREATE:
+        added = add(&by_handle, call->handle, call, origin);
+        if (added && added->kind != MT_MEMORY_IMPORTED)
+            announce_physical(added);
+        break;
+    case MT_CALL_FREE:
+        release(&by_address, call->address, ticket);
+        break;
+    case MT_CALL_RELEASE:
+        release(&by_handle, call->handle, ticket);
+        break;
+    case MT_CALL_RETAIN:
+        retain(call);
+        break;
+    case MT_CALL_MAP:
+        map(call);
+        break;
+    case MT_CALL_UNMAP:
+        unmap(call->address, call->address + call->size, ticket);
+        break;
+    case MT_CALL_CLOSE_CONTEXT:
+        close_context(call->context, ticket);
+        break;
+    default:
+        break;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t mt_ledger_ticket(void) {
+    return births;
+}
+
+uint64_t mt_ledger_resident(unsigned device) {
+    return totals[device].resident;
+}
+
+uint64_t mt_ledger_tensors(unsigned device) {
+    return totals[device].tensors;
+}
+
+uint64_t mt_ledger_changes(void) {
+    return changes;
+}
+
+bool mt_ledger_emit_if(bool (*test)(const void *subject), const void *subject, mt_record *event) {
+    pthread_mutex_lock(&lock);
+    bool passes = test(subject);
+    if (passes)
+        mt_emit(event);
+    pthread_mutex_unlock(&lock);
+    return passes;
 }

@@ -1,23 +1,32 @@
-/* The CUDA allocations that are live in this process. Each change is also an event in the trace.
- * Thread-safe; needs an entered guard. */
+/* The CUDA memory that is live in this process, by CUDA's rules. Each change is also an event in the trace.
+ *
+ * A call is entered once it has succeeded, so a failure has nothing to undo. By then another thread may have
+ * been given the address or handle that the call freed. So what is new displaces what it overlaps, and a
+ * free removes only what is older than its ticket.
+ *
+ * Thread-safe. All but mt_ledger_ticket need an entered guard. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cupti/call.h"
+#include "trace/records.h"
 
 typedef struct {
-    uint64_t address, size;
     uint32_t context, shape;
-    unsigned device;
-} mt_cuda_allocation;
+    bool is_tensor; /* PyTorch asked for it, and carves nothing from it */
+} mt_origin;
 
-void mt_ledger_add(const mt_cuda_allocation *allocation);
+/* Take one before the real call. */
+uint64_t mt_ledger_ticket(void);
 
-/* Call before the real free, or another thread may be given the address first. False if unknown. */
-bool mt_ledger_remove(uint64_t address, mt_cuda_allocation *removed);
+/* The origin matters only to a call that allocates or creates. */
+void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin);
 
-/* Undoes a removal, after the real free failed. */
-void mt_ledger_restore(const mt_cuda_allocation *allocation);
+/* What is certain to be on a device: not managed memory, nor what pools hold in reserve. */
+uint64_t mt_ledger_resident(unsigned device);
+uint64_t mt_ledger_tensors(unsigned device);
 
-/* Rises with each removal. */
-uint64_t mt_ledger_removals(void);
+/* Rises whenever memory is entered or removed. */
+uint64_t mt_ledger_changes(void);
+
+/* Emits the event if the test passes, with no change to the ledger in between. */
+bool mt_ledger_emit_if(bool (*test)(const void *subject), const void *subject, mt_record *event);

@@ -7,6 +7,7 @@
 #include "interpose/stack/unwinder.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
@@ -65,13 +66,15 @@ static uint32_t define_stack(void *const *addresses, int depth) {
     return stack;
 }
 
-__attribute__((noinline)) static uint32_t unwind(const void *frame) {
+__attribute__((noinline)) static uint32_t unwind(const void *frame, bool is_essential) {
     static MT_THREAD_LOCAL mt_cache stacks;
     const mt_unwinder *unwinder = mt_libunwind();
     /* The frame is part of the key, since a stack at another depth needs a fingerprint of its own. */
     void *key[1 + DEEPEST_STACK];
     key[0] = (void *)frame;
-    int depth = unwinder ? unwinder->backtrace(key + 1, DEEPEST_STACK) : 0;
+    int depth = unwinder       ? unwinder->backtrace(key + 1, DEEPEST_STACK)
+                : is_essential ? backtrace(key + 1, DEEPEST_STACK)
+                               : 0;
     if (depth <= 0)
         return 0;
 
@@ -85,11 +88,11 @@ __attribute__((noinline)) static uint32_t unwind(const void *frame) {
     return id;
 }
 
-uint32_t mt_capture_native_stack(void) {
+uint32_t mt_capture_native_stack(bool is_essential) {
     const void *frame = __builtin_frame_address(0);
     uint32_t id = mt_recognise_stack(frame);
     if (!id)
-        id = unwind(frame);
+        id = unwind(frame, is_essential);
     __asm__ volatile(""); /* No tail call: the frame must stay while it is read. */
     return id;
 }

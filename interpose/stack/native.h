@@ -1,10 +1,12 @@
 /* Native stacks, as offsets into libraries; the report turns them into names. Needs an entered guard. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* The id of the calling thread's stack, less our own frames. 0 without libunwind. */
-uint32_t mt_capture_native_stack(void);
+/* The id of the calling thread's stack, less our own frames. Without libunwind it is 0, unless it is
+ * essential: then glibc's unwinder, which is ten times slower, stands in. */
+uint32_t mt_capture_native_stack(bool is_essential);
 
 /* Puts the name and extent of an exported function into the trace. */
 void mt_record_function(const void *function, const char *name);

@@ -19,7 +19,7 @@ static void load(void) {
                 FIND(start, unw_init_local) && FIND(step, unw_step) && FIND(get_register, unw_get_reg) &&
                 FIND(get_save_location, unw_get_save_loc);
     if (!is_loaded)
-        mt_say("native stacks are left out (%s). Install libunwind8 to get them.", dlerror());
+        mt_say("tensors' native stacks are left out (%s). Install libunwind8 to get them.", dlerror());
 }
 
 const mt_unwinder *mt_libunwind(void) {

@@ -1,15 +1,22 @@
 /* The calls that PyTorch's caching allocator makes for every block, under the device's mutex and usually
  * without the GIL. The real ones are always called too, or torch.profiler would lose its memory events. */
+#include "interpose/torch/allocator.h"
+
 #include "interpose/context.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
+#include "interpose/cuda/driver.h"
 #include "interpose/cuda/ledger.h"
+#include "interpose/cuda/sampler.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 #include "interpose/torch/shapes.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 #define REPORT_MEMORY "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define REPORT_OOM "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
@@ -25,12 +32,13 @@ static bool is_gpu(c10_device device) {
 }
 
 static void record_totals(unsigned device, uint64_t allocated, uint64_t reserved) {
-    static struct { uint64_t reserved, removals; } last[MT_MAX_DEVICES];
-    /* A reader lowers the figure itself when a segment is freed, so after a free it must be said again. */
-    uint64_t removals = mt_ledger_removals();
-    if (last[device].reserved != reserved || last[device].removals != removals) {
+    static struct { uint64_t reserved, changes; } last[MT_MAX_DEVICES];
+    /* A reader moves the figure itself as segments come and go, so after that it must be said again. */
+    uint64_t changes = mt_ledger_changes();
+    if (last[device].reserved != reserved || last[device].changes != changes) {
+        mt_describe_device(device);
         last[device].reserved = reserved;
-        last[device].removals = removals;
+        last[device].changes = changes;
         mt_emit(&(mt_record){.type = MT_RESERVED, .reserved = {device, reserved}});
     }
     mt_note_total(MT_LEVEL_TENSORS, device, allocated);
@@ -61,6 +69,7 @@ static void record_block(const void *address, int64_t size, uint64_t allocated, 
         event.free.address = (uintptr_t)address;
     }
     mt_emit(&event);
+    mt_await_first_sample(device);
 }
 
 void hook_block(void *address, int64_t size, size_t allocated, size_t reserved, c10_device device)
@@ -80,6 +89,8 @@ static void record_oom(int64_t size, uint64_t allocated, uint64_t reserved, unsi
     if (!guard.entered)
         return;
     mt_connect_torch();
+    mt_describe_device(device);
+    mt_await_sample(device);
     record_totals(device, allocated, reserved);
     uint32_t context = mt_capture_context(MT_ASKED_OF_ALLOCATOR, device);
     mt_emit(&(mt_record){.type = MT_OOM, .oom = {(uint64_t)size, context, mt_current_shape()}});
@@ -94,4 +105,31 @@ void hook_oom(int64_t size, size_t allocated, size_t reserved, c10_device device
     __typeof__(hook_oom) *real = mt_find_original(&original, MT_CALLER);
     if (real)
         real(size, allocated, reserved, device);
+}
+
+static bool is_in_allocator(const void *caller) {
+    static MT_THREAD_LOCAL const void *latest;
+    static MT_THREAD_LOCAL bool verdict;
+    if (caller != latest) {
+        mt_object object;
+        verdict =
+            mt_object_at((uintptr_t)caller, &object) && strcmp(basename(object.name), MT_LIBC10_CUDA) == 0;
+        latest = caller;
+    }
+    return verdict;
+}
+
+/* PyTorch reads it once too, at its first allocation. */
+static bool is_caching_off(void) {
+    static _Atomic enum { UNREAD, ON, OFF } caching;
+    if (caching == UNREAD) {
+        const char *setting = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+        caching = setting && strcmp(setting, "1") == 0 ? OFF : ON;
+    }
+    return caching == OFF;
+}
+
+bool mt_is_tensor_itself(const mt_cuda_call *call, const void *caller) {
+    return caller && is_in_allocator(caller) &&
+           (call->memory == MT_IN_POOL || (call->memory == MT_IN_DEVICE && is_caching_off()));
 }

@@ -2,12 +2,12 @@
 
 #include "interpose/core/message.h"
 #include "interpose/core/recorder.h"
+#include "interpose/core/thread.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
@@ -80,18 +80,9 @@ static void *serve(void *unused) {
     return unused;
 }
 
-static bool start_thread(pthread_t *thread) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, NULL, serve, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
 static void serve_and_wait(void) {
     pthread_t thread;
-    if (!start_thread(&thread)) {
+    if (!mt_start_thread(&thread, serve)) {
         give_up("no thread could be started");
         return;
     }

@@ -17,12 +17,17 @@
 enum { KNOWN_MAJOR = 2, NEWEST_KNOWN_MINOR = 16 };
 #define TRUST_VARIABLE "MEMTRACE_TRUST_TORCH"
 
+#define GRAD_MODE_IS_ENABLED "_ZN3c108GradMode10is_enabledEv"
+
+static char version[64] = "(unknown release)";
+static bool has_version, follows_ranges;
+static _Atomic bool is_connected;
 static bool (*_Atomic grad_mode_is_enabled)(void);
 static int (*_Atomic current_graph_task_id)(void);
 static int32_t (*_Atomic get_dtype)(uintptr_t tensor, int32_t *dtype);
 
 /* From torch/version.py, beside the folder of libraries. */
-static bool read_version(const void *function_in_c10, char version[64]) {
+static bool read_version(const void *function_in_c10) {
     mt_object c10;
     if (!mt_object_at((uintptr_t)function_in_c10, &c10))
         return false;
@@ -38,28 +43,38 @@ static bool read_version(const void *function_in_c10, char version[64]) {
     return found;
 }
 
-static bool is_known_release(const char *version) {
+static bool is_known_release(void) {
     char *rest;
     return strtol(version, &rest, 10) == KNOWN_MAJOR && *rest == '.' &&
            strtol(rest + 1, NULL, 10) <= NEWEST_KNOWN_MINOR;
 }
 
+static void connect_ranges_once(void) {
+    const char *trust = getenv(TRUST_VARIABLE);
+    has_version = read_version(mt_loaded_symbol(MT_LIBC10, GRAD_MODE_IS_ENABLED));
+    follows_ranges = is_known_release() || (trust && strcmp(trust, "1") == 0);
+    if (follows_ranges)
+        mt_follow_ranges();
+}
+
+void mt_connect_torch_ranges(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, connect_ranges_once);
+}
+
 static void connect_once(void) {
-    grad_mode_is_enabled = mt_loaded_symbol(MT_LIBC10, "_ZN3c108GradMode10is_enabledEv");
+    grad_mode_is_enabled = mt_loaded_symbol(MT_LIBC10, GRAD_MODE_IS_ENABLED);
     current_graph_task_id =
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN5torch8autograd25get_current_graph_task_idEv");
     get_dtype = mt_loaded_symbol(MT_LIBTORCH_CPU, "aoti_torch_get_dtype");
-    char version[64] = "(unknown release)";
-    if (read_version((const void *)grad_mode_is_enabled, version))
+    mt_connect_torch_ranges();
+    if (has_version)
         mt_set_property("torch", version);
-
-    const char *trust = getenv(TRUST_VARIABLE);
-    if (is_known_release(version) || (trust && strcmp(trust, "1") == 0))
-        mt_follow_ranges();
-    else
+    if (!follows_ranges)
         mt_say("PyTorch %s is untested, so optimizer steps and ranges are left out, and steps are counted by "
                "backward passes. Set " TRUST_VARIABLE "=1 to try them anyway.",
                version);
+    is_connected = true;
     mt_record_landmarks();
     mt_on_first_allocation();
 }
@@ -67,6 +82,10 @@ static void connect_once(void) {
 void mt_connect_torch(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, connect_once);
+}
+
+bool mt_is_torch_on_gpu(void) {
+    return is_connected;
 }
 
 bool mt_torch_grad_enabled(void) {

@@ -5,13 +5,18 @@
 #include <stdint.h>
 
 #define MT_LIBC10 "libc10.so"
+#define MT_LIBC10_CUDA "libc10_cuda.so"
 #define MT_LIBTORCH_CPU "libtorch_cpu.so"
 #define MT_LIBTORCH_CUDA "libtorch_cuda.so"
 
 /* Connects to PyTorch, the first time that its allocator is seen on a GPU. Needs an entered guard. */
 void mt_connect_torch(void);
+bool mt_is_torch_on_gpu(void);
 
-/* Both false until then. Safe under the allocator's mutex. */
+/* Begins to follow ranges, if the release is known. That may be before any use of a GPU. */
+void mt_connect_torch_ranges(void);
+
+/* Both false until connected. Safe under the allocator's mutex. */
 bool mt_torch_grad_enabled(void);
 bool mt_torch_runs_backward_task(void);
 

@@ -2,11 +2,15 @@
 
 #include "interpose/core/abi.h"
 #include "interpose/core/loader.h"
+#include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 
+#include <errno.h>
 #include <string.h>
+
+#define CONSTRUCT_RANGE "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
 
 /* at::RecordScope. Only user ranges are asked for: a callback on operators or on autograd nodes would run
  * thousands of times a step, and the native stack already names both. */
@@ -26,13 +30,10 @@ static const char *(*name_of)(const void *range);
 
 /* Whether the range is an optimizer's step. */
 static bool record_range(mt_record_type type, const void *range) {
-    static MT_THREAD_LOCAL mt_cache names;
-    MT_GUARD(guard);
-    const char *name = guard.entered ? name_of(range) : NULL;
+    const char *name = name_of(range);
     if (!name)
         return false;
-    uint32_t id = mt_define_cached(&names, &(mt_record){.type = MT_STRING, .string = {name, strlen(name)}});
-    mt_emit(&(mt_record){.type = type, .range = {id, mt_thread_number()}});
+    mt_record_range(type, name, mt_thread_number(), 0);
     return strncmp(name, MT_RANGE_OPTIMIZER_PREFIX, strlen(MT_RANGE_OPTIMIZER_PREFIX)) == 0;
 }
 
@@ -55,4 +56,17 @@ void mt_follow_ranges(void) {
     name_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZNK2at14RecordFunction4nameEv");
     if (add_callback && name_of)
         add_callback((range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
+}
+
+/* A range gets only the callbacks that exist when it is made, and the first may hold the first allocation. */
+void hook_range(void *range, uint8_t scope) MT_EXPORT_AS(CONSTRUCT_RANGE);
+void hook_range(void *range, uint8_t scope) {
+    static mt_original original = {.name = CONSTRUCT_RANGE};
+    __typeof__(hook_range) *real = mt_find_original(&original, MT_CALLER);
+    if (scope == USER_SCOPE) {
+        int saved_errno = errno;
+        mt_connect_torch_ranges();
+        errno = saved_errno;
+    }
+    real(range, scope);
 }

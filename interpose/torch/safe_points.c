@@ -2,7 +2,9 @@
 
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
+#include "interpose/cuda/sampler.h"
 #include "interpose/torch/helper.h"
+#include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
 
 #include <stdatomic.h>
@@ -107,19 +109,31 @@ static bool has_grown_since_last_step(void) {
     return before > 0 && is_due(&growths, EARLY_SURPRISES);
 }
 
+/* A busy job may leave the sampler no quiet moment of its own. */
+static void take_samples(void) {
+    MT_GUARD(guard);
+    if (guard.entered)
+        mt_await_samples();
+}
+
 void mt_at_safe_point(mt_safe_point point) {
+    if (!mt_is_torch_on_gpu())
+        return;
     is_past_setup = true;
     if (point == MT_AFTER_OPTIMIZER && has_grown_since_last_step())
         start_afresh();
     /* Once steps repeat, the walk after a phase sees all that the one before it would. */
     bool is_after = point == MT_AFTER_BACKWARD || point == MT_AFTER_OPTIMIZER;
     uint64_t earlier = visits[point];
-    if (is_due(&visits[point], EARLY_VISITS) && (is_after || earlier < EARLY_VISITS))
-        mt_run_helper(is_after && earlier == 0 ? MT_SEARCH_AND_WALK : MT_WALK);
+    if (!is_due(&visits[point], EARLY_VISITS) || (!is_after && earlier >= EARLY_VISITS))
+        return;
+    take_samples();
+    mt_run_helper(is_after && earlier == 0 ? MT_SEARCH_AND_WALK : MT_WALK);
 }
 
 void mt_at_interpreter_exit(void) {
     mt_python_is_exiting();
+    take_samples();
     mt_run_helper(MT_SEARCH_AND_WALK);
     MT_GUARD(guard);
     if (!guard.entered)

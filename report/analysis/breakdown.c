@@ -2,13 +2,11 @@
 
 #include "report/analysis/sites.h"
 
-static mt_tensor_kind kind_of(const mt_reader *reader, const mt_life *life) {
-    uint32_t id =
-        life->label.shape && life->label.kind != MT_LABEL_MODULE_ARGUMENT ? life->label.shape : life->shape;
-    mt_tensor_kind kind = {.role = life->role, .dimensions = MT_UNKNOWN};
+mt_tensor_kind mt_tensor_kind_of(const mt_reader *reader, uint64_t id, mt_role role) {
+    mt_tensor_kind kind = {.role = role, .dimensions = MT_UNKNOWN};
     if (id) {
         const mt_shape *shape = mt_definition(reader, MT_SHAPE, id);
-        kind.dtype = shape->dtype ? mt_intern(mt_string(reader, shape->dtype)) : NULL;
+        kind.dtype = mt_text_of(reader, shape->dtype);
         kind.dimensions = (int)shape->dimensions;
         memcpy(kind.size, shape->size, shape->dimensions * sizeof *kind.size);
     }
@@ -20,7 +18,9 @@ static void sum_tensors(const mt_trace *trace, const mt_snapshot *snapshot, mt_m
     for (size_t i = 0; i < snapshot->lives.count; i++) {
         const mt_life *life = &snapshot->lives.items[i];
         moment->roles[life->role] += (int64_t)life->size;
-        mt_tensor_kind kind = kind_of(trace->reader, life);
+        bool has_better_shape = life->label.shape && life->label.kind != MT_LABEL_MODULE_ARGUMENT;
+        mt_tensor_kind kind =
+            mt_tensor_kind_of(trace->reader, has_better_shape ? life->label.shape : life->shape, life->role);
         mt_tensor_row *tensors = MT_ROW(moment->tensors, kinds, kind);
         *tensors = (mt_tensor_row){tensors->bytes + (int64_t)life->size, kind, tensors->count + 1};
         const uintptr_t key[] = {kind.role, (uintptr_t)kind.dtype};
@@ -141,10 +141,8 @@ static void sum_sites(const mt_trace *trace, const mt_snapshot *snapshot, bool w
         if (moment->sites.count > known) { /* The first share of a site is its largest. */
             row->site = site;
             row->node = mt_node_of(trace->reader, part->context);
-            if (with_stacks) {
-                row->python = mt_python_stack_of(trace->reader, part->context);
-                row->native = mt_native_stack_of(trace->reader, part->context);
-            }
+            row->library = mt_library_that_asked(trace->reader, part->context);
+            row->stacks = mt_stacks_of(trace->reader, part->context, with_stacks);
         }
         row->bytes += part->bytes;
         row->roles[part->role] += part->bytes;
@@ -152,6 +150,23 @@ static void sum_sites(const mt_trace *trace, const mt_snapshot *snapshot, bool w
     mt_index_free(&index);
     free(all.items);
     MT_SORT(moment->sites, mt_largest_first);
+}
+
+static void sum_ranges(const mt_trace *trace, const mt_snapshot *snapshot, mt_moment *moment) {
+    for (size_t i = 0; i < snapshot->ranges.count; i++)
+        if (snapshot->ranges.items[i].name)
+            *MT_APPEND(moment->open_ranges) = mt_text_of(trace->reader, snapshot->ranges.items[i].name);
+    mt_index index = {0};
+    for (size_t i = 0; i < snapshot->lives.count; i++) {
+        const mt_life *life = &snapshot->lives.items[i];
+        if (!life->range)
+            continue;
+        mt_range_row *row = MT_ROW(moment->ranges, index, life->range);
+        row->name = mt_text_of(trace->reader, life->range);
+        row->bytes += (int64_t)life->size;
+    }
+    mt_index_free(&index);
+    MT_SORT(moment->ranges, mt_largest_first);
 }
 
 mt_moment mt_break_down(const mt_trace *trace, const mt_timeline *timeline, const mt_snapshot *snapshot,
@@ -163,13 +178,12 @@ mt_moment mt_break_down(const mt_trace *trace, const mt_timeline *timeline, cons
         .phase = snapshot->is_recomputing ? MT_PHASE_RECOMPUTE : span->phase,
         .microseconds = snapshot->microseconds,
         .allocated = totals->allocated,
-        .cache = totals->reserved > totals->allocated ? totals->reserved - totals->allocated : 0,
-        .libraries = totals->libraries,
         .allocations = totals->allocations,
         .size_digest = totals->size_digest,
     };
     sum_tensors(trace, snapshot, &moment);
     sum_modules(trace, snapshot, &moment);
+    sum_ranges(trace, snapshot, &moment);
     sum_sites(trace, snapshot, with_stacks, &moment);
     return moment;
 }

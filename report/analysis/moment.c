@@ -1,9 +1,13 @@
 #include "report/analysis/moment.h"
 
+#include "report/replay/run.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { FIRST_STEADY_STEP = 3 };
+#define RANGE_PREFIX "range:"
+
+enum { FIRST_STEADY_STEP = 3, RANGES_LISTED = 8 };
 
 mt_error mt_parse_moment(const char *text, mt_moment_choice *choice) {
     static const char *const words[] = {
@@ -12,18 +16,21 @@ mt_error mt_parse_moment(const char *text, mt_moment_choice *choice) {
     for (choice->kind = MT_AT_PEAK; choice->kind < MT_AT_PHASE; choice->kind++)
         if (strcmp(text, words[choice->kind]) == 0)
             return NULL;
+    if (mt_starts_with(text, RANGE_PREFIX)) {
+        choice->kind = MT_AT_RANGE;
+        choice->range = choice->name + strlen(RANGE_PREFIX);
+        return NULL;
+    }
     char *colon;
     choice->step = strtoull(text, &colon, 10);
     if (!isdigit((unsigned char)*text) || *colon != ':')
-        return mt_format("unknown moment %s. Use peak, steady, oom, end, or STEP:PHASE, such as 2:forward.",
-                         mt_quoted(text));
-    const char *known = "";
-    for (choice->phase = 0; choice->phase < MT_PHASES; choice->phase++) {
-        if (strcmp(colon + 1, mt_phase_names[choice->phase]) == 0)
-            return NULL;
-        known = mt_listed(known, mt_phase_names[choice->phase]);
-    }
-    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(colon + 1), known);
+        return mt_format(
+            "unknown moment %s. Use peak, steady, oom, end, range:NAME, or STEP:PHASE, such as 2:forward.",
+            mt_quoted(text));
+    choice->range = mt_intern(colon + 1);
+    while (choice->phase < MT_PHASES && strcmp(choice->range, mt_phase_names[choice->phase]) != 0)
+        choice->phase++;
+    return NULL;
 }
 
 static uint64_t last_step(const mt_timeline *timeline) {
@@ -79,6 +86,86 @@ static mt_error locate_phase(const mt_timeline *timeline, const mt_moment_choice
                      mt_phase_names[choice->phase], present);
 }
 
+/* 0 if the user has no such range. */
+static uint64_t find_range(const mt_trace *trace, const mt_survey *survey, const char *name) {
+    for (uint64_t id = mt_definition_count(trace->reader, MT_STRING); id > 0; id--)
+        if (survey->range_counts[id] && strcmp(mt_string(trace->reader, id), name) == 0)
+            return id;
+    return 0;
+}
+
+static const char *with_ranges(const mt_trace *trace, const mt_survey *survey, const char *list) {
+    size_t listed = 0;
+    for (uint64_t id = 1; id <= mt_definition_count(trace->reader, MT_STRING) && listed <= RANGES_LISTED;
+         id++)
+        if (survey->range_counts[id])
+            list = mt_listed(list,
+                             listed++ < RANGES_LISTED ? mt_quoted(mt_string(trace->reader, id)) : "and more");
+    return list;
+}
+
+static bool is_open(const mt_open_ranges *ranges, uint64_t name) {
+    for (size_t i = 0; i < ranges->count; i++)
+        if (ranges->items[i].name == name)
+            return true;
+    return false;
+}
+
+static mt_error locate_range_peak(const mt_trace *trace, const mt_survey *survey, unsigned device,
+                                  const char *name, uint64_t *position) {
+    uint64_t range = find_range(trace, survey, name);
+    if (!range) {
+        const char *known = with_ranges(trace, survey, "");
+        return mt_format("there is no range %s. %s.", mt_quoted(name),
+                         *known ? mt_format("Choose one of: %s", known)
+                                : "The job marked none with NVTX or record_function");
+    }
+    int64_t highest = -1;
+    mt_replay *replay = mt_replay_begin(trace);
+    for (mt_event event; mt_replay_next(replay, &event);) {
+        if (replay->totals[device].allocated > highest && is_open(&replay->ranges, range)) {
+            highest = replay->totals[device].allocated;
+            *position = replay->position;
+        }
+    }
+    mt_replay_end(replay);
+    return NULL;
+}
+
+/* Just before the range last ends in that step. With no steps, the number counts its ends. */
+static mt_error locate_range_end(const mt_trace *trace, const mt_survey *survey,
+                                 const mt_moment_choice *choice, uint64_t range, uint64_t *position) {
+    bool has_steps = survey->timeline.source != MT_NO_STEPS;
+    uint64_t ends = 0;
+    *position = MT_NEVER;
+    mt_replay *replay = mt_replay_begin(trace);
+    for (mt_event event; mt_replay_next(replay, &event);)
+        if (event.record.type == MT_RANGE_END && event.range == range &&
+            (has_steps ? mt_span_of(&survey->timeline, event.number - 1)->step : ++ends) == choice->step)
+            *position = event.number;
+    mt_replay_end(replay);
+    if (*position != MT_NEVER)
+        return NULL;
+    const char *why = has_steps ? mt_format("does not end in step %" PRIu64, choice->step)
+                                : mt_format("ends %" PRIu64 " times, which are counted from 1", ends);
+    return mt_format("the range %s %s. For its peak, use --at %s.", mt_quoted(choice->range), why,
+                     mt_quoted(mt_format(RANGE_PREFIX "%s", choice->range)));
+}
+
+static mt_error locate_step(const mt_trace *trace, const mt_survey *survey, const mt_moment_choice *choice,
+                            uint64_t *position) {
+    uint64_t range = find_range(trace, survey, choice->range);
+    if (range && (choice->phase == MT_PHASES || survey->timeline.source == MT_NO_STEPS))
+        return locate_range_end(trace, survey, choice, range, position);
+    if (choice->phase < MT_PHASES)
+        return locate_phase(&survey->timeline, choice, position);
+    const char *known = "";
+    for (mt_phase phase = 0; phase < MT_PHASES; phase++)
+        known = mt_listed(known, mt_phase_names[phase]);
+    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(choice->range),
+                     with_ranges(trace, survey, known));
+}
+
 mt_error mt_locate_moment(const mt_trace *trace, const mt_survey *survey, unsigned device,
                           const mt_moment_choice *choice, uint64_t *position) {
     const mt_device_survey *surveyed = &survey->devices[device];
@@ -96,7 +183,9 @@ mt_error mt_locate_moment(const mt_trace *trace, const mt_survey *survey, unsign
         return NULL;
     case MT_AT_STEADY:
         return locate_steady_peak(trace, &survey->timeline, device, position);
+    case MT_AT_RANGE:
+        return locate_range_peak(trace, survey, device, choice->range, position);
     default:
-        return locate_phase(&survey->timeline, choice, position);
+        return locate_step(trace, survey, choice, position);
     }
 }

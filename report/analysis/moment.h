@@ -5,9 +5,10 @@
 #include "report/support/error.h"
 
 typedef struct {
-    enum { MT_AT_PEAK, MT_AT_STEADY, MT_AT_OOM, MT_AT_END, MT_AT_PHASE } kind;
+    enum { MT_AT_PEAK, MT_AT_STEADY, MT_AT_OOM, MT_AT_END, MT_AT_PHASE, MT_AT_RANGE } kind;
     uint64_t step;
-    mt_phase phase;
+    mt_phase phase;    /* MT_PHASES if the word is not one of ours */
+    const char *range; /* the word, which may name one of the user's ranges */
     const char *name;
 } mt_moment_choice;
 

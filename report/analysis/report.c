@@ -1,6 +1,9 @@
 #include "report/analysis/report.h"
 
+#include "report/analysis/blind_spots.h"
 #include "report/analysis/breakdown.h"
+#include "report/analysis/oom.h"
+#include "report/analysis/overhead.h"
 #include "report/analysis/roles.h"
 #include "report/analysis/sites.h"
 #include "report/replay/run.h"
@@ -13,10 +16,6 @@ typedef struct {
     mt_error no_moment; /* why the first device that lacked the moment did */
     int64_t lowest_rank, highest_rank;
 } builder;
-
-static const char *text_or_null(const mt_reader *reader, uint64_t string) {
-    return string ? mt_intern(mt_string(reader, string)) : NULL;
-}
 
 /* After Ctrl-C, Python shuts down in good order but writes no trailer. */
 static mt_ending ending_of(const mt_reader *reader, const mt_survey *survey) {
@@ -47,8 +46,8 @@ static void describe_device(const mt_reader *reader, const mt_device_survey *sur
         const mt_device *device = mt_definition(reader, MT_DEVICE, id);
         if (device->index != gpu->device)
             continue;
-        gpu->name = text_or_null(reader, device->name);
-        gpu->uuid = text_or_null(reader, device->uuid);
+        gpu->name = mt_text_of(reader, device->name);
+        gpu->uuid = mt_text_of(reader, device->uuid);
         if (device->capacity)
             gpu->capacity = (int64_t)device->capacity;
     }
@@ -60,21 +59,66 @@ static void describe_device(const mt_reader *reader, const mt_device_survey *sur
     gpu->max_reserved = surveyed->max_reserved;
 }
 
-static void list_ooms(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {
+static void list_ooms(const mt_trace *trace, const mt_survey *survey, bool with_stacks, mt_gpu *gpu) {
     const mt_device_survey *surveyed = &survey->devices[gpu->device];
     for (size_t i = 0; i < surveyed->refusals.count; i++) {
         const mt_refusal *refusal = &surveyed->refusals.items[i];
         const mt_context_traits *context = &trace->contexts[refusal->context];
         const mt_span *span = mt_span_of(&survey->timeline, refusal->event);
-        *MT_APPEND(gpu->ooms) = (mt_oom){
+        mt_oom oom = {
             .request = refusal->size > INT64_MAX ? INT64_MAX : (int64_t)refusal->size,
             .step = span->step,
             .phase = context->recomputes ? MT_PHASE_RECOMPUTE : span->phase,
             .site = mt_site_of(trace->reader, context->facts),
             .caught = survey->exited_well || survey->last_progress > refusal->event ||
                       i + 1 < surveyed->refusals.count,
+            .library = mt_library_that_asked(trace->reader, context->facts),
+            .range = mt_text_of(trace->reader, refusal->range),
+            .tensor = mt_tensor_kind_of(trace->reader, refusal->shape, MT_OTHER),
+            .stacks = mt_stacks_of(trace->reader, context->facts, with_stacks),
         };
+        oom.description = mt_describe_request(gpu, &oom);
+        *MT_APPEND(gpu->ooms) = oom;
     }
+}
+
+static void list_failed_calls(const mt_trace *trace, const mt_device_survey *surveyed, mt_gpu *gpu) {
+    for (size_t i = 0; i < surveyed->failures.count; i++) {
+        const mt_failure *failure = &surveyed->failures.items[i];
+        const mt_context *context = trace->contexts[failure->context].facts;
+        *MT_APPEND(gpu->failed_calls) =
+            (mt_failed_call){mt_intern(mt_string(trace->reader, failure->call)),
+                             mt_library_that_asked(trace->reader, context),
+                             failure->error,
+                             failure->size > INT64_MAX ? INT64_MAX : failure->size,
+                             failure->count,
+                             mt_site_of(trace->reader, context)};
+    }
+}
+
+static void list_ranges(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {
+    const mt_device_survey *surveyed = &survey->devices[gpu->device];
+    for (size_t i = 0; i < surveyed->ranges.count; i++) {
+        const mt_range_peak *range = &surveyed->ranges.items[i];
+        *MT_APPEND(gpu->ranges) = (mt_range_row){range->peak, mt_text_of(trace->reader, range->name),
+                                                 survey->range_counts[range->name]};
+    }
+    MT_SORT(gpu->ranges, mt_largest_first);
+}
+
+static mt_read_status look_at(const mt_trace *trace, const mt_timeline *timeline, const mt_gpu *gpu,
+                              uint64_t position, const mt_report_request *request, mt_moment *moment) {
+    mt_snapshot snapshot;
+    mt_read_status status = mt_take_snapshot(trace, timeline, gpu->device, position, &snapshot);
+    if (status == MT_READ_OK) {
+        mt_assign_roles(trace, timeline, &snapshot);
+        *moment = mt_break_down(trace, timeline, &snapshot, request->with_stacks);
+        mt_account_for_overhead(trace, timeline, &snapshot, gpu->capacity, request->with_stacks, moment);
+        if (request->with_segments)
+            mt_take_segments(trace, &snapshot, moment);
+    }
+    mt_snapshot_free(&snapshot);
+    return status;
 }
 
 static mt_read_status add_moment(builder *building, const mt_trace *trace, const mt_survey *survey,
@@ -85,14 +129,18 @@ static mt_read_status add_moment(builder *building, const mt_trace *trace, const
         building->no_moment = building->no_moment ? building->no_moment : missing;
         return MT_READ_OK;
     }
-    mt_snapshot snapshot;
-    mt_read_status status = mt_take_snapshot(trace, &survey->timeline, gpu->device, position, &snapshot);
-    if (status == MT_READ_OK) {
-        mt_assign_roles(trace, &survey->timeline, &snapshot);
-        gpu->moment = mt_break_down(trace, &survey->timeline, &snapshot, building->request->with_stacks);
-        gpu->has_moment = true;
-    }
-    mt_snapshot_free(&snapshot);
+    gpu->has_moment = true;
+    return look_at(trace, &survey->timeline, gpu, position, building->request, &gpu->moment);
+}
+
+static mt_read_status add_last_oom(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {
+    const mt_report_request request = {.moment.kind = MT_AT_OOM, .with_segments = true};
+    uint64_t position;
+    if (mt_locate_moment(trace, survey, gpu->device, &request.moment, &position))
+        return MT_READ_OK;
+    mt_read_status status = look_at(trace, &survey->timeline, gpu, position, &request, &gpu->at_last_oom);
+    if (status == MT_READ_OK)
+        mt_explain_last_oom(gpu);
     return status;
 }
 
@@ -100,14 +148,20 @@ static mt_read_status add_devices(builder *building, const mt_trace *trace) {
     mt_survey survey;
     mt_read_status status = mt_survey_trace(trace, &survey);
     for (unsigned device = 0; device < MT_MAX_DEVICES && status == MT_READ_OK; device++) {
-        if (!survey.devices[device].is_used)
+        const mt_device_survey *surveyed = &survey.devices[device];
+        if (!surveyed->is_used)
             continue;
         mt_gpu *gpu = MT_APPEND(building->report->gpus);
         gpu->device = device;
         describe_process(trace, &survey, gpu);
-        describe_device(trace->reader, &survey.devices[device], gpu);
-        list_ooms(trace, &survey, gpu);
+        describe_device(trace->reader, surveyed, gpu);
+        list_ooms(trace, &survey, building->request->with_stacks, gpu);
+        list_failed_calls(trace, surveyed, gpu);
+        list_ranges(trace, &survey, gpu);
+        mt_find_blind_spots(trace->reader, surveyed, gpu);
         status = add_moment(building, trace, &survey, gpu);
+        if (status == MT_READ_OK)
+            status = add_last_oom(trace, &survey, gpu);
     }
     mt_survey_free(&survey);
     return status;
@@ -133,12 +187,23 @@ static int by_rank_then_device(const void *a, const void *b) {
                                        : mt_compare(first->device, second->device);
 }
 
+/* One that ended the job matters more than one that was caught. */
+static int severity_of(const mt_gpu *gpu) {
+    return !gpu || gpu->ooms.count == 0 ? 0 : gpu->ooms.items[gpu->ooms.count - 1].caught ? 1 : 2;
+}
+
 static void compare_gpus(mt_report *report) {
     MT_SORT(report->gpus, by_rank_then_device);
+    const mt_gpu *previous = NULL; /* of those that allocate: a helper process may only open a context */
     for (size_t i = 0; i < report->gpus.count; i++) {
         const mt_gpu *gpu = &report->gpus.items[i];
         report->is_virtual |= gpu->is_virtual;
-        report->has_repeated_rank |= i > 0 && by_rank_then_device(gpu - 1, gpu) == 0;
+        if (gpu->allocations > 0) {
+            report->has_repeated_rank |= previous && by_rank_then_device(previous, gpu) == 0;
+            previous = gpu;
+        }
+        if (severity_of(gpu) > severity_of(report->out_of_memory))
+            report->out_of_memory = gpu;
         if (gpu->has_moment && (!report->lead || gpu->max_allocated > report->lead->max_allocated))
             report->lead = gpu;
     }
@@ -159,7 +224,8 @@ static mt_error explain_absence(const builder *building) {
 }
 
 mt_error mt_build_report(const char *run, const mt_report_request *request, mt_report *report) {
-    *report = (mt_report){.run = mt_intern(run), .moment_name = request->moment.name};
+    *report = (mt_report){
+        .run = mt_intern(run), .moment_name = request->moment.name, .has_segments = request->with_segments};
     builder building = {request, report, .lowest_rank = INT64_MAX, .highest_rank = INT64_MIN};
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);

@@ -2,6 +2,8 @@
 
 #include "report/analysis/symbols.h"
 
+#include <ctype.h>
+
 static bool contains_any(const char *text, const char *const *parts) {
     for (; *parts; parts++)
         if (strstr(text, *parts))
@@ -34,7 +36,7 @@ static void append_python(const mt_reader *reader, uint64_t id, mt_frames *out) 
     }
 }
 
-mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context) {
+static mt_frames python_stack_of(const mt_reader *reader, const mt_context *context) {
     mt_frames frames = {0};
     append_python(reader, context->python, &frames);
     append_python(reader, context->backward_caller, &frames);
@@ -49,32 +51,83 @@ static const mt_native_frame *native_frame(const mt_reader *reader, uint64_t id)
     for (const mt_native_frame *(frame) = native_frame(reader, (context)->native); (frame);                  \
          (frame) = native_frame(reader, (frame)->caller))
 
-mt_frames mt_native_stack_of(const mt_reader *reader, const mt_context *context) {
-    mt_frames frames = {0};
+mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted) {
+    if (!is_wanted)
+        return (mt_stacks){0};
+    mt_stacks stacks = {.python = python_stack_of(reader, context)};
     EACH_NATIVE_FRAME(frame, reader, context)
-    mt_symbolise(reader, frame, &frames);
-    return frames;
+    mt_symbolise(reader, frame, &stacks.native);
+    return stacks;
 }
 
-/* The innermost native frame that is not plumbing or a system header's; failing that, the innermost. */
+static bool is_cuda_itself(const char *library) {
+    return contains_any(
+        library, (const char *const[]){"/libcuda.so", "/libcudart", "/libcupti", "/libmemtrace-vgpu", NULL});
+}
+
+/* The frame that called CUDA; failing that, the innermost. */
+static const mt_native_frame *asking_frame(const mt_reader *reader, const mt_context *context) {
+    EACH_NATIVE_FRAME(frame, reader, context)
+    if (!is_cuda_itself(mt_library_of(reader, frame)))
+        return frame;
+    return native_frame(reader, context->native);
+}
+
+/* NULL for a library that is not well known. */
+static const char *familiar_name(const char *library) {
+    static const char *const names[][2] = {
+        {"/libnccl", "NCCL"},     {"/libcublas", "cuBLAS"},         {"/libcudnn", "cuDNN"},
+        {"/libcufft", "cuFFT"},   {"/libcusparse", "cuSPARSE"},     {"/libcusolver", "cuSOLVER"},
+        {"/libcurand", "cuRAND"}, {"/libnvshmem", "NVSHMEM"},       {"/libnvinfer", "TensorRT"},
+        {"/libtorch", "PyTorch"}, {"/libc10", "PyTorch"},           {"-packages/cupy", "CuPy"},
+        {"-packages/jax", "JAX"}, {"/libtensorflow", "TensorFlow"}, {"/libbitsandbytes", "bitsandbytes"},
+        {"/libggml", "ggml"},
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *match = strstr(library, names[i][0]);
+        if (match &&
+            (*match != '/' || !strchr(match + 1, '/'))) /* A file, not a folder that is named alike. */
+            return names[i][1];
+    }
+    return NULL;
+}
+
+const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context) {
+    const mt_native_frame *frame =
+        context->flags & MT_CONTEXT_ALLOCATOR ? NULL : asking_frame(reader, context);
+    if (!frame || !frame->library)
+        return NULL;
+    const char *library = mt_library_of(reader, frame), *name = familiar_name(library);
+    return mt_intern(name ? name : basename(library));
+}
+
+/* nvcc links the runtime into the program, where it has these names and no lines. */
+static bool is_static_runtime(const mt_frame *frame) {
+    const char *function = frame->line || !frame->function ? "" : frame->function;
+    return strstr(function, "cudart") ||
+           (mt_starts_with(function, "cuda") && isupper((unsigned char)function[4]));
+}
+
+/* The innermost native frame that is not plumbing or a system header's; failing that, the one that asked. */
 static mt_frame native_caller(const mt_reader *reader, const mt_context *context) {
-    static const char *const plumbing[] = {"/libc10",    "/libtorch",  "/libc.so",
-                                           "/libstdc++", "/libpython", NULL};
+    static const char *const plumbing[] = {"/libc.so", "/libstdc++", "/libpython", "/libffi", NULL};
     static const char *const headers[] = {"/usr/include/", "/include/cuda_runtime", "/include/thrust/",
                                           "/include/cccl/", NULL};
     mt_frames frames = {0};
     size_t chosen = 0;
     EACH_NATIVE_FRAME(frame, reader, context) {
-        if (contains_any(mt_library_of(reader, frame), plumbing))
+        const char *library = mt_library_of(reader, frame);
+        if (contains_any(library, plumbing) || is_cuda_itself(library) || familiar_name(library))
             continue;
         mt_symbolise(reader, frame, &frames);
-        while (chosen < frames.count && contains_any(frames.items[chosen].file, headers))
+        while (chosen < frames.count &&
+               (contains_any(frames.items[chosen].file, headers) || is_static_runtime(&frames.items[chosen])))
             chosen++;
         if (chosen < frames.count)
             break;
     }
     if (frames.count == 0 && context->native)
-        mt_symbolise(reader, native_frame(reader, context->native), &frames);
+        mt_symbolise(reader, asking_frame(reader, context), &frames);
     mt_frame caller = frames.count ? frames.items[chosen < frames.count ? chosen : 0] : (mt_frame){0};
     free(frames.items);
     return caller;
@@ -82,7 +135,7 @@ static mt_frame native_caller(const mt_reader *reader, const mt_context *context
 
 mt_site mt_site_of(const mt_reader *reader, const mt_context *context) {
     const char *torch_folder = mt_property(reader, "torch_folder");
-    mt_frames frames = mt_python_stack_of(reader, context);
+    mt_frames frames = python_stack_of(reader, context);
     mt_site site = {0};
     for (size_t i = 0; i < frames.count && !site.user.file; i++) {
         const mt_frame *frame = &frames.items[i];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/model.h"
-#include "trace/reader.h"
+#include "report/replay/run.h"
 
 mt_site mt_site_of(const mt_reader *reader, const mt_context *context);
 
@@ -10,6 +10,8 @@ mt_site mt_site_of(const mt_reader *reader, const mt_context *context);
  * are not on this machine. */
 const char *mt_node_of(const mt_reader *reader, const mt_context *context);
 
-/* In a backward pass, the Python stack goes on into the one that called it. Free the items. */
-mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context);
-mt_frames mt_native_stack_of(const mt_reader *reader, const mt_context *context);
+/* What called CUDA: a name such as "NCCL", or else a file's. NULL for a request to PyTorch's allocator. */
+const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context);
+
+/* Empty unless wanted. In a backward pass, the Python stack goes on into the one that called it. */
+mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted);

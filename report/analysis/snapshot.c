@@ -1,5 +1,7 @@
 #include "report/analysis/snapshot.h"
 
+#include "report/analysis/segments.h"
+
 /* Kept on a block once anything is known of it. */
 typedef struct {
     mt_label label;
@@ -11,6 +13,7 @@ typedef struct {
     const mt_timeline *timeline;
     mt_snapshot *snapshot;
     mt_replay *replay;
+    unsigned device;
     uint64_t walk; /* the position after the mark that began the latest */
 } pass;
 
@@ -64,12 +67,45 @@ static void add_label(pass *through, const mt_event *event) {
     known->labelled_in = through->walk;
 }
 
-static void take_live_set(pass *through, unsigned device, uint64_t microseconds) {
+static void take_holdings(const pass *through) {
+    const mt_replay *replay = through->replay;
+    for (const mt_block *block = replay->cuda_allocations; block; block = block->hh.next)
+        if (!block->is_segment && replay->trace->contexts[block->context].facts->device == through->device)
+            *MT_APPEND(through->snapshot->holdings) =
+                (mt_holding){block->size, block->born, block->context, block->range, block->kind};
+}
+
+static bool is_whole(const mt_sample *sample) {
+    return sample->exists && sample->record.sample.gap == MT_SAMPLE_WHOLE;
+}
+
+static void add_sample(void *listener, const mt_replay *replay, const mt_record *record) {
+    const pass *through = listener;
+    mt_snapshot *snapshot = through->snapshot;
+    if (record->sample.device != through->device)
+        return;
+    mt_sample sample = {true, *record, mt_accounted(&replay->totals[through->device])};
+    if (!snapshot->first.exists && is_whole(&sample))
+        snapshot->first = sample;
+    if (replay->position < snapshot->position) {
+        if (is_whole(&sample) || !is_whole(&snapshot->before))
+            snapshot->before = sample;
+    } else if (!snapshot->after.exists || (is_whole(&sample) && !is_whole(&snapshot->after))) {
+        snapshot->after = sample;
+    }
+}
+
+static void take_live_set(pass *through, uint64_t microseconds) {
+    unsigned device = through->device;
     mt_snapshot *snapshot = through->snapshot;
     const mt_replay *replay = through->replay;
     snapshot->microseconds = microseconds;
     snapshot->is_recomputing = replay->recomputing_since != MT_NEVER;
     snapshot->totals = replay->totals[device];
+    snapshot->has_layout = mt_lay_out_segments(replay, device, &snapshot->segments);
+    for (size_t i = 0; i < replay->ranges.count; i++)
+        *MT_APPEND(snapshot->ranges) = replay->ranges.items[i];
+    take_holdings(through);
     for (mt_block *block = replay->tensors; block; block = block->hh.next) {
         if (replay->trace->contexts[block->context].facts->device != device)
             continue;
@@ -77,7 +113,8 @@ static void take_live_set(pass *through, unsigned device, uint64_t microseconds)
                                                 .born = block->born,
                                                 .died = MT_NEVER,
                                                 .context = block->context,
-                                                .shape = block->shape};
+                                                .shape = block->shape,
+                                                .range = block->range};
         note_on(block)->life = snapshot->lives.count;
     }
 }
@@ -113,11 +150,14 @@ static void follow(pass *through, const mt_event *event) {
 mt_read_status mt_take_snapshot(const mt_trace *trace, const mt_timeline *timeline, unsigned device,
                                 uint64_t position, mt_snapshot *snapshot) {
     *snapshot = (mt_snapshot){.position = position};
-    pass through = {.timeline = timeline, .snapshot = snapshot, .replay = mt_replay_begin(trace)};
+    pass through = {
+        .timeline = timeline, .snapshot = snapshot, .replay = mt_replay_begin(trace), .device = device};
+    through.replay->on_sample = add_sample;
+    through.replay->listener = &through;
     for (mt_event event; mt_replay_next(through.replay, &event);) {
         follow(&through, &event);
         if (through.replay->position == position)
-            take_live_set(&through, device, event.record.time);
+            take_live_set(&through, event.record.time);
     }
     for (const mt_block *block = through.replay->tensors; block; block = block->hh.next)
         close_life(&through, block, MT_NEVER);
@@ -129,6 +169,9 @@ void mt_snapshot_free(mt_snapshot *snapshot) {
         free(snapshot->precedents.items[i].blocks.items);
     free(snapshot->precedents.items);
     free(snapshot->lives.items);
+    free(snapshot->holdings.items);
+    free(snapshot->ranges.items);
+    mt_segments_free(&snapshot->segments);
     mt_index_free(&snapshot->precedent_index);
     mt_index_free(&snapshot->batch_stacks);
 }

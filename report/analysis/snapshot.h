@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     uint64_t size, born, died; /* died is MT_NEVER if it outlived the script */
-    uint32_t context, shape;
+    uint32_t context, shape, range;
     mt_label label;
     bool is_uploaded;
     bool outlived_recompute;
@@ -32,11 +32,29 @@ typedef struct {
     size_t matched; /* left for mt_assign_roles */
 } mt_precedents;
 
+/* A CUDA allocation that is neither a tensor nor a segment. */
+typedef struct {
+    uint64_t size, born;
+    uint32_t context, range;
+    mt_memory_kind kind;
+} mt_holding;
+
+typedef struct {
+    bool exists;
+    mt_record record;
+    int64_t accounted; /* when it was taken */
+} mt_sample;
+
 typedef struct {
     uint64_t position, microseconds;
     bool is_recomputing;
     mt_totals totals;
     MT_LIST(mt_life) lives; /* oldest first */
+    MT_LIST(mt_holding) holdings;
+    mt_open_ranges ranges;
+    bool has_layout;
+    mt_segments segments;
+    mt_sample first, before, after; /* one with the process's figure wins over any without */
 
     mt_index precedent_index; /* by mt_origin */
     MT_LIST(mt_precedents) precedents;

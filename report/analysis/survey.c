@@ -5,11 +5,57 @@ typedef struct {
     int64_t trainable, frozen;
 } parameter_count;
 
+static mt_device_survey *use_device(mt_survey *survey, uint64_t index) {
+    survey->devices[index].is_used = true;
+    if (index >= survey->devices_end)
+        survey->devices_end = (unsigned)index + 1;
+    return &survey->devices[index];
+}
+
+static void raise_range_peak(mt_device_survey *device, uint64_t name, int64_t allocated) {
+    mt_range_peak *range = name ? MT_ROW(device->ranges, device->range_index, name) : NULL;
+    if (range && allocated >= range->peak)
+        *range = (mt_range_peak){name, allocated};
+}
+
+static void note_range(mt_survey *survey, const mt_replay *replay, uint64_t name) {
+    survey->range_counts[name]++;
+    for (unsigned index = 0; index < survey->devices_end; index++)
+        if (survey->devices[index].is_used)
+            raise_range_peak(&survey->devices[index], name, replay->totals[index].allocated);
+}
+
+/* With backend:cudaMallocAsync, PyTorch may trim its pool and ask again before the job hears of a failure.
+ * The job's own second try would come by the same native path. */
+static bool is_allocators_retry(const mt_device_survey *device, const mt_replay *replay,
+                                const mt_event *event) {
+    const mt_refusal *last =
+        device->refusals.count ? &device->refusals.items[device->refusals.count - 1] : NULL;
+    if (!last || last->event != device->last_request || last->was_retried || !event->context->is_by_allocator)
+        return false;
+    const mt_context *first = replay->trace->contexts[last->context].facts, *second = event->context->facts;
+    uint64_t size = event->block ? event->block->size : event->record.oom.size;
+    return size == last->size && first->python == second->python && first->native != second->native;
+}
+
+static void note_refusal(mt_device_survey *device, const mt_replay *replay, const mt_event *event) {
+    bool is_retry = is_allocators_retry(device, replay, event);
+    device->refusals.count -= is_retry;
+    device->last_request = event->number;
+    const mt_record *record = &event->record;
+    if (event->meaning == MT_TENSOR_REFUSED)
+        *MT_APPEND(device->refusals) = (mt_refusal){event->number,
+                                                    record->oom.size,
+                                                    record->oom.context,
+                                                    record->oom.shape,
+                                                    mt_range_around(&replay->ranges, event->context->facts),
+                                                    is_retry};
+}
+
 static void note_request(mt_survey *survey, const mt_replay *replay, const mt_event *event) {
     const mt_context *facts = event->context->facts;
-    mt_device_survey *device = &survey->devices[facts->device];
+    mt_device_survey *device = use_device(survey, facts->device);
     const mt_totals *totals = &replay->totals[facts->device];
-    device->is_used = true;
     device->has_recomputed |= event->context->recomputes;
     device->has_compiled |= event->context->is_compiled;
     device->allocations = totals->allocations;
@@ -19,12 +65,38 @@ static void note_request(mt_survey *survey, const mt_replay *replay, const mt_ev
         device->max_allocated = totals->allocated;
         device->peak = replay->position;
     }
-    if (event->meaning == MT_TENSOR_REFUSED)
-        *MT_APPEND(device->refusals) =
-            (mt_refusal){event->number, event->record.oom.size, event->record.oom.context};
-    else if (facts->outermost_module || facts->flags & MT_CONTEXT_IN_BACKWARD ||
-             !replay->trace->uses_allocator)
+    for (size_t i = 0; i < replay->ranges.count; i++)
+        raise_range_peak(device, replay->ranges.items[i].name, totals->allocated);
+    note_refusal(device, replay, event);
+    bool is_work =
+        facts->outermost_module || facts->flags & MT_CONTEXT_IN_BACKWARD || !replay->trace->uses_allocator;
+    if (event->meaning == MT_TENSOR_BORN && is_work)
         survey->last_progress = event->number;
+}
+
+static void note_cuda_allocation(mt_survey *survey, const mt_replay *replay, const mt_event *event) {
+    uint64_t index = event->context->facts->device;
+    mt_device_survey *device = use_device(survey, index);
+    if (device->max_allocated == 0 && replay->totals[index].libraries >= device->max_libraries) {
+        device->max_libraries = replay->totals[index].libraries;
+        device->peak = replay->position;
+    }
+}
+
+static void note_failure(mt_survey *survey, const mt_event *event) {
+    mt_device_survey *device = use_device(survey, event->context->facts->device);
+    const __typeof__(event->record.failed_call) *call = &event->record.failed_call;
+    const uint64_t key[] = {call->call, call->error, call->context};
+    mt_failure *failure = MT_ROW(device->failures, device->failure_index, key);
+    if (failure->count++ == 0)
+        *failure = (mt_failure){call->call, call->error, call->size, call->context, 1};
+}
+
+static void note_sample(void *survey, const mt_replay *replay, const mt_record *record) {
+    (void)replay;
+    mt_device_survey *device = use_device(survey, record->sample.device);
+    device->gap = (mt_sample_gap)record->sample.gap;
+    device->has_whole_sample |= device->gap == MT_SAMPLE_WHOLE;
 }
 
 static void settle_parameters(mt_survey *survey, const parameter_count *latest) {
@@ -35,7 +107,8 @@ static void settle_parameters(mt_survey *survey, const parameter_count *latest) 
 }
 
 mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
-    *survey = (mt_survey){0};
+    *survey = (mt_survey){
+        .range_counts = mt_allocate(mt_definition_count(trace->reader, MT_STRING) + 1, sizeof(uint64_t))};
     parameter_count latest[MT_MAX_DEVICES];
     for (size_t device = 0; device < MT_MAX_DEVICES; device++)
         latest[device] = (parameter_count){MT_UNKNOWN, MT_UNKNOWN};
@@ -43,11 +116,19 @@ mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
 
     mt_timeline_builder builder = {0};
     mt_replay *replay = mt_replay_begin(trace);
+    replay->on_sample = note_sample;
+    replay->listener = survey;
     for (mt_event event; mt_replay_next(replay, &event);) {
         const mt_record *record = &event.record;
         mt_timeline_add(&builder, replay, &event);
         if (event.meaning == MT_TENSOR_BORN || event.meaning == MT_TENSOR_REFUSED) {
             note_request(survey, replay, &event);
+        } else if (record->type == MT_CUDA_ALLOC) {
+            note_cuda_allocation(survey, replay, &event);
+        } else if (record->type == MT_FAILED_CALL) {
+            note_failure(survey, &event);
+        } else if (record->type == MT_RANGE_BEGIN && event.range) {
+            note_range(survey, replay, event.range);
         } else if (record->type == MT_PARAMETERS) {
             latest[record->parameters.device] =
                 (parameter_count){(int64_t)record->parameters.trainable, (int64_t)record->parameters.frozen};
@@ -68,6 +149,12 @@ mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
 
 void mt_survey_free(mt_survey *survey) {
     free(survey->timeline.spans.items);
-    for (size_t device = 0; device < MT_MAX_DEVICES; device++)
-        free(survey->devices[device].refusals.items);
+    free(survey->range_counts);
+    for (mt_device_survey *device = survey->devices; device < survey->devices + MT_MAX_DEVICES; device++) {
+        free(device->refusals.items);
+        free(device->failures.items);
+        free(device->ranges.items);
+        mt_index_free(&device->failure_index);
+        mt_index_free(&device->range_index);
+    }
 }

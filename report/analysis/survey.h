@@ -4,8 +4,18 @@
 #include "report/replay/timeline.h"
 
 typedef struct {
-    uint64_t event, size, context;
+    uint64_t event, size, context, shape, range;
+    bool was_retried;
 } mt_refusal;
+
+typedef struct {
+    uint64_t call, error, size, context, count;
+} mt_failure;
+
+typedef struct {
+    uint64_t name;
+    int64_t peak;
+} mt_range_peak;
 
 typedef struct {
     bool is_used, has_recomputed, has_compiled;
@@ -14,11 +24,20 @@ typedef struct {
     uint64_t allocations;
     int64_t trainable_parameters, frozen_parameters;
     MT_LIST(mt_refusal) refusals;
+    uint64_t last_request; /* its event */
+    int64_t max_libraries; /* decides the peak of a device with no tensors */
+    MT_LIST(mt_failure) failures;
+    MT_LIST(mt_range_peak) ranges;
+    mt_index failure_index, range_index;
+    bool has_whole_sample;
+    mt_sample_gap gap; /* of the latest sample */
 } mt_device_survey;
 
 typedef struct {
     mt_timeline timeline;
     mt_device_survey devices[MT_MAX_DEVICES];
+    uint64_t *range_counts; /* by name */
+    unsigned devices_end;   /* above every one that is used */
     bool has_shut_down, exited_well;
     uint64_t last_progress; /* the last event that shows training or inference going on */
 } mt_survey;

@@ -4,12 +4,8 @@
 
 enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, LONGEST_FUNCTION = 24 };
 
-static const char *signed_size_words(int64_t bytes) {
+const char *mt_signed_size_words(int64_t bytes) {
     return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
-}
-
-const char *mt_when_words(uint64_t step, mt_phase phase) {
-    return phase == MT_PHASE_SETUP ? "setup" : mt_format("step %" PRIu64 ", %s", step, mt_phase_names[phase]);
 }
 
 const char *mt_training_words(const mt_gpu *gpu) {
@@ -38,8 +34,17 @@ void mt_put_heading(const mt_terminal *terminal, const char *heading) {
 
 void mt_put_row_size(const mt_terminal *terminal, int64_t bytes, bool is_signed) {
     mt_style style = !is_signed || bytes == 0 ? MT_PLAIN : bytes < 0 ? MT_GREEN : MT_RED;
-    mt_put(terminal, style,
-           mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? signed_size_words(bytes) : mt_size_words(bytes)));
+    mt_put(
+        terminal, style,
+        mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? mt_signed_size_words(bytes) : mt_size_words(bytes)));
+}
+
+void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed, const char *name,
+                      const char *remark) {
+    mt_put_row_size(terminal, bytes, is_signed);
+    mt_put(terminal, MT_PLAIN, mt_fitted(name, terminal->width - (MT_SIZE_WIDTH + 3) - mt_columns(remark)));
+    mt_put(terminal, MT_DIM, remark);
+    fputc('\n', terminal->out);
 }
 
 static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool is_signed) {
@@ -54,7 +59,9 @@ static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool i
     if (mt_columns(".../") + mt_columns(basename(mt_location_words(&site->at))) + mt_columns(detail) > room)
         detail = "";
     mt_put_row_size(terminal, row->bytes, is_signed);
-    mt_put_cell(terminal, MT_DIM, mt_role_names[mt_main_role(row)], MT_ROLE_WIDTH + 2);
+    mt_put_cell(terminal, MT_DIM,
+                row->library ? mt_fitted(row->library, MT_ROLE_WIDTH) : mt_role_names[mt_main_role(row)],
+                MT_ROLE_WIDTH + 2);
     mt_put(terminal, MT_PLAIN, mt_fitted(mt_location_words(&site->at), room - mt_columns(detail)));
     mt_put(terminal, MT_DIM, detail);
     fputc('\n', terminal->out);
@@ -69,14 +76,19 @@ static void put_stack(const mt_terminal *terminal, const char *title, const mt_f
                 mt_printable(mt_location_words(&frames->items[i])));
 }
 
+void mt_put_stacks(const mt_terminal *terminal, const mt_stacks *stacks) {
+    put_stack(terminal, "Python", &stacks->python);
+    put_stack(terminal, "Native", &stacks->native);
+}
+
 void mt_put_sites(const mt_terminal *terminal, const mt_site_rows *sites, bool is_signed) {
     if (sites->count > 0)
-        mt_put_heading(terminal, is_signed ? "Sites that changed most, with their main role"
-                                           : "Largest sites, with their main role");
+        mt_put_heading(terminal,
+                       mt_format("%s, with %s", is_signed ? "Sites that changed most" : "Largest sites",
+                                 sites->items[0].library ? "what asked for the memory" : "their main role"));
     for (size_t i = 0; i < sites->count && i < SITES_SHOWN; i++) {
         put_site(terminal, &sites->items[i], is_signed);
-        put_stack(terminal, "Python", &sites->items[i].python);
-        put_stack(terminal, "Native", &sites->items[i].native);
+        mt_put_stacks(terminal, &sites->items[i].stacks);
     }
 }
 
@@ -86,10 +98,6 @@ void mt_put_modules(const mt_terminal *terminal, const mt_module_rows *groups, b
     for (size_t i = 0; i < groups->count && i < MODULES_SHOWN; i++) {
         const mt_module_row *group = &groups->items[i];
         const char *count = group->count > 1 ? mt_format(" (%" PRIu64 " modules)", group->count) : "";
-        mt_put_row_size(terminal, group->bytes, is_signed);
-        mt_put(terminal, MT_PLAIN,
-               mt_fitted(group->name, terminal->width - (MT_SIZE_WIDTH + 3) - mt_columns(count)));
-        mt_put(terminal, MT_DIM, count);
-        fputc('\n', terminal->out);
+        mt_put_named_row(terminal, group->bytes, is_signed, group->name, count);
     }
 }

@@ -6,8 +6,8 @@
 
 enum { MT_SIZE_WIDTH = 12, MT_ROLE_WIDTH = 17 };
 
-/* "step 2, backward" */
-const char *mt_when_words(uint64_t step, mt_phase phase);
+/* "+1.50 GiB" */
+const char *mt_signed_size_words(int64_t bytes);
 
 /* "trains 138 M of 4.57 B parameters", and whether it recomputes; NULL if nothing is known. */
 const char *mt_training_words(const mt_gpu *gpu);
@@ -17,6 +17,12 @@ void mt_put_heading(const mt_terminal *terminal, const char *heading);
 
 /* An indented size, right-aligned, that begins a row. */
 void mt_put_row_size(const mt_terminal *terminal, int64_t bytes, bool is_signed);
+
+/* A whole row: a size, the user's name for something, and a dim remark. */
+void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed, const char *name,
+                      const char *remark);
+
+void mt_put_stacks(const mt_terminal *terminal, const mt_stacks *stacks);
 
 /* Tables of the first few rows, with their headings. */
 void mt_put_sites(const mt_terminal *terminal, const mt_site_rows *sites, bool is_signed);

@@ -1,9 +1,16 @@
 #include "report/render/text.h"
-#include "report/render/text_parts.h"
+#include "report/render/text_overhead.h"
 
 #include <inttypes.h>
 
-enum { BAR_WIDTH = 36, TENSORS_SHOWN = 4, RANKS_SHOWN = 8 };
+enum {
+    BAR_WIDTH = 36,
+    TENSORS_SHOWN = 4,
+    RANKS_SHOWN = 8,
+    RANGES_SHOWN = 4,
+    FAILURES_SHOWN = 3,
+    LONGEST_RANGE = 40
+};
 
 static const char *device_words(const mt_report *report, const mt_gpu *gpu) {
     const char *device = mt_format("GPU %u", gpu->device);
@@ -19,8 +26,14 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     const char *title = strcmp(name, "peak") == 0     ? "Peak"
                         : strcmp(name, "steady") == 0 ? "Steady peak"
                                                       : mt_format("At %s", name);
-    const char *when =
-        gpu->uses_torch ? mt_format(" in %s,", mt_when_words(gpu->moment.step, gpu->moment.phase)) : "";
+    const mt_moment *moment = &gpu->moment;
+    const char *when = gpu->uses_torch ? mt_when_words(moment->step, moment->phase) : NULL;
+    if (moment->open_ranges.count > 0) {
+        const char *range =
+            mt_fitted(moment->open_ranges.items[moment->open_ranges.count - 1], LONGEST_RANGE);
+        when = when ? mt_format("%s (%s)", when, range) : range;
+    }
+    when = when ? mt_format(" in %s,", when) : "";
     mt_put_paragraph(terminal, MT_BOLD,
                      mt_format("%s: %s%s on %s", title, mt_size_words(gpu->moment.allocated), when,
                                device_words(report, gpu)));
@@ -38,24 +51,40 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
                      training ? mt_format("%s; %s.", facts, training) : mt_format("%s.", facts));
 }
 
-static void put_oom(const mt_terminal *terminal, const mt_report *report, const mt_gpu *gpu) {
+static void put_oom(const mt_terminal *terminal, const mt_report *report) {
+    const mt_gpu *gpu = report->out_of_memory;
     const mt_oom *last = &gpu->ooms.items[gpu->ooms.count - 1];
-    const char *who = report->gpus.count > 1 ? mt_format("Rank %" PRId64 " ran out", gpu->rank) : "Out";
-    const char *times = gpu->ooms.count > 1 ? mt_format(" %zu times, last", gpu->ooms.count) : "";
-    mt_put_paragraph(
-        terminal, last->caught ? MT_PLAIN : MT_RED,
-        mt_format("%s of memory%s in %s: %s asked for %s%s.%s", who, times,
-                  mt_when_words(last->step, last->phase), mt_location_words(&last->site.at),
-                  mt_size_words(last->request), last->caught ? ", and the job carried on" : "",
-                  strcmp(report->moment_name, "oom") == 0 ? "" : " See that moment with --at oom."));
+    const char *text =
+        report->gpus.count > 1 ? mt_format("Rank %" PRId64 ", GPU %u. ", gpu->rank, gpu->device) : "";
+    for (size_t i = 0; i < gpu->findings.count; i++) {
+        const mt_finding *finding = &gpu->findings.items[i];
+        text = mt_format("%s%s%s%s%s", text, i ? " " : "", finding->text, finding->advice ? " " : "",
+                         finding->advice ? finding->advice : "");
+    }
+    if (strcmp(report->moment_name, "oom") != 0)
+        text = mt_format("%s See that moment with --at oom.", text);
+    mt_put_paragraph(terminal, last->caught ? MT_PLAIN : MT_RED, text);
+    mt_put_stacks(terminal, &last->stacks);
+    fputc('\n', terminal->out);
+}
+
+/* Libraries try calls that they expect to fail, so under PyTorch these are left to the JSON. */
+static void put_failed_calls(const mt_terminal *terminal, const mt_gpu *gpu) {
+    for (size_t i = 0; !gpu->uses_torch && i < gpu->failed_calls.count && i < FAILURES_SHOWN; i++) {
+        const mt_failed_call *call = &gpu->failed_calls.items[i];
+        mt_put_paragraph(terminal, MT_PLAIN,
+                         mt_format("%s of %s failed with CUDA error %" PRIu64 " at %s%s.", call->call,
+                                   mt_size_words((int64_t)call->request), call->error,
+                                   mt_location_words(&call->site.at),
+                                   call->count > 1 ? mt_format(", %" PRIu64 " times", call->count) : ""));
+    }
 }
 
 static void put_warnings(const mt_terminal *terminal, const mt_report *report) {
-    const mt_gpu *gpu = report->lead, *failed = gpu;
-    for (size_t i = 0; i < report->gpus.count && failed->ooms.count == 0; i++)
-        failed = &report->gpus.items[i];
-    if (failed->ooms.count > 0)
-        put_oom(terminal, report, failed);
+    const mt_gpu *gpu = report->lead;
+    put_failed_calls(terminal, gpu);
+    for (size_t i = 0; i < gpu->unseen.count; i++)
+        mt_put_paragraph(terminal, MT_PLAIN, gpu->unseen.items[i].text);
     if (gpu->lost_events > 0)
         mt_put_paragraph(terminal, MT_RED,
                          mt_format("%" PRIu64 " events could not be recorded, so these figures may be low.",
@@ -89,22 +118,17 @@ static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
         mt_put(terminal, MT_BLUE, bar);
         fputc('\n', terminal->out);
     }
-    if (!gpu->uses_torch)
-        return;
-    mt_put_row_size(terminal, moment->cache + moment->libraries, false);
-    mt_put(terminal, MT_DIM,
-           moment->libraries > 0 ? mt_format("more: %s of allocator cache, and %s from cudaMalloc\n",
-                                             mt_size_words(moment->cache), mt_size_words(moment->libraries))
-                                 : "more is held as allocator cache\n");
+    mt_put_overhead(terminal, gpu);
 }
 
-static const char *shape_words(const mt_tensor_kind *kind) {
-    if (kind->dimensions == MT_UNKNOWN)
-        return "of unknown shape";
-    const char *sizes = "";
-    for (int i = 0; i < kind->dimensions; i++)
-        sizes = mt_listed(sizes, mt_format("%" PRIu64, kind->size[i]));
-    return mt_format("%s [%s]", kind->dtype ? kind->dtype : "unknown", sizes);
+static void put_ranges(const mt_terminal *terminal, const mt_range_rows *ranges) {
+    if (ranges->count > 0)
+        mt_put_heading(terminal, "Your ranges, with the peak in each");
+    for (size_t i = 0; i < ranges->count && i < RANGES_SHOWN; i++) {
+        const mt_range_row *range = &ranges->items[i];
+        const char *count = range->count > 1 ? mt_format(" (%" PRIu64 " times)", range->count) : "";
+        mt_put_named_row(terminal, range->bytes, false, range->name, count);
+    }
 }
 
 static void put_tensors(const mt_terminal *terminal, const mt_moment *moment) {
@@ -116,7 +140,7 @@ static void put_tensors(const mt_terminal *terminal, const mt_moment *moment) {
         mt_put_cell(terminal, MT_DIM, mt_role_names[row->kind.role], MT_ROLE_WIDTH + 2);
         const char *words =
             mt_format("%" PRIu64 " %s%s", row->count, row->kind.dimensions == MT_UNKNOWN ? "" : "x ",
-                      shape_words(&row->kind));
+                      mt_shape_words(&row->kind));
         fprintf(terminal->out, "%s\n",
                 mt_fitted(words, terminal->width - (MT_SIZE_WIDTH + 3) - (MT_ROLE_WIDTH + 2)));
     }
@@ -137,19 +161,34 @@ static void put_other_gpus(const mt_terminal *terminal, const mt_report *report)
     mt_put_paragraph(terminal, MT_PLAIN, mt_format("Peak by rank: %s. Choose one with --rank.", peaks));
 }
 
-void mt_print_report_text(FILE *out, const mt_report *report) {
+static void put_tables(const mt_terminal *terminal, const mt_report *report) {
+    const mt_gpu *gpu = report->lead;
+    mt_put_sites(terminal, &gpu->moment.sites, false);
+    put_ranges(terminal, &gpu->ranges);
+    /* The user's own ranges say more than modules do, and it must all fit on a screen. */
+    if (gpu->ranges.count == 0 && !report->out_of_memory)
+        mt_put_modules(terminal, &gpu->moment.module_groups, false);
+    if (gpu->uses_torch)
+        put_tensors(terminal, &gpu->moment);
+}
+
+void mt_print_report_text(FILE *out, const mt_report *report, bool with_libraries) {
     mt_terminal terminal = mt_terminal_for(out);
     const mt_gpu *gpu = report->lead;
+    if (report->out_of_memory)
+        put_oom(&terminal, report);
     put_headline(&terminal, report);
     put_warnings(&terminal, report);
     put_roles(&terminal, gpu);
-    mt_put_sites(&terminal, &gpu->moment.sites, false);
-    mt_put_modules(&terminal, &gpu->moment.module_groups, false);
-    if (gpu->uses_torch)
-        put_tensors(&terminal, &gpu->moment);
+    if (with_libraries)
+        mt_put_libraries(&terminal, gpu);
+    if (report->has_segments)
+        mt_put_segments(&terminal, gpu);
+    if (!with_libraries && !report->has_segments)
+        put_tables(&terminal, report);
     fputc('\n', out);
     if (report->gpus.count > 1)
         put_other_gpus(&terminal, report);
     mt_put_paragraph(&terminal, MT_DIM,
-                     "Next: --stacks for whole stacks, or memtrace diff to compare two runs.");
+                     "Next: --stacks, --libraries, --segments, or memtrace diff to compare two runs.");
 }

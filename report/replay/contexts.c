@@ -2,7 +2,7 @@
 
 #include "report/support/collections.h"
 
-enum { IN_CHECKPOINT = 1, IN_COMPILER = 2, IN_WORKSPACE = 4, IN_COMMUNICATION = 8 };
+enum { IN_CHECKPOINT = 1, IN_COMPILER = 2, IN_WORKSPACE = 4, IN_COMMUNICATION = 8, IN_ALLOCATOR = 16 };
 
 typedef struct {
     const char *text;
@@ -19,6 +19,11 @@ static const sign python_files[] = {
 static const sign native_functions[] = {
     {"CUDABlas", IN_WORKSPACE},
     {"Reducer18initialize_buckets", IN_COMMUNICATION},
+    {0},
+};
+
+static const sign native_libraries[] = {
+    {"libc10_cuda", IN_ALLOCATOR},
     {0},
 };
 
@@ -46,7 +51,8 @@ static uint8_t *native_traits(const mt_reader *reader) {
     uint8_t *traits = mt_allocate(count + 1, 1);
     for (uint64_t id = 1; id <= count; id++) {
         const mt_native_frame *frame = mt_definition(reader, MT_NATIVE_FRAME, id);
-        traits[id] = traits[frame->caller];
+        const mt_library *library = mt_definition(reader, MT_LIBRARY, frame->library);
+        traits[id] = traits[frame->caller] | traits_in(mt_string(reader, library->path), native_libraries);
         for (uint64_t known = mt_definition_count(reader, MT_FUNCTION); known > 0; known--) {
             const mt_function *function = mt_definition(reader, MT_FUNCTION, known);
             if (function->library == frame->library && frame->offset - 1 - function->offset < function->size)
@@ -77,6 +83,7 @@ mt_read_status mt_trace_open(const char *path, mt_trace *trace) {
             .is_checkpointed = traits & IN_CHECKPOINT,
             .is_workspace = traits & IN_WORKSPACE,
             .is_communication = traits & IN_COMMUNICATION,
+            .is_by_allocator = traits & IN_ALLOCATOR,
         };
         trace->uses_allocator |= facts->flags & MT_CONTEXT_ALLOCATOR;
     }

@@ -10,6 +10,7 @@ typedef struct {
     bool is_checkpointed;
     bool is_workspace;
     bool is_communication;
+    bool is_by_allocator; /* PyTorch's allocator is on the native stack */
 } mt_context_traits;
 
 typedef struct {

@@ -11,48 +11,24 @@ mt_replay *mt_replay_begin(const mt_trace *trace) {
     return replay;
 }
 
-static mt_block *find(mt_block *blocks, uint64_t address) {
-    mt_block *found;
-    HASH_FIND(hh, blocks, &address, sizeof address, found);
-    return found;
-}
-
-static mt_block *add(mt_block **blocks, const mt_event *event) {
-    mt_block *block = mt_allocate(1, sizeof *block);
-    block->address = event->record.alloc.address;
-    block->size = event->record.alloc.size;
-    block->born = event->number;
-    block->context = (uint32_t)event->record.alloc.context;
-    block->shape = (uint32_t)event->record.alloc.shape;
-    HASH_ADD(hh, *blocks, address, sizeof block->address, block);
-    return block;
-}
-
-static void free_block(mt_block *block) {
-    if (block)
-        free(block->note);
-    free(block);
-}
-
-static void free_all(mt_block **blocks) {
-    mt_block *next = *blocks;
-    HASH_CLEAR(hh, *blocks);
-    while (next) {
-        mt_block *freed = next;
-        next = freed->hh.next;
-        free_block(freed);
-    }
+static mt_block *add(mt_replay *replay, mt_block **blocks, const mt_event *event) {
+    const mt_record *record = &event->record;
+    return mt_add_block(
+        blocks,
+        (mt_block){
+            .address = record->alloc.address,
+            .size = record->alloc.size,
+            .born = event->number,
+            .context = (uint32_t)record->alloc.context,
+            .shape = (uint32_t)record->alloc.shape,
+            .range = (uint32_t)mt_range_around(&replay->ranges, event->context->facts),
+            .kind = record->type == MT_CUDA_ALLOC ? (mt_memory_kind)record->alloc.kind : MT_MEMORY_DEVICE,
+            .is_for_graph = replay->captures > 0,
+        });
 }
 
 static mt_totals *totals_of(mt_replay *replay, const mt_block *block) {
     return &replay->totals[replay->trace->contexts[block->context].facts->device];
-}
-
-static void change_allocated(mt_replay *replay, const mt_block *block, int64_t change) {
-    mt_totals *totals = totals_of(replay, block);
-    totals->allocated += change;
-    if (!replay->trace->uses_allocator)
-        totals->reserved = totals->allocated;
 }
 
 static void follow_recomputation(mt_replay *replay, const mt_event *event) {
@@ -62,108 +38,185 @@ static void follow_recomputation(mt_replay *replay, const mt_event *event) {
         replay->recomputing_since = event->number;
 }
 
+/* A new segment's first tensor is at its start, and PyTorch's count already holds it. */
+static void recognise_segment(mt_replay *replay, uint64_t address) {
+    mt_block *segment = mt_find_block(replay->cuda_allocations, address);
+    if (segment && !segment->is_segment) {
+        mt_count_cuda_allocation(totals_of(replay, segment), segment, -1);
+        segment->is_segment = true;
+        segment->kind = MT_MEMORY_DEVICE;
+    }
+}
+
 static void allocate_tensor(mt_replay *replay, mt_event *event) {
-    if (find(replay->tensors, event->record.alloc.address))
+    if (mt_find_block(replay->tensors, event->record.alloc.address))
         return; /* Restated, and we knew. */
-    mt_block *block = event->block = add(&replay->tensors, event);
+    mt_block *block = event->block = add(replay, &replay->tensors, event);
+    block->is_direct = event->record.type == MT_CUDA_ALLOC;
     event->meaning = MT_TENSOR_BORN;
-    event->context = &replay->trace->contexts[block->context];
-    change_allocated(replay, block, (int64_t)block->size);
     follow_recomputation(replay, event);
 
     mt_totals *totals = totals_of(replay, block);
+    mt_count_tensor(totals, block, 1);
     if (!event->record.alloc.restated) {
         totals->allocations++;
         totals->size_digest = XXH3_64bits_withSeed(&block->size, sizeof block->size, totals->size_digest);
     }
-    /* A new segment's first tensor is at its start. */
-    mt_block *segment = find(replay->cuda_allocations, block->address);
-    if (segment && !segment->is_segment) {
-        segment->is_segment = true;
-        totals_of(replay, segment)->libraries -= (int64_t)segment->size;
-    }
+    recognise_segment(replay, block->address);
 }
 
 static void free_tensor(mt_replay *replay, mt_event *event) {
-    mt_block *block = find(replay->tensors, event->record.free.address);
-    if (!block)
+    mt_block *block = mt_find_block(replay->tensors, event->record.free.address);
+    if (!block || block->is_direct != (event->record.type == MT_CUDA_FREE))
         return;
     HASH_DEL(replay->tensors, block);
     event->block = replay->dead = block;
     event->meaning = MT_TENSOR_DIED;
     event->context = &replay->trace->contexts[block->context];
-    change_allocated(replay, block, -(int64_t)block->size);
+    mt_count_tensor(totals_of(replay, block), block, -1);
+}
+
+static bool stands_for_tensor(const mt_replay *replay, const mt_event *event) {
+    uint64_t kind = event->record.alloc.kind;
+    if (replay->trace->uses_allocator)
+        return event->context->facts->flags & MT_CONTEXT_ALLOCATOR;
+    return kind != MT_MEMORY_PINNED && kind != MT_MEMORY_IMPORTED;
 }
 
 static void allocate_cuda(mt_replay *replay, const mt_event *event) {
-    if (find(replay->cuda_allocations, event->record.alloc.address))
+    if (mt_find_block(replay->cuda_allocations, event->record.alloc.address))
         return;
-    const mt_block *block = add(&replay->cuda_allocations, event);
-    totals_of(replay, block)->libraries += (int64_t)block->size;
+    mt_block *block = add(replay, &replay->cuda_allocations, event);
+    /* A piece of an expandable segment need not have a tensor at its start. */
+    block->is_segment = block->kind == MT_MEMORY_PHYSICAL && event->context->is_by_allocator;
+    mt_count_cuda_allocation(totals_of(replay, block), block, 1);
 }
 
-static void free_cuda(mt_replay *replay, const mt_event *event) {
-    mt_block *block = find(replay->cuda_allocations, event->record.free.address);
-    if (!block)
+static void free_cuda(mt_replay *replay, mt_event *event) {
+    mt_block *block = mt_find_block(replay->cuda_allocations, event->record.free.address);
+    if (!block) {
+        free_tensor(replay, event);
         return;
-    mt_totals *totals = totals_of(replay, block);
-    *(block->is_segment ? &totals->reserved : &totals->libraries) -= (int64_t)block->size;
+    }
+    mt_count_cuda_allocation(totals_of(replay, block), block, -1);
     HASH_DEL(replay->cuda_allocations, block);
-    free(block);
+    mt_free_block(block);
 }
 
+static void map(mt_replay *replay, const mt_record *record) {
+    const mt_block *memory = mt_find_block(replay->cuda_allocations, record->map.allocation);
+    if (memory && memory->is_segment && !mt_find_block(replay->mappings, record->map.address))
+        mt_add_block(&replay->mappings, (mt_block){record->map.address, record->map.size,
+                                                   .context = memory->context, .kind = memory->kind,
+                                                   .is_segment = true, .is_for_graph = memory->is_for_graph});
+}
+
+static void unmap(mt_replay *replay, const mt_record *record) {
+    mt_block *mapping = mt_find_block(replay->mappings, record->unmap.address);
+    if (mapping)
+        HASH_DEL(replay->mappings, mapping);
+    mt_free_block(mapping);
+}
+
+/* When CUDA refuses the allocator a segment, the allocator frees its cache and tries again. */
 static void refuse(mt_replay *replay, mt_event *event) {
-    const mt_context_traits *context = &replay->trace->contexts[event->record.oom.context];
-    if (replay->trace->uses_allocator && !(context->facts->flags & MT_CONTEXT_ALLOCATOR))
+    const mt_context_traits *context = event->context;
+    bool may_be_for_segment = context->is_by_allocator || !context->facts->native;
+    if (replay->trace->uses_allocator && may_be_for_segment &&
+        !(context->facts->flags & MT_CONTEXT_ALLOCATOR))
         return;
     event->meaning = MT_TENSOR_REFUSED;
-    event->context = context;
     follow_recomputation(replay, event);
+}
+
+static void follow_mark(mt_replay *replay, uint64_t kind) {
+    if (kind == MT_MARK_BACKWARD_END)
+        replay->recomputing_since = MT_NEVER;
+    else if (kind == MT_MARK_CAPTURE_BEGIN)
+        replay->captures++;
+    else if (kind == MT_MARK_CAPTURE_END && replay->captures > 0)
+        replay->captures--;
 }
 
 static void apply(mt_replay *replay, mt_event *event) {
     const mt_record *record = &event->record;
-    bool is_tensor =
-        !replay->trace->uses_allocator || record->type == MT_BLOCK_ALLOC || record->type == MT_BLOCK_FREE;
+    const mt_context_traits *contexts = replay->trace->contexts;
     switch (record->type) {
     case MT_BLOCK_ALLOC:
     case MT_CUDA_ALLOC:
-        is_tensor ? allocate_tensor(replay, event) : allocate_cuda(replay, event);
+        event->context = &contexts[record->alloc.context];
+        if (record->type == MT_BLOCK_ALLOC || stands_for_tensor(replay, event))
+            allocate_tensor(replay, event);
+        else
+            allocate_cuda(replay, event);
         break;
     case MT_BLOCK_FREE:
+        free_tensor(replay, event);
+        break;
     case MT_CUDA_FREE:
-        is_tensor ? free_tensor(replay, event) : free_cuda(replay, event);
+        free_cuda(replay, event);
+        break;
+    case MT_MAP:
+        map(replay, record);
+        break;
+    case MT_UNMAP:
+        unmap(replay, record);
         break;
     case MT_RESERVED:
-        replay->totals[record->reserved.device].reserved = (int64_t)record->reserved.bytes;
+        mt_set_segments(&replay->totals[record->reserved.device], (int64_t)record->reserved.bytes);
         break;
     case MT_OOM:
+        event->context = &contexts[record->oom.context];
         refuse(replay, event);
         break;
+    case MT_FAILED_CALL:
+        event->context = &contexts[record->failed_call.context];
+        break;
     case MT_UPLOAD:
-        event->block = find(replay->tensors, record->upload.address);
+        event->block = mt_find_block(replay->tensors, record->upload.address);
         if (event->block)
             event->block->is_uploaded = true;
         break;
     case MT_LABEL:
-        event->block = find(replay->tensors, record->label.address);
+        event->block = mt_find_block(replay->tensors, record->label.address);
+        break;
+    case MT_RANGE_BEGIN:
+    case MT_RANGE_END:
+        event->range = mt_follow_range(&replay->ranges, replay->trace->reader, record);
         break;
     case MT_MARK:
-        if (record->mark.kind == MT_MARK_BACKWARD_END)
-            replay->recomputing_since = MT_NEVER;
+        follow_mark(replay, record->mark.kind);
         break;
     default:
         break;
     }
 }
 
+/* False for any other record. Between PyTorch's new total and its block, a new segment counts twice. */
+static bool apply_measurement(mt_replay *replay, const mt_record *record) {
+    if (record->type == MT_POOL_RESERVED)
+        mt_set_pools(&replay->totals[record->reserved.device], (int64_t)record->reserved.bytes);
+    else if (record->type != MT_SAMPLE)
+        return false;
+    else if (replay->on_sample && !replay->is_between_totals_and_block)
+        replay->on_sample(replay->listener, replay, record);
+    return true;
+}
+
 static bool is_plausible(const mt_record *record) {
     switch (record->type) {
     case MT_BLOCK_ALLOC:
-    case MT_CUDA_ALLOC:
         return record->alloc.size < LARGEST_SIZE;
+    case MT_CUDA_ALLOC:
+        return record->alloc.size < LARGEST_SIZE && record->alloc.kind < MT_MEMORY_KINDS;
+    case MT_MAP:
+        return record->map.size < LARGEST_SIZE;
     case MT_RESERVED:
+    case MT_POOL_RESERVED:
         return record->reserved.device < MT_MAX_DEVICES && record->reserved.bytes < LARGEST_SIZE;
+    case MT_SAMPLE:
+        return record->sample.device < MT_MAX_DEVICES && record->sample.gap < MT_SAMPLE_GAPS &&
+               (record->sample.process | record->sample.used | record->sample.free) < LARGEST_SIZE;
     case MT_PARAMETERS:
         return record->parameters.device < MT_MAX_DEVICES;
     default:
@@ -173,27 +226,39 @@ static bool is_plausible(const mt_record *record) {
 
 /* What was freed in dropped chunks is unknown, so the next chunk restates all that is live. */
 static void forget_live_set(mt_replay *replay) {
-    free_all(&replay->tensors);
-    free_all(&replay->cuda_allocations);
-    for (size_t device = 0; device < MT_MAX_DEVICES; device++)
-        replay->totals[device].allocated = replay->totals[device].libraries = 0;
+    mt_free_blocks(&replay->tensors);
+    mt_free_blocks(&replay->cuda_allocations);
+    mt_free_blocks(&replay->mappings);
+    replay->ranges.count = 0;
+    for (mt_totals *totals = replay->totals; totals < replay->totals + MT_MAX_DEVICES; totals++)
+        *totals = (mt_totals){.allocations = totals->allocations, .size_digest = totals->size_digest};
 }
 
-bool mt_replay_next(mt_replay *replay, mt_event *event) {
-    free_block(replay->dead);
-    replay->dead = NULL;
-    if (!mt_next_event(&replay->cursor, &event->record))
+static bool read_record(mt_replay *replay, mt_record *record) {
+    if (!mt_next_event(&replay->cursor, record))
         return false;
-    if (!is_plausible(&event->record)) {
+    if (!is_plausible(record)) {
         replay->cursor.status = MT_READ_DAMAGED;
         return false;
     }
     if (replay->cursor.after_gap)
         forget_live_set(replay);
+    return true;
+}
+
+bool mt_replay_next(mt_replay *replay, mt_event *event) {
+    mt_free_block(replay->dead);
+    replay->dead = NULL;
+    do {
+        if (!read_record(replay, &event->record))
+            return false;
+    } while (apply_measurement(replay, &event->record));
+    replay->is_between_totals_and_block = event->record.type == MT_RESERVED;
     event->number = replay->position++;
     event->meaning = MT_OTHER_EVENT;
     event->block = NULL;
     event->context = NULL;
+    event->range = 0;
     apply(replay, event);
     return true;
 }
@@ -201,7 +266,8 @@ bool mt_replay_next(mt_replay *replay, mt_event *event) {
 mt_read_status mt_replay_end(mt_replay *replay) {
     mt_read_status status = replay->cursor.status;
     forget_live_set(replay);
-    free_block(replay->dead);
+    mt_free_block(replay->dead);
+    free(replay->ranges.items);
     free(replay);
     return status;
 }

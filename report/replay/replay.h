@@ -1,28 +1,14 @@
 /* Plays a trace's events in order and keeps the live set. Memory is bounded by that set.
  *
- * Events are numbered from 0. A *position* is how many have been applied. */
+ * Events are numbered from 0. A *position* is how many have been applied. Measurements, which a
+ * timer may put anywhere, are not numbered or returned, so that they cannot change a timeline. */
 #pragma once
 
 #include "report/replay/contexts.h"
-#include "report/support/collections.h"
+#include "report/replay/ranges.h"
+#include "report/replay/totals.h"
 
 #define MT_NEVER UINT64_MAX
-
-typedef struct mt_block {
-    uint64_t address, size;
-    uint64_t born; /* the number of its event */
-    uint32_t context, shape;
-    bool is_uploaded; /* has received a copy from the host */
-    bool is_segment;  /* of a CUDA allocation: the allocator carves tensors from it */
-    void *note;       /* the caller's, from malloc; freed with the block */
-    UT_hash_handle hh;
-} mt_block;
-
-typedef struct {
-    int64_t allocated, reserved, libraries;
-    uint64_t allocations;
-    uint64_t size_digest;
-} mt_totals;
 
 typedef enum {
     MT_OTHER_EVENT,
@@ -36,19 +22,31 @@ typedef struct {
     uint64_t number;
     mt_event_meaning meaning;
     mt_block *block;                  /* the tensor born, dead, labelled or uploaded, if it is known */
-    const mt_context_traits *context; /* of a birth, death or refusal */
+    const mt_context_traits *context; /* of a birth, death, refusal, CUDA allocation or failed call */
+    uint64_t range;                   /* the name of the user's range that began or ended, or 0 */
 } mt_event;
 
-typedef struct {
+typedef struct mt_replay mt_replay;
+
+struct mt_replay {
     const mt_trace *trace;
     uint64_t position;
     uint64_t recomputing_since; /* the event that began the current recomputation, or MT_NEVER */
     mt_totals totals[MT_MAX_DEVICES];
-    mt_block *tensors; /* oldest first */
+    mt_block *tensors;          /* oldest first */
+    mt_block *cuda_allocations; /* those that are not tensors */
+    mt_block *mappings;         /* of segments */
+    mt_open_ranges ranges;
 
-    mt_block *cuda_allocations, *dead;
+    /* The caller's, if it wants NVML's samples. */
+    void (*on_sample)(void *listener, const mt_replay *replay, const mt_record *sample);
+    void *listener;
+
+    uint64_t captures;
+    bool is_between_totals_and_block;
+    mt_block *dead;
     mt_cursor cursor;
-} mt_replay;
+};
 
 mt_replay *mt_replay_begin(const mt_trace *trace);
 

@@ -64,6 +64,10 @@ mt_error mt_read_error(const char *path, mt_read_status status) {
     return mt_format("%s %s. %s", mt_quoted(path), complaints[status], cure);
 }
 
+const char *mt_text_of(const mt_reader *reader, uint64_t string) {
+    return string ? mt_intern(mt_string(reader, string)) : NULL;
+}
+
 int64_t mt_number_property(const mt_reader *reader, const char *key, int64_t fallback) {
     const char *text = mt_property(reader, key);
     return text ? strtoll(text, NULL, 10) : fallback;

@@ -16,6 +16,9 @@ mt_error mt_find_traces(const char *run, mt_paths *traces);
 /* NULL for MT_READ_OK. */
 mt_error mt_read_error(const char *path, mt_read_status status);
 
+/* A string of the trace's, interned; NULL for id 0. */
+const char *mt_text_of(const mt_reader *reader, uint64_t string);
+
 int64_t mt_number_property(const mt_reader *reader, const char *key, int64_t fallback);
 
 bool mt_is_from_this_host(const mt_reader *reader);

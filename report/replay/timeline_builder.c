@@ -163,7 +163,7 @@ void mt_timeline_add(mt_timeline_builder *builder, const mt_replay *replay, cons
     mt_record_type type = event->record.type;
     if (event->meaning == MT_TENSOR_BORN || event->meaning == MT_TENSOR_REFUSED)
         add_request(builder, replay, event);
-    else if (type == MT_RANGE_BEGIN || type == MT_RANGE_END)
+    else if ((type == MT_RANGE_BEGIN || type == MT_RANGE_END) && !event->record.range.track)
         add_range(builder, replay, event);
     else if (type == MT_MARK)
         add_mark(builder, replay, event);

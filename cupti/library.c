@@ -1,0 +1,117 @@
+#include "cupti/library.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <glob.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#define CUPTI_STEM "libcupti"
+#define RUNTIME_STEM "libcudart.so."
+#define PACKAGES "-packages/"
+
+/* What the job's libraries say about where its CUDA comes from. */
+typedef struct {
+    char cupti[PATH_MAX], runtime_folder[PATH_MAX], packages[PATH_MAX];
+    char release[8]; /* the runtime's major number */
+} clues;
+
+static void copy_up_to(char out[PATH_MAX], const char *path, const char *end) {
+    snprintf(out, PATH_MAX, "%.*s", (int)(end - path), path);
+}
+
+static int gather_clues(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    clues *found = data;
+    const char *path = info->dlpi_name, *file = basename(path), *packages = strstr(path, PACKAGES);
+    if (strncmp(file, CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+        copy_up_to(found->cupti, path, path + strlen(path));
+    if (strncmp(file, RUNTIME_STEM, strlen(RUNTIME_STEM)) == 0) {
+        copy_up_to(found->runtime_folder, path, file);
+        sscanf(file + strlen(RUNTIME_STEM), "%7[0-9]", found->release);
+    }
+    if (packages) /* The last loaded is the one that is starting CUDA. */
+        copy_up_to(found->packages, path, packages + strlen(PACKAGES));
+    return 0;
+}
+
+static void *open_library(const char *path) {
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* The folder is taken literally, and what is below it is a pattern. */
+static void *open_below(const char *folder, const char *below, const char *release) {
+    if (!folder || !*folder || strlen(folder) >= PATH_MAX)
+        return NULL;
+    char pattern[2 * PATH_MAX + 128], *end = pattern;
+    for (; *folder; *end++ = *folder++)
+        if (strchr("*?[\\", *folder))
+            *end++ = '\\';
+    snprintf(end, 128, "/%s/" CUPTI_STEM ".so.%s*", below, release);
+    glob_t matches;
+    void *handle = NULL;
+    if (glob(pattern, 0, NULL, &matches) == 0)
+        for (size_t i = 0; i < matches.gl_pathc && !handle; i++)
+            handle = open_library(matches.gl_pathv[i]);
+    globfree(&matches);
+    return handle;
+}
+
+/* Python's packages come first: a later `import torch` gets whichever copy has taken the soname. */
+static void *search(const clues *found, const char *release) {
+    char program_folder[PATH_MAX] = "";
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    if (program)
+        copy_up_to(program_folder, program, basename(program));
+    const char *const places[][2] = {
+        {found->packages, "nvidia/*/lib"},
+        {program_folder, "../lib/python3*/site-packages/nvidia/*/lib"},
+        {found->runtime_folder, "."},
+        {found->runtime_folder, "../../cuda_cupti/lib"},
+        {found->runtime_folder, "../extras/CUPTI/lib64"},
+        {getenv("CONDA_PREFIX"), "lib"},
+        {getenv("CUDA_HOME"), "lib64"},
+        {getenv("CUDA_HOME"), "extras/CUPTI/lib64"},
+        {"/usr/local/cuda", "lib64"},
+        {"/usr/local/cuda", "extras/CUPTI/lib64"},
+    };
+    void *handle = NULL;
+    for (size_t i = 0; i < sizeof places / sizeof *places && !handle; i++)
+        handle = open_below(places[i][0], places[i][1], release);
+    return handle;
+}
+
+static void *find(void) {
+    static clues found; /* Too large for a small stack, and we are called once. */
+    dl_iterate_phdr(gather_clues, &found);
+    if (*found.cupti)
+        return open_library(found.cupti);
+    void *handle = search(&found, found.release);
+    if (!handle && *found.release)
+        handle = search(&found, "");
+    static const char *const sonames[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8"};
+    for (size_t i = 0; i < sizeof sonames / sizeof *sonames && !handle; i++)
+        handle = open_library(sonames[i]);
+    return handle;
+}
+
+bool mt_find_cupti(const char *path, void **handle) {
+    *handle = path ? open_library(path) : dlsym(RTLD_NEXT, "cuptiSubscribe") ? RTLD_NEXT : find();
+    dlerror(); /* The job must not find our failures there. */
+    return *handle != NULL;
+}
+
+bool mt_is_called_by_cupti(void) {
+    void *frames[32];
+    for (int i = backtrace(frames, sizeof frames / sizeof *frames); i-- > 0;) {
+        Dl_info owner;
+        if (dladdr(frames[i], &owner) &&
+            strncmp(basename(owner.dli_fname), CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,91 @@
+#include "interpose/core/ranges.h"
+
+#include "interpose/core/abi.h"
+#include "interpose/core/recorder.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_EARLY_RANGES = 64 };
+
+typedef struct {
+    char *name;
+    uint32_t thread;
+    uint64_t track;
+} open_range;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static open_range early[MOST_EARLY_RANGES];
+static size_t early_count;
+static _Atomic bool is_early = true;
+
+static void emit(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
+    static MT_THREAD_LOCAL mt_cache names;
+    uint32_t id =
+        name ? mt_define_cached(&names, &(mt_record){.type = MT_STRING, .string = {name, strlen(name)}}) : 0;
+    mt_emit(&(mt_record){.type = type, .range = {id, thread, track}});
+}
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* A data loader's workers are forked, and have ranges of their own. */
+static void survive_forks(void) {
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+static void begin_early(const char *name, uint32_t thread, uint64_t track) {
+    char *copy = early_count < MOST_EARLY_RANGES ? strdup(name ? name : "") : NULL;
+    if (copy)
+        early[early_count++] = (open_range){copy, thread, track};
+}
+
+static void end_early(const char *name, uint32_t thread, uint64_t track) {
+    for (size_t i = early_count; i-- > 0;) {
+        if (early[i].thread == thread && early[i].track == track &&
+            (!name || strcmp(name, early[i].name) == 0)) {
+            free(early[i].name);
+            memmove(early + i, early + i + 1, (--early_count - i) * sizeof *early);
+            return;
+        }
+    }
+}
+
+static bool keep_for_later(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved_errno = errno;
+    pthread_once(&once, survive_forks);
+    take_lock();
+    bool is_kept = is_early;
+    if (is_kept)
+        (type == MT_RANGE_BEGIN ? begin_early : end_early)(name, thread, track);
+    drop_lock();
+    errno = saved_errno;
+    return is_kept;
+}
+
+void mt_record_range(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
+    if (is_early && keep_for_later(type, name, thread, track))
+        return;
+    MT_GUARD(guard);
+    if (guard.entered)
+        emit(type, name, thread, track);
+}
+
+void mt_record_early_ranges(void) {
+    take_lock();
+    for (size_t i = 0; i < early_count; i++) {
+        emit(MT_RANGE_BEGIN, early[i].name, early[i].thread, early[i].track);
+        free(early[i].name);
+    }
+    early_count = 0;
+    is_early = false;
+    drop_lock();
+}

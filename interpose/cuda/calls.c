@@ -1,0 +1,159 @@
+#include "interpose/cuda/calls.h"
+
+#include "interpose/context.h"
+#include "interpose/core/abi.h"
+#include "interpose/core/life_cycle.h"
+#include "interpose/core/recorder.h"
+#include "interpose/cuda/driver.h"
+#include "interpose/cuda/ledger.h"
+#include "interpose/cuda/pools.h"
+#include "interpose/cuda/sampler.h"
+#include "interpose/torch/allocator.h"
+#include "interpose/torch/library.h"
+#include "interpose/torch/safe_points.h"
+#include "interpose/torch/shapes.h"
+
+typedef enum { BY_HOOK, BY_DRIVER, ROUTES } route;
+
+static MT_THREAD_LOCAL unsigned hook_depth;
+static _Atomic uint64_t calls_begun;
+static _Atomic int64_t in_flight[ROUTES];
+static _Atomic bool driver_is_silent;
+
+static bool asks_for_memory(const mt_cuda_call *call) {
+    return call->action == MT_CALL_ALLOCATE || call->action == MT_CALL_CREATE;
+}
+
+static bool is_about_context(const mt_cuda_call *call) {
+    return call->action == MT_CALL_OPEN_CONTEXT || call->action == MT_CALL_CLOSE_CONTEXT;
+}
+
+/* Pools are measured together with NVML, so their calls need not hold up a sample. */
+static bool moves_footprint(const mt_cuda_call *call) {
+    return call->memory != MT_IN_POOL && call->action != MT_CALL_OPEN_POOL;
+}
+
+static uint64_t before(const mt_cuda_call *call, route by) {
+    if (moves_footprint(call)) {
+        in_flight[by]++;
+        calls_begun++;
+    }
+    if (call->action == MT_CALL_CLOSE_POOL) {
+        MT_GUARD(guard);
+        if (guard.entered)
+            mt_close_pool(call->handle);
+    }
+    return mt_ledger_ticket();
+}
+
+static mt_origin capture_origin(const mt_cuda_call *call, bool is_tensor) {
+    if (is_tensor)
+        mt_connect_torch();
+    uint32_t context = mt_capture_context(is_tensor ? MT_ASKED_OF_ALLOCATOR : MT_ASKED_OF_CUDA, call->device);
+    return (mt_origin){context, mt_current_shape(), is_tensor};
+}
+
+static void record_failure(const mt_cuda_call *call, bool is_tensor) {
+    bool is_on_card = call->memory != MT_IN_HOST && call->memory != MT_IN_OTHER_PROCESS;
+    bool is_oom = call->error == MT_CUDA_OUT_OF_MEMORY && is_on_card;
+    if (is_oom)
+        mt_await_sample(call->device);
+    mt_origin origin = capture_origin(call, is_tensor);
+    if (is_oom)
+        mt_emit(&(mt_record){.type = MT_OOM, .oom = {call->size, origin.context, origin.shape}});
+    else
+        mt_emit(&(mt_record){.type = MT_FAILED_CALL,
+                             .failed_call = {mt_define_string(call->name), (unsigned)call->error, call->size,
+                                             origin.context}});
+    if (is_oom && is_tensor)
+        mt_on_out_of_memory();
+}
+
+static void record_success(const mt_cuda_call *call, uint64_t ticket, route by, bool is_tensor) {
+    if (call->action == MT_CALL_OPEN_POOL) {
+        mt_open_pool(call);
+    } else if (call->action == MT_CALL_OPEN_CONTEXT) {
+        mt_watch_device(call->device);
+    } else if (asks_for_memory(call)) {
+        if (call->memory == MT_IN_POOL && by == BY_HOOK)
+            mt_measure_pools(call->device, false);
+        mt_ledger_enter(call, ticket, capture_origin(call, is_tensor));
+        if (is_tensor)
+            mt_on_allocated_total(call->device, mt_ledger_tensors(call->device));
+    } else if (call->action != MT_CALL_CLOSE_CONTEXT || !mt_is_process_exiting()) {
+        /* What a program never freed should still show at its end, whatever the runtime tidies up. */
+        mt_ledger_enter(call, ticket, (mt_origin){0});
+    }
+}
+
+/* The hooks are given less than the driver reports, but they may ask it. */
+static void complete_from_driver(mt_cuda_call *call) {
+    if (!asks_for_memory(call))
+        return;
+    const mt_driver_calls *driver = mt_driver();
+    int device;
+    if (driver->context_device(&device) == 0 && driver->context(&call->context) == 0)
+        call->device = (unsigned)device;
+    if (call->memory == MT_IN_OTHER_PROCESS && !call->error)
+        driver->address_range(NULL, &call->size, call->address);
+}
+
+static void after(mt_cuda_call call, uint64_t ticket, route by, const void *caller) {
+    bool is_empty = asks_for_memory(&call) && !call.error && !call.address && call.action == MT_CALL_ALLOCATE;
+    bool is_counted = moves_footprint(&call), is_request = asks_for_memory(&call) && !is_empty;
+    if (is_request || call.action == MT_CALL_OPEN_CONTEXT || call.action == MT_CALL_OPEN_POOL)
+        mt_begin_recording();
+    MT_GUARD(guard);
+    if (guard.entered && by == BY_HOOK)
+        complete_from_driver(&call);
+    bool is_recorded = guard.entered && !is_empty && call.device < MT_MAX_DEVICES;
+    bool is_tensor = is_recorded && is_request && mt_is_tensor_itself(&call, caller);
+    if (is_recorded && is_request && call.memory == MT_IN_POOL)
+        mt_place_in_pool(&call);
+    if (is_recorded && is_request && by == BY_HOOK)
+        mt_describe_device(call.device);
+    if (is_recorded && !call.error)
+        record_success(&call, ticket, by, is_tensor);
+    in_flight[by] -= is_counted;
+    if (is_recorded && is_request && call.error)
+        record_failure(&call, is_tensor);
+    else if (is_recorded && is_request && call.memory != MT_IN_HOST)
+        mt_await_first_sample(call.device);
+}
+
+uint64_t mt_before_hooked_call(const mt_cuda_call *call) {
+    return hook_depth++ == 0 ? before(call, BY_HOOK) : 0;
+}
+
+void mt_after_hooked_call(mt_cuda_call *call, uint64_t ticket, const void *caller) {
+    if (--hook_depth == 0)
+        after(*call, ticket, BY_HOOK, caller);
+}
+
+static bool is_news(const mt_cuda_call *call) {
+    return hook_depth == 0 || is_about_context(call);
+}
+
+static uint64_t before_driver_call(const mt_cuda_call *call) {
+    return is_news(call) ? before(call, BY_DRIVER) : 0;
+}
+
+static void after_driver_call(const mt_cuda_call *call, uint64_t ticket) {
+    if (is_news(call))
+        after(*call, ticket, BY_DRIVER, NULL);
+}
+
+const mt_cuda_sink mt_driver_sink = {before_driver_call, after_driver_call};
+
+void mt_forget_driver_calls(void) {
+    driver_is_silent = true;
+}
+
+bool mt_calls_are_quiet(uint64_t *mark) {
+    *mark = calls_begun;
+    return in_flight[BY_HOOK] == 0 && (driver_is_silent || in_flight[BY_DRIVER] == 0);
+}
+
+bool mt_calls_stayed_quiet(const void *mark) {
+    return calls_begun == *(const uint64_t *)mark;
+}

@@ -1,0 +1,83 @@
+#include "interpose/cuda/driver.h"
+
+#include "interpose/core/loader.h"
+#include "interpose/core/recorder.h"
+#include "interpose/core/summary.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#define DRIVER "libcuda.so.1"
+
+static mt_driver_calls driver;
+
+static int fail(void) {
+    return -1;
+}
+
+static void *find(const char *name) {
+    void *function = mt_loaded_symbol(DRIVER, name);
+    return function ? function : (void *)fail;
+}
+
+static void find_driver(void) {
+    driver = (mt_driver_calls){
+        .context = find("cuCtxGetCurrent"),
+        .context_device = find("cuCtxGetDevice"),
+        .device = find("cuDeviceGet"),
+        .name = find("cuDeviceGetName"),
+        .total_memory = find("cuDeviceTotalMem_v2"),
+        .uuid = find("cuDeviceGetUuid_v2"),
+        .address_range = find("cuMemGetAddressRange_v2"),
+        .default_pool = find("cuDeviceGetDefaultMemPool"),
+        .pool_attribute = find("cuMemPoolGetAttribute"),
+        .graph_attribute = find("cuDeviceGetGraphMemAttribute"),
+        .exchange_capture_mode = find("cuThreadExchangeStreamCaptureMode"),
+    };
+    if (mt_loaded_symbol(DRIVER, "memtrace_virtual_gpu")) {
+        mt_set_property("virtual", "1");
+        mt_note_virtual_gpu();
+    }
+}
+
+/* Not pthread_once: a thread that holds the loader's lock must never wait for one that needs it. */
+const mt_driver_calls *mt_driver(void) {
+    static _Atomic bool is_found;
+    if (!is_found) {
+        find_driver();
+        is_found = (void *)driver.device != (void *)fail;
+    }
+    return &driver;
+}
+
+bool mt_device_uuid(unsigned device, char text[MT_UUID_TEXT_SIZE]) {
+    int handle;
+    unsigned char uuid[16];
+    if (mt_driver()->device(&handle, (int)device) != 0 || driver.uuid(uuid, handle) != 0)
+        return false;
+    text += sprintf(text, "GPU");
+    for (int i = 0; i < 16; i++)
+        text += sprintf(text, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", uuid[i]);
+    return true;
+}
+
+void mt_describe_device(unsigned device) {
+    static _Atomic bool described[MT_MAX_DEVICES];
+    if (described[device] || atomic_exchange(&described[device], true))
+        return;
+    int handle;
+    if (mt_driver()->device(&handle, (int)device) != 0) {
+        described[device] = false; /* The driver may yet be initialised. */
+        return;
+    }
+    mt_record record = {.type = MT_DEVICE, .device.index = device};
+    char text[256];
+    size_t capacity;
+    if (driver.name(text, sizeof text, handle) == 0)
+        record.device.name = mt_define_string(text);
+    if (driver.total_memory(&capacity, handle) == 0)
+        record.device.capacity = capacity;
+    if (mt_device_uuid(device, text))
+        record.device.uuid = mt_define_string(text);
+    mt_define(&record);
+}

@@ -1,0 +1,123 @@
+#include "interpose/cuda/injection.h"
+
+#include "interpose/core/abi.h"
+#include "interpose/core/loader.h"
+#include "interpose/core/message.h"
+#include "interpose/core/recorder.h"
+#include "interpose/cuda/calls.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DRIVER_VARIABLE "CUDA_INJECTION64_PATH"
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+#define CHOICE_VARIABLE "MEMTRACE_CUPTI"
+#define CONSEQUENCE ", so what NCCL, cuBLAS and statically linked code allocate will show as unexplained. "
+
+enum { CUPTI_NOT_INITIALISED = 15 };
+
+static const char *_Atomic state;
+static _Atomic pid_t subscribed_in;
+static char own_path[PATH_MAX];
+
+static bool is_turned_off(void) {
+    const char *choice = getenv(CHOICE_VARIABLE);
+    return choice && strcmp(choice, "0") == 0;
+}
+
+static void offer(const char *variable) {
+    const char *present = getenv(variable);
+    if (!present || !*present)
+        setenv(variable, own_path, 1);
+}
+
+void mt_offer_injection(void) {
+    mt_object ourselves;
+    if (!mt_object_at((uintptr_t)own_path, &ourselves) || !realpath(ourselves.name, own_path))
+        return;
+    offer(NVTX_VARIABLE);
+    if (!is_turned_off())
+        offer(DRIVER_VARIABLE);
+}
+
+void mt_record_cupti_state(void) {
+    const char *injected = getenv(DRIVER_VARIABLE);
+    bool is_anothers = injected && *injected && strcmp(injected, own_path) != 0;
+    mt_set_property("cupti", state             ? state
+                             : is_turned_off() ? MT_CUPTI_OFF
+                             : is_anothers     ? MT_CUPTI_TAKEN
+                                               : MT_CUPTI_NOT_CALLED);
+}
+
+static void set_state(const char *next) {
+    state = next;
+    MT_GUARD(guard);
+    if (guard.entered)
+        mt_record_cupti_state();
+}
+
+static const char *subscribe(void) {
+    const char *choice = getenv(CHOICE_VARIABLE);
+    int error;
+    switch (mt_subscribe(&mt_driver_sink, choice && *choice && strcmp(choice, "1") != 0 ? choice : NULL,
+                         &error)) {
+    case MT_SUBSCRIBED:
+        subscribed_in = getpid();
+        return MT_CUPTI_ON;
+    case MT_NO_CUPTI:
+        mt_say("CUPTI was not found" CONSEQUENCE "Install it, or set " CHOICE_VARIABLE " to its path.");
+        return MT_CUPTI_MISSING;
+    case MT_SLOT_TAKEN:
+        return MT_CUPTI_TAKEN;
+    case MT_SLOT_GIVEN_UP:
+        return MT_CUPTI_GAVE_WAY;
+    default:
+        mt_say("CUPTI refused us (error %d)" CONSEQUENCE "Set " CHOICE_VARIABLE
+               " to a libcupti that suits the driver.",
+               error);
+        return MT_CUPTI_REFUSED;
+    }
+}
+
+/* The driver calls this from cuInit. Anything but 1 would count as a failure. */
+int initialise_injection(void) MT_EXPORT_AS("InitializeInjection");
+int initialise_injection(void) {
+    static atomic_flag was_called = ATOMIC_FLAG_INIT;
+    int saved_errno = errno;
+    if (!atomic_flag_test_and_set(&was_called))
+        set_state(is_turned_off() ? MT_CUPTI_OFF : subscribe());
+    errno = saved_errno;
+    return 1;
+}
+
+/* With the slot taken, torch.profiler would lose its GPU events without a word. */
+static void give_way(void) {
+    int saved_errno = errno;
+    bool is_forked = subscribed_in && subscribed_in != getpid();
+    if (!is_forked && mt_give_up_slot()) {
+        mt_forget_driver_calls();
+        set_state(MT_CUPTI_GAVE_WAY);
+    }
+    errno = saved_errno;
+}
+
+#define GIVE_WAY_TO(function, parameters, arguments)                                                         \
+    int hook_##function parameters MT_EXPORT_AS(#function);                                                  \
+    int hook_##function parameters {                                                                         \
+        static mt_original original = {.name = #function};                                                   \
+        __typeof__(hook_##function) *real = mt_find_original(&original, MT_CALLER);                          \
+        if (!real)                                                                                           \
+            return CUPTI_NOT_INITIALISED;                                                                    \
+        give_way();                                                                                          \
+        return real arguments;                                                                               \
+    }
+
+GIVE_WAY_TO(cuptiSubscribe, (mt_word subscriber, mt_word callback, mt_word user),
+            (subscriber, callback, user))
+GIVE_WAY_TO(cuptiSubscribe_v2, (mt_word subscriber, mt_word callback, mt_word user, mt_word options),
+            (subscriber, callback, user, options))
+GIVE_WAY_TO(cuptiFinalize, (void), ())

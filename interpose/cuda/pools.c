@@ -1,0 +1,100 @@
+#include "interpose/cuda/pools.h"
+
+#include "cupti/abi.h"
+#include "interpose/core/hash.h"
+#include "interpose/core/recorder.h"
+#include "interpose/cuda/driver.h"
+
+#include <pthread.h>
+
+typedef struct {
+    uint64_t handle;
+    unsigned device;
+    mt_cuda_memory memory;
+    UT_hash_handle hh;
+} pool;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pool *pools;
+static struct {
+    bool is_used, uses_default, knows_default;
+    uint64_t graphs, reserved;
+} devices[MT_MAX_DEVICES];
+
+static pool *find(uint64_t handle) {
+    pool *found;
+    HASH_FIND(hh, pools, &handle, sizeof handle, found);
+    return found;
+}
+
+static void add(uint64_t handle, unsigned device, mt_cuda_memory memory) {
+    pool *added = find(handle) ? NULL : malloc(sizeof *added);
+    if (!added)
+        return;
+    *added = (pool){.handle = handle, .device = device, .memory = memory};
+    HASH_ADD(hh, pools, handle, sizeof handle, added);
+    if (!MT_HASH_ADDED(added))
+        free(added);
+}
+
+void mt_open_pool(const mt_cuda_call *call) {
+    pthread_mutex_lock(&lock);
+    add(call->handle, call->device, call->memory);
+    pthread_mutex_unlock(&lock);
+}
+
+void mt_close_pool(uint64_t handle) {
+    pthread_mutex_lock(&lock);
+    pool *found = find(handle);
+    if (found)
+        HASH_DEL(pools, found);
+    pthread_mutex_unlock(&lock);
+    free(found);
+}
+
+void mt_place_in_pool(mt_cuda_call *call) {
+    pthread_mutex_lock(&lock);
+    const pool *found = find(call->handle);
+    if (found) {
+        call->memory = found->memory;
+        call->device = found->memory == MT_IN_POOL ? found->device : call->device;
+    }
+    devices[call->device].is_used = true;
+    devices[call->device].uses_default |= !found;
+    pthread_mutex_unlock(&lock);
+}
+
+static uint64_t ask_driver(const mt_driver_calls *driver, unsigned device, bool with_graphs) {
+    uint64_t value;
+    if (devices[device].uses_default && !devices[device].knows_default) {
+        devices[device].knows_default = true;
+        if (driver->default_pool(&value, (int)device) == 0)
+            add(value, device, MT_IN_POOL);
+    }
+    if (with_graphs && driver->graph_attribute((int)device, MT_GRAPH_RESERVED_CURRENT, &value) == 0)
+        devices[device].graphs = value;
+    uint64_t total = devices[device].graphs;
+    for (const pool *each = pools; each; each = each->hh.next)
+        if (each->device == device && each->memory == MT_IN_POOL &&
+            driver->pool_attribute(each->handle, MT_POOL_RESERVED_CURRENT, &value) == 0)
+            total += value;
+    return total;
+}
+
+uint64_t mt_measure_pools(unsigned device, bool with_graphs) {
+    const mt_driver_calls *driver = mt_driver();
+    pthread_mutex_lock(&lock);
+    uint64_t reserved = devices[device].reserved;
+    /* In the default mode, a call that the driver thinks unsafe would spoil any thread's graph capture. */
+    int mode = MT_CAPTURE_MODE_RELAXED;
+    if (devices[device].is_used && driver->exchange_capture_mode(&mode) == 0) {
+        reserved = ask_driver(driver, device, with_graphs);
+        driver->exchange_capture_mode(&mode);
+    }
+    if (reserved != devices[device].reserved) {
+        devices[device].reserved = reserved;
+        mt_emit(&(mt_record){.type = MT_POOL_RESERVED, .reserved = {device, reserved}});
+    }
+    pthread_mutex_unlock(&lock);
+    return reserved;
+}

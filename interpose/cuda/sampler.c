@@ -1,0 +1,179 @@
+#include "interpose/cuda/sampler.h"
+
+#include "interpose/core/recorder.h"
+#include "interpose/core/thread.h"
+#include "interpose/cuda/calls.h"
+#include "interpose/cuda/driver.h"
+#include "interpose/cuda/ledger.h"
+#include "interpose/cuda/nvml.h"
+#include "interpose/cuda/pools.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { PERIOD_MS = 100, PATIENCE_MS = 2000, TRIES = 3, UNCHANGED_SAMPLES_SKIPPED = 9 };
+
+typedef struct {
+    _Atomic bool is_watched, was_awaited;
+    /* The rest is the thread's own. */
+    bool is_open;
+    mt_nvml_device nvml;
+    mt_record latest;
+    uint64_t ledger_changes;
+    unsigned skipped;
+} watched_device;
+
+static watched_device devices[MT_MAX_DEVICES];
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t asked, answered;
+static uint64_t requests, answers;
+static bool is_running, is_too_slow;
+static _Atomic bool is_exiting;
+
+static struct timespec in_milliseconds(long delay) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    long nanoseconds = time.tv_nsec + delay % 1000 * 1000000;
+    return (struct timespec){time.tv_sec + delay / 1000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+static void await_round(bool is_last) {
+    pthread_mutex_lock(&lock);
+    is_exiting |= is_last;
+    uint64_t request = ++requests;
+    struct timespec deadline = in_milliseconds(PATIENCE_MS);
+    if (is_running)
+        pthread_cond_signal(&asked);
+    while (is_running && answers < request && (is_last || !is_too_slow))
+        if (pthread_cond_timedwait(&answered, &lock, &deadline) == ETIMEDOUT) {
+            is_too_slow = true;
+            break;
+        }
+    pthread_mutex_unlock(&lock);
+}
+
+/* The thread must be out of CUDA and NVML before they tear themselves down. */
+static void stop(void) {
+    if (!mt_is_recording() || is_exiting)
+        return;
+    MT_GUARD(guard);
+    if (guard.entered)
+        await_round(true);
+}
+
+static void open_device(unsigned index) {
+    static bool has_opened;
+    char uuid[MT_UUID_TEXT_SIZE];
+    mt_describe_device(index);
+    mt_open_nvml_device(&devices[index].nvml, mt_device_uuid(index, uuid) ? uuid : NULL);
+    devices[index].is_open = true;
+    if (!has_opened) /* Again, to run before the handlers that NVML has just added. */
+        atexit(stop);
+    has_opened = true;
+}
+
+static bool is_repeat(const watched_device *device, const mt_record *sample) {
+    return device->latest.type == MT_SAMPLE && device->ledger_changes == mt_ledger_changes() &&
+           memcmp(&device->latest.sample, &sample->sample, sizeof sample->sample) == 0;
+}
+
+/* False if memory was moving. */
+static bool try_sample(unsigned index) {
+    watched_device *device = &devices[index];
+    uint64_t mark;
+    if (!mt_calls_are_quiet(&mark))
+        return false;
+    uint64_t pools = mt_measure_pools(index, true);
+    mt_record sample = {.type = MT_SAMPLE, .sample.device = index};
+    mt_nvml_device nvml = device->nvml; /* What it concludes from a moving ledger must not be kept. */
+    mt_read_nvml(&nvml, mt_ledger_resident(index), &sample);
+    if (mt_measure_pools(index, true) != pools)
+        return false;
+    if (is_repeat(device, &sample) && device->skipped++ < UNCHANGED_SAMPLES_SKIPPED)
+        return true;
+    if (!mt_ledger_emit_if(mt_calls_stayed_quiet, &mark, &sample))
+        return false;
+    device->nvml = nvml;
+    device->latest = sample;
+    device->ledger_changes = mt_ledger_changes();
+    device->skipped = 0;
+    return true;
+}
+
+static void sample_devices(void) {
+    MT_GUARD(guard);
+    for (unsigned index = 0; guard.entered && index < MT_MAX_DEVICES; index++) {
+        if (!devices[index].is_watched)
+            continue;
+        if (!devices[index].is_open)
+            open_device(index);
+        for (int tries = 1; !try_sample(index) && tries < TRIES; tries++)
+            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "memtrace");
+    pthread_mutex_lock(&lock);
+    while (is_running) {
+        struct timespec next = in_milliseconds(PERIOD_MS);
+        while (answers == requests && pthread_cond_timedwait(&asked, &lock, &next) != ETIMEDOUT)
+            continue;
+        uint64_t request = requests;
+        bool goes_on = !is_exiting && mt_is_recording();
+        pthread_mutex_unlock(&lock);
+        if (mt_is_recording())
+            sample_devices();
+        pthread_mutex_lock(&lock);
+        answers = request;
+        is_running = goes_on;
+        pthread_cond_broadcast(&answered);
+    }
+    pthread_mutex_unlock(&lock);
+    return unused;
+}
+
+static void start(void) {
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&asked, &monotonic);
+    pthread_cond_init(&answered, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+
+    pthread_t thread;
+    pthread_mutex_lock(&lock);
+    is_running = mt_start_thread(&thread, run);
+    if (is_running)
+        pthread_detach(thread);
+    pthread_mutex_unlock(&lock);
+    atexit(stop);
+}
+
+void mt_watch_device(unsigned device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    devices[device].is_watched = true;
+    pthread_once(&once, start);
+}
+
+void mt_await_sample(unsigned device) {
+    mt_watch_device(device);
+    await_round(false);
+}
+
+void mt_await_first_sample(unsigned device) {
+    if (!devices[device].was_awaited && !atomic_exchange(&devices[device].was_awaited, true))
+        mt_await_sample(device);
+}
+
+void mt_await_samples(void) {
+    await_round(false);
+}
+
+bool mt_is_process_exiting(void) {
+    return is_exiting;
+}

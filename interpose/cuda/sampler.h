@@ -1,0 +1,18 @@
+/* A thread that reads NVML for each device in use, ten times a second and on request.
+ * It takes no lock of the job's, so it may be waited for anywhere, even inside a driver callback.
+ * All but the last need an entered guard. */
+#pragma once
+
+#include <stdbool.h>
+
+void mt_watch_device(unsigned device);
+
+/* These watch the device too. A wait is bounded, and after one that runs out there are no more. */
+void mt_await_first_sample(unsigned device);
+void mt_await_sample(unsigned device);
+
+/* For the devices that are already watched. */
+void mt_await_samples(void);
+
+/* True once exit has come to the handlers that are older than CUDA's start, such as the runtime's own. */
+bool mt_is_process_exiting(void);
