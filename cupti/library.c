@@ -105,6 +105,21 @@ bool mt_find_cupti(const char *path, void **handle) {
     return *handle != NULL;
 }
 
+bool mt_is_driver_new_enough(const void *in_cupti) {
+    enum { FIRST_FRAGILE_RELEASE = 13, FIRST_YEAR = 2000 };
+    Dl_info cupti;
+    const char *number = dladdr(in_cupti, &cupti) ? strstr(basename(cupti.dli_fname), ".so.") : NULL;
+    long release = number ? strtol(number + strlen(".so."), NULL, 10) : 0;
+    if (number && release < FIRST_FRAGILE_RELEASE)
+        return true;
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    int (*get_version)(int *version) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+    dlerror();
+    int version;
+    /* A toolkit's file is numbered by year, and only its links by release. */
+    return get_version && get_version(&version) == 0 && (release >= FIRST_YEAR || version / 1000 >= release);
+}
+
 bool mt_is_called_by_cupti(void) {
     void *frames[32];
     for (int i = backtrace(frames, sizeof frames / sizeof *frames); i-- > 0;) {

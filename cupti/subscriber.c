@@ -83,6 +83,8 @@ mt_subscription mt_subscribe(const mt_cuda_sink *given, const char *path, int *e
         return MT_SLOT_GIVEN_UP;
     if (!load(path))
         return MT_NO_CUPTI;
+    if (!mt_is_driver_new_enough((const void *)cupti.subscribe))
+        return MT_DRIVER_TOO_OLD;
     sink = given;
     void *ours;
     *error = cupti.subscribe(&ours, on_callback, NULL);

@@ -12,6 +12,7 @@ typedef struct {
 typedef enum {
     MT_SUBSCRIBED,
     MT_NO_CUPTI,
+    MT_DRIVER_TOO_OLD,
     MT_SLOT_TAKEN,
     MT_SLOT_GIVEN_UP,
     MT_SUBSCRIPTION_REFUSED,

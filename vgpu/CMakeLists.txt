@@ -34,9 +34,19 @@ add_vgpu_library(vgpu_nvml nvml/nvml.c)
 target_link_libraries(vgpu_nvml PRIVATE vgpu_driver)
 set_target_properties(vgpu_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 
-add_vgpu_library(vgpu_cupti cupti/cupti.c)
+add_vgpu_library(vgpu_cupti cupti/activity.c cupti/callbacks.c)
 target_link_libraries(vgpu_cupti PRIVATE vgpu_driver)
 set_target_properties(vgpu_cupti PROPERTIES OUTPUT_NAME cupti-vgpu)
+refuse_the_rest(vgpu_cupti cupti_activity.h "cupti[A-Z]" vgpu_refuse_cupti_call)
+refuse_the_rest(vgpu_cupti cupti_callbacks.h "cupti[A-Z]" vgpu_refuse_cupti_call)
+
+file(STRINGS ${CUPTI_INCLUDE}/cupti_driver_cbid.h driver_ids REGEX "^ *CUPTI_DRIVER_TRACE_CBID_cu")
+file(STRINGS ${CUPTI_INCLUDE}/cupti_runtime_cbid.h runtime_ids REGEX "^ *CUPTI_RUNTIME_TRACE_CBID_cuda")
+set(callback_ids ${driver_ids} ${runtime_ids})
+list(TRANSFORM callback_ids REPLACE "^ *CUPTI_([A-Z]+)_TRACE_CBID_([A-Za-z0-9_]+).*" "CALLBACK(\\1, \\2)")
+list(JOIN callback_ids "\n" callback_ids)
+file(CONFIGURE OUTPUT callback_ids.def CONTENT "${callback_ids}\n")
+target_include_directories(vgpu_cupti PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Like NVIDIA's, it stands on the driver alone, and its name shows in the stacks of what it allocates.
 add_vgpu_library(vgpu_nccl

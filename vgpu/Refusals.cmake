@@ -1,13 +1,17 @@
 # Gives every function of a CUDA header a weak definition that fails by name. Our own definitions
 # override them; without the rest, a call would fall into NVIDIA's library, which has no driver here.
 function(refuse_the_rest target header prefix refuse)
-  file(READ ${CUDA_INCLUDE}/${header} text)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CUDA_INCLUDE}/${header})
+  set(path ${CUDA_INCLUDE}/${header})
+  if(NOT EXISTS ${path})
+    set(path ${CUPTI_INCLUDE}/${header})
+  endif()
+  file(READ ${path} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   set(space "[ \t\r\n]")
   set(name "${prefix}[A-Za-z0-9_]+")
 
   # Functions that return a status. The others (versions, names) need no device.
-  string(REGEX MATCHALL "(CUresult|cudaError_t|cublasStatus_t)${space}+[A-Z]+API${space}+${name}" calls "${text}")
+  string(REGEX MATCHALL "(CUresult|CUptiResult|cudaError_t|cublasStatus_t)${space}+[A-Z]+API${space}+${name}" calls "${text}")
   list(TRANSFORM calls REPLACE ".*${space}" "")
   string(REGEX MATCHALL "define ${name} +(__CUDA[A-Z_]+\\()?${name}_v[0-9]" renamed "${text}")
   list(TRANSFORM renamed REPLACE ".*[ (]" "")

@@ -27,3 +27,4 @@ VGPU_API void vgpu_report_unsupported(const char *call);
 int vgpu_refuse_driver_call(const char *call);
 int vgpu_refuse_runtime_call(const char *call);
 int vgpu_refuse_cublas_call(const char *call);
+int vgpu_refuse_cupti_call(const char *call);

@@ -17,6 +17,7 @@
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 #define CHOICE_VARIABLE "MEMTRACE_CUPTI"
 #define CONSEQUENCE ", so what NCCL, cuBLAS and statically linked code allocate will show as unexplained. "
+#define CURE "Set " CHOICE_VARIABLE " to a libcupti that suits the driver."
 
 enum { CUPTI_NOT_INITIALISED = 15 };
 
@@ -71,14 +72,15 @@ static const char *subscribe(void) {
     case MT_NO_CUPTI:
         mt_say("CUPTI was not found" CONSEQUENCE "Install it, or set " CHOICE_VARIABLE " to its path.");
         return MT_CUPTI_MISSING;
+    case MT_DRIVER_TOO_OLD:
+        mt_say("CUPTI needs a newer driver" CONSEQUENCE CURE);
+        return MT_CUPTI_REFUSED;
     case MT_SLOT_TAKEN:
         return MT_CUPTI_TAKEN;
     case MT_SLOT_GIVEN_UP:
         return MT_CUPTI_GAVE_WAY;
     default:
-        mt_say("CUPTI refused us (error %d)" CONSEQUENCE "Set " CHOICE_VARIABLE
-               " to a libcupti that suits the driver.",
-               error);
+        mt_say("CUPTI refused us (error %d)" CONSEQUENCE CURE, error);
         return MT_CUPTI_REFUSED;
     }
 }
@@ -120,4 +122,6 @@ GIVE_WAY_TO(cuptiSubscribe, (mt_word subscriber, mt_word callback, mt_word user)
             (subscriber, callback, user))
 GIVE_WAY_TO(cuptiSubscribe_v2, (mt_word subscriber, mt_word callback, mt_word user, mt_word options),
             (subscriber, callback, user, options))
+/* Newer releases of torch.profiler begin to record without subscribing. */
+GIVE_WAY_TO(cuptiActivityRegisterCallbacks, (mt_word requested, mt_word completed), (requested, completed))
 GIVE_WAY_TO(cuptiFinalize, (void), ())

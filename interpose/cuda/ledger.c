@@ -40,8 +40,10 @@ static void count(const allocation *memory, uint64_t change) {
     __typeof__(*totals) *total = &totals[memory->device];
     *(memory->kind == MT_MEMORY_MANAGED ? &total->managed : &total->resident) += change;
     mt_note_total(MT_LEVEL_CUDA, memory->device, total->resident + total->managed);
-    if (memory->origin.is_tensor)
-        mt_note_total(MT_LEVEL_TENSORS, memory->device, total->tensors += change);
+    if (memory->origin.is_tensor) {
+        total->tensors += change;
+        mt_note_total(MT_LEVEL_TENSORS, memory->device, total->tensors);
+    }
 }
 
 static void announce(allocation *memory, uint64_t name) {

@@ -99,9 +99,9 @@ static mt_sample_gap read_process(mt_nvml_device *device, uint64_t at_least, uin
     if (has_clients)
         ours = only_match(&clients, pid, 0);
     /* In a container NVML may give the host's pids. We are in its list, and hold what we have seen. */
-    if (!ours && at_least > 0)
+    if (!ours && !device->pid && at_least > 0)
         ours = only_match(has_clients ? &clients : &list, 0, at_least);
-    if (!ours && device->pid && at_least == 0) /* Our context is gone. */
+    if (!ours && device->pid) /* Our context is gone. */
         return MT_SAMPLE_WHOLE;
     if (!ours)
         return list.count && list.items[0].used != NOT_AVAILABLE ? MT_SAMPLE_FOREIGN_PIDS

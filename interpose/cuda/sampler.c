@@ -20,10 +20,10 @@ typedef struct {
     _Atomic bool is_watched, was_awaited;
     /* The rest is the thread's own. */
     bool is_open;
+    unsigned skipped;
     mt_nvml_device nvml;
     mt_record latest;
     uint64_t ledger_changes;
-    unsigned skipped;
 } watched_device;
 
 static watched_device devices[MT_MAX_DEVICES];

@@ -90,8 +90,8 @@ static void record_oom(int64_t size, uint64_t allocated, uint64_t reserved, unsi
         return;
     mt_connect_torch();
     mt_describe_device(device);
-    mt_await_sample(device);
     record_totals(device, allocated, reserved);
+    mt_await_sample(device);
     uint32_t context = mt_capture_context(MT_ASKED_OF_ALLOCATOR, device);
     mt_emit(&(mt_record){.type = MT_OOM, .oom = {(uint64_t)size, context, mt_current_shape()}});
     mt_on_out_of_memory();

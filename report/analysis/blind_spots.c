@@ -8,7 +8,7 @@ static const char *const without_cupti[][3] = {
     {MT_CUPTI_REFUSED, "CUPTI refused to start", " Set MEMTRACE_CUPTI to a libcupti that suits the driver."},
     {MT_CUPTI_TAKEN, "another tool, such as Nsight, had CUPTI", " Run without it to see them."},
     {MT_CUPTI_NOT_CALLED, "the driver did not call memtrace through CUDA_INJECTION64_PATH", ""},
-    {MT_CUPTI_GAVE_WAY, "CUPTI was given up to the job's own profiler, and this holds from then on", ""},
+    {MT_CUPTI_GAVE_WAY, "CUPTI was given to the job's own profiler", " Those before that were seen."},
 };
 
 static const mt_blind_spot without_nvml[MT_SAMPLE_GAPS] = {
@@ -25,7 +25,8 @@ static const mt_blind_spot without_nvml[MT_SAMPLE_GAPS] = {
 };
 
 void mt_find_blind_spots(const mt_reader *reader, const mt_device_survey *surveyed, mt_gpu *gpu) {
-    const char *cupti = mt_property(reader, "cupti");
+    const char *cupti =
+        gpu->name ? mt_property(reader, "cupti") : NULL; /* With no driver, nothing was missed. */
     const char *effect = surveyed->has_whole_sample ? ", which count as context or unexplained" : "";
     for (size_t i = 0; cupti && i < sizeof without_cupti / sizeof *without_cupti; i++)
         if (strcmp(cupti, without_cupti[i][0]) == 0)

@@ -108,7 +108,8 @@ static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
     const mt_moment *moment = &gpu->moment;
     mt_role order[MT_ROLES];
     size_t count = mt_rank_roles(moment->roles, order);
-    fputc('\n', terminal->out);
+    if (count > 0 || moment->has_process || moment->cache || moment->libraries)
+        fputc('\n', terminal->out);
     for (size_t i = 0; i < count; i++) {
         double bytes = (double)moment->roles[order[i]];
         mt_put_row_size(terminal, moment->roles[order[i]], false);

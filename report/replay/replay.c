@@ -129,6 +129,11 @@ static void refuse(mt_replay *replay, mt_event *event) {
     follow_recomputation(replay, event);
 }
 
+static void restate_segments(mt_replay *replay, mt_totals *totals, int64_t bytes) {
+    replay->is_between_totals_and_block = bytes > totals->segments && totals->others > 0;
+    mt_set_segments(totals, bytes);
+}
+
 static void follow_mark(mt_replay *replay, uint64_t kind) {
     if (kind == MT_MARK_BACKWARD_END)
         replay->recomputing_since = MT_NEVER;
@@ -163,7 +168,7 @@ static void apply(mt_replay *replay, mt_event *event) {
         unmap(replay, record);
         break;
     case MT_RESERVED:
-        mt_set_segments(&replay->totals[record->reserved.device], (int64_t)record->reserved.bytes);
+        restate_segments(replay, &replay->totals[record->reserved.device], (int64_t)record->reserved.bytes);
         break;
     case MT_OOM:
         event->context = &contexts[record->oom.context];
@@ -253,7 +258,7 @@ bool mt_replay_next(mt_replay *replay, mt_event *event) {
         if (!read_record(replay, &event->record))
             return false;
     } while (apply_measurement(replay, &event->record));
-    replay->is_between_totals_and_block = event->record.type == MT_RESERVED;
+    replay->is_between_totals_and_block = false;
     event->number = replay->position++;
     event->meaning = MT_OTHER_EVENT;
     event->block = NULL;

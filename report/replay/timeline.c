@@ -128,7 +128,9 @@ static void add_spans(mt_timeline *timeline, const judgement *all, size_t i, uin
     const verdict *named = &all->verdicts[i];
     mt_span span = {stretch->start,      end, end, stretch->last_recompute, step, named->phase,
                     stretch->ends_in_oom};
-    if (named->phase == MT_PHASE_FORWARD || named->phase == MT_PHASE_EVAL) {
+    if (stretch->activity == MT_AFTER_SHUTDOWN) {
+        span.settled = span.start; /* So that it does not hide an OOM that ended the span before it. */
+    } else if (named->phase == MT_PHASE_FORWARD || named->phase == MT_PHASE_EVAL) {
         if (!named->reaches_backward)
             span.settled = stretch->last_request ? stretch->last_request : stretch->start;
     } else if (stretch->data_start != MT_NEVER) {

@@ -25,7 +25,8 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     if (vgpu_capture_of(hStream))
         return CUDA_ERROR_ILLEGAL_STATE;
-    uint64_t capture = hStream->capture = ++captures;
+    uint64_t capture = ++captures;
+    hStream->capture = capture;
     under_way[capture % MOST_AT_ONCE] = capture;
     return CUDA_SUCCESS;
 }

@@ -62,3 +62,22 @@ CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *deviceId) {
     *deviceId = (uint32_t)vgpu_device_of_context(context);
     return CUPTI_SUCCESS;
 }
+
+#define CALLBACK(api, name) {CUPTI_CB_DOMAIN_##api##_API, CUPTI_##api##_TRACE_CBID_##name, #name},
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char **name) {
+    static const struct {
+        CUpti_CallbackDomain domain;
+        uint32_t id;
+        const char *name;
+    } callbacks[] = {
+#include "callback_ids.def"
+    };
+    for (size_t i = 0; name && i < sizeof callbacks / sizeof *callbacks; i++) {
+        if (callbacks[i].domain == domain && callbacks[i].id == cbid) {
+            *name = callbacks[i].name;
+            return CUPTI_SUCCESS;
+        }
+    }
+    return CUPTI_ERROR_INVALID_PARAMETER;
+}
