@@ -21,6 +21,8 @@ LAUNCHER_VARIABLES = (
     "SLURM_PROCID",
     "MEMTRACE_OUTPUT",
     "CUDA_VISIBLE_DEVICES",
+    "MEMTRACE_CUPTI",
+    "PYTORCH_CUDA_ALLOC_CONF",
 )
 
 
@@ -93,6 +95,18 @@ class Recording:
     def at(self, moment, *options):
         return self.gpu("--at", moment, *options)["moment"]
 
+    def text(self, *options):
+        return report_text(self.run, *options)
+
+    @property
+    def warnings(self):
+        usual = ("memtrace: recording to", "memtrace: peak", "memtrace vgpu:")
+        return [
+            line
+            for line in self.result.stderr.splitlines()
+            if line.startswith("memtrace") and not line.startswith(usual)
+        ]
+
     def phases(self, step):
         """Those that a step has, as the error for one that it cannot have lists them."""
         message = memtrace("report", self.run, "--at", f"{step}:setup", status=2).stderr
@@ -118,19 +132,52 @@ def assert_totals_equal(gpu, truth):
         assert sum(row["bytes"] for row in moment[rows]) == moment["allocated"], rows
 
 
+def assert_adds_up(moment, nvidia_smi):
+    assert moment["allocated"] + sum(moment["overhead"].values()) == moment["process"] == nvidia_smi
+
+
 def site_packages(python):
     (folder,) = python.parents[1].glob("lib/python3*/site-packages")
     return folder
 
 
-def compile_cuda_program(source, output, release, *flags):
-    """Against the headers and the real runtime of that release's wheel."""
-    wheels = site_packages(CACHE / f"torch-cu{release}/bin/python") / "nvidia"
-    runtime = wheels / ("cuda_runtime" if release == 12 else "cu13")
+def wheels_of(release):
+    name = "nvidia" if release == 11 else f"torch-cu{release}"
+    return site_packages(CACHE / name / "bin/python") / "nvidia"
+
+
+def nvidia_library(release, name):
+    """The real one, such as "cudart" or "cupti", from that release's wheel."""
+    (path,) = wheels_of(release).glob(f"*/lib/lib{name}.so.{release}*")
+    return path
+
+
+def compile_cuda_program(source, output, release, *flags, libraries=("cudart",)):
+    """Against the headers and the real libraries of that release's wheels."""
+    parts = ["cu13"] if release == 13 else ["cuda_runtime", "cuda_cupti", "cuda_nvcc"]
     # The runtime's wheel lacks crt/, so that comes from the headers of the build.
     built_with = re.search(r"CUDA_INCLUDE:\w+=(.*)", (ROOT / "build/CMakeCache.txt").read_text())[1]
+    folders = [
+        *(wheels_of(release) / part / "include" for part in parts),
+        built_with,
+        wheels_of(11) / "cu13/include",
+    ]
+    headers = [word for folder in folders for word in ("-isystem", folder)]
+    paths = [nvidia_library(release, name) for name in libraries]
+    linked = [*paths, *(f"-Wl,-rpath,{path.parent}" for path in paths), "-pthread", "-ldl"]
     compiler = "g++" if source.suffix == ".cpp" else "gcc"
-    headers = ["-isystem", runtime / "include", "-isystem", built_with]
-    library = [runtime / f"lib/libcudart.so.{release}", f"-Wl,-rpath,{runtime}/lib", "-pthread"]
-    execute(compiler, "-g", "-O2", *flags, *headers, source, "-o", output, *library)
+    execute(
+        compiler, "-g", "-O2", "-D_GNU_SOURCE", "-I", ROOT, *flags, *headers, source, "-o", output, *linked
+    )
     return output
+
+
+def without_vgpu_library(name, *instead):
+    """Words that run a command with others in the place of one of the virtual GPU's libraries."""
+    script = 'LD_PRELOAD=$(printf %s "$LD_PRELOAD" | sed "s|[^:]*/$1|$2|"); shift 2; exec "$@"'
+    return ["sh", "-c", script, "sh", name, ":".join(map(str, instead))]
+
+
+def report_text(run, *options):
+    """With its lines joined, since they are wrapped."""
+    return " ".join(memtrace("report", run, *options).stdout.split())

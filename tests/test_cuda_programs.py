@@ -2,7 +2,7 @@
 
 import shutil
 
-from harness import MIB, PROGRAMS, compile_cuda_program, line_of, memtrace, on_vgpu, record
+from harness import MIB, PROGRAMS, compile_cuda_program, line_of, on_vgpu, record
 
 SOURCE = PROGRAMS / "allocate.c"
 
@@ -55,4 +55,4 @@ def test_a_failed_allocation_is_an_oom(allocate, tmp_path):
     gpu = run.gpu()
     assert (gpu["allocations"], gpu["max_allocated"]) == (1, MIB)
     assert [(oom["request"], oom["caught"]) for oom in gpu["ooms"]] == [(99 * MIB, False)]
-    assert "asked for 99.0 MiB" in " ".join(memtrace("report", run.run).stdout.split())
+    assert "asked for 99.0 MiB" in run.text()

@@ -7,7 +7,18 @@ import signal
 import subprocess
 
 import pytest
-from harness import MEMTRACE, MIB, ROOT, assert_totals_equal, environment, memtrace, on_vgpu, record, report
+from harness import (
+    MEMTRACE,
+    MIB,
+    ROOT,
+    assert_adds_up,
+    assert_totals_equal,
+    environment,
+    memtrace,
+    on_vgpu,
+    record,
+    report,
+)
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -85,8 +96,23 @@ def test_every_released_format_opens_whole(version, tmp_path):
     assert "layers.0.linear" in [row["name"] for row in moment["modules"]]
 
 
-def test_damage_gives_a_report_or_one_message(tmp_path):
-    trace = unpack(1, tmp_path)
+def test_a_released_trace_keeps_its_account(tmp_path):
+    """It has mappings, samples, and allocations of NCCL's and of pinned memory."""
+    truth = json.loads((FIXTURES / "format-1-account.json").read_text())
+    trace = unpack("1-account", tmp_path)
+    assert_totals_equal(report(trace)["gpus"][0], truth)
+    moment = report(trace, "--at", "3:optimizer", "--segments")["gpus"][0]["moment"]
+    assert_adds_up(moment, truth["used"])
+    assert [(row["name"], row["bytes"]) for row in moment["libraries"]] == [
+        ("NCCL", truth["nccl"]),
+        ("PyTorch", truth["pinned"]),
+    ]
+    assert sum(segment["bytes"] for segment in moment["segments"]) == truth["max_reserved"]
+
+
+@pytest.mark.parametrize("version", [1, "1-account"])
+def test_damage_gives_a_report_or_one_message(version, tmp_path):
+    trace = unpack(version, tmp_path)
     whole, chance = trace.read_bytes(), random.Random(1)
     written = [at for at, byte in enumerate(whole) if byte]
     statuses = set()
@@ -95,9 +121,9 @@ def test_damage_gives_a_report_or_one_message(tmp_path):
         for at in chance.sample(written, chance.choice([1, 1, 4])):
             damaged[at] = chance.randrange(256)
         trace.write_bytes(damaged)
-        result = memtrace(
-            "report", trace, "--at", chance.choice(["peak", "steady", "2:forward", "end"]), status=None
-        )
+        tables = chance.choice([[], ["--segments", "--libraries"]])
+        moment = chance.choice(["peak", "steady", "2:forward", "end"])
+        result = memtrace("report", trace, *tables, "--at", moment, status=None)
         assert (result.returncode, len(result.stderr.splitlines())) in [(0, 0), (2, 1)]
         statuses.add(result.returncode)
     assert statuses == {0, 2}

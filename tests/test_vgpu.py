@@ -94,7 +94,9 @@ def test_no_call_of_pytorchs_falls_through_to_nvidias_libraries(python):
 
     imported = symbols((site_packages(python) / "torch/lib").glob("*.so"), "--undefined-only")
     ours = symbols((ROOT / "build/lib/memtrace").iterdir(), "--defined-only")
-    wanted = {name for name in imported if re.match(r"(__cuda|cuda|cu(?!File)|cublas|cudnn|nccl)[A-Z]", name)}
+    wanted = {
+        name for name in imported if re.match(r"(__cuda|cuda|cu(?!File)|cublas|cudnn|cupti|nccl)[A-Z]", name)
+    }
     assert len(wanted) > 200
     needs_no_device = r"(cublasLt|cudnn|nccl)Get(Version|CudartVersion|Property|ErrorString|LastErrorString)"
     assert {name for name in wanted - ours if not re.fullmatch(needs_no_device, name)} == set()

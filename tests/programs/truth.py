@@ -21,6 +21,11 @@ def holdings(model, optimizer):
     }
 
 
+def used_on_card():
+    free, total = torch.cuda.mem_get_info()
+    return total - free
+
+
 def write(**facts):
     facts.update(
         rank=int(os.environ.get("RANK", "0")),

@@ -1,0 +1,135 @@
+"""Usage: allocator.py SCENARIO. Each is a function here."""
+
+import contextlib
+import sys
+
+import torch
+import truth
+from transformer import build_on_gpu
+
+MIB = 1 << 20
+
+
+def block(mebibytes):
+    return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
+
+
+def start_nccl():
+    alone = {"store": torch.distributed.HashStore(), "rank": 0, "world_size": 1}
+    torch.distributed.init_process_group("nccl", **alone, device_id=torch.device("cuda", 0))  # its buffers
+
+
+def segments():
+    return [
+        [s["address"], s["total_size"], s["allocated_size"], s["segment_pool_id"] != (0, 0)]
+        for s in torch.cuda.memory_snapshot()
+    ]
+
+
+def flat_buffer():
+    """8 B parameters, with fp32 masters and one flat buffer of gradients, as ZeRO has."""
+    model = build_on_gpu(4096, 40, torch.bfloat16, recompute=True)
+    weights = list(model.parameters())
+    master = torch.empty(sum(p.numel() for p in weights), device="cuda", requires_grad=True)
+    optimizer = torch.optim.AdamW([master], fused=True)
+    try:
+        model(torch.zeros(2, 4096, 4096, dtype=torch.bfloat16).cuda()).mean().backward()
+        flat = torch.cat([p.grad.flatten() for p in weights])
+        master.grad = flat.float()  # the flat buffer
+        optimizer.step()
+    finally:
+        truth.write(
+            parameters=master.numel(), allocated=torch.cuda.memory_allocated(), used=truth.used_on_card()
+        )
+
+
+def large_activation():
+    """It is the size of the parameters only by chance."""
+    model = torch.nn.Linear(8192, 8192, bias=False, device="cuda")
+    model(torch.zeros(8192, 8192, device="cuda"))
+
+
+def fragmented():
+    """Each small tensor pins a segment that a large one left."""
+    pins = []
+    for _ in range(4):
+        block(200)
+        pins.append(torch.empty(20 * MIB, dtype=torch.uint8, device="cuda"))  # the pin
+        pins.append(block(180))
+    del pins[1::2]
+    try:
+        block(400)
+    finally:
+        truth.write(segments=segments(), cache=torch.cuda.memory_reserved() - torch.cuda.memory_allocated())
+
+
+def caught():
+    model = torch.nn.Linear(1024, 1024, device="cuda")
+    for batch in (1 << 26, 1 << 25, 8):
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):
+            model(torch.zeros(batch, 1024, device="cuda")).sum().backward()
+
+
+def capped():
+    torch.cuda.set_per_process_memory_fraction(0.01)
+    block(2048)
+
+
+def starved_library():
+    kept = block(torch.cuda.mem_get_info()[0] // MIB - 32)
+    del kept
+    small = block(30)
+    start_nccl()
+    return small
+
+
+def with_nccl():
+    model = torch.nn.Linear(1024, 1024, device="cuda")
+    pinned = torch.empty(8 * MIB, dtype=torch.uint8, pin_memory=True)
+    optimizer = torch.optim.SGD(model.parameters())
+    for step in range(3):
+        model(torch.zeros(8, 1024, device="cuda")).sum().backward()
+        if step == 1:
+            before = truth.used_on_card()
+            start_nccl()
+            nccl = truth.used_on_card() - before
+        optimizer.step()
+    truth.write(nccl=nccl, pinned=pinned.nbytes, used=truth.used_on_card())
+
+
+def graph():
+    model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096, bias=False) for _ in range(3))).cuda()
+    batch = torch.zeros(2048, 4096, device="cuda")
+    captured = torch.cuda.CUDAGraph()
+    with torch.no_grad(), torch.cuda.graph(captured):
+        output = model(batch)
+    for _ in range(3):
+        captured.replay()
+    truth.write(segments=segments(), used=truth.used_on_card())
+    return output, captured, model, batch
+
+
+def profiled():
+    kept = [block(40)]
+    with torch.profiler.profile(profile_memory=True) as profile:
+        kept.append(block(60))
+    kept.append(block(100))
+    truth.write(profiled=sum(event.self_device_memory_usage for event in profile.events()))
+    return kept
+
+
+def ranges():
+    with torch.profiler.record_function("build"):
+        model = torch.nn.Linear(2048, 2048, bias=False).cuda()
+    optimizer = torch.optim.SGD(model.parameters())
+    for step in (1, 2, 3):
+        with torch.cuda.nvtx.range("train"):
+            model(torch.zeros(8, 2048).cuda()).sum().backward()
+            with torch.profiler.record_function("inspect"):
+                kept = block(100 * step)
+            del kept
+            optimizer.step()
+    return model
+
+
+result = globals()[sys.argv[1]]()
