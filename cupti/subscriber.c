@@ -26,13 +26,16 @@ static void set_context(mt_cuda_call *call, void *context) {
         call->device = device;
 }
 
+/* Only the outermost call counts, should the driver serve one by making another. */
 static void on_driver_call(uint32_t id, const mt_callback_data *data) {
+    static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
     mt_cuda_call call;
     if (!mt_read_driver_call(id, data, &call) || !data->correlation)
         return;
     if (data->site == MT_API_ENTER) {
-        *data->correlation = sink->before(&call);
-    } else {
+        if (depth++ == 0)
+            *data->correlation = sink->before(&call);
+    } else if (depth > 0 && --depth == 0) {
         set_context(&call, data->context);
         sink->after(&call, *data->correlation);
     }

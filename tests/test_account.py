@@ -73,7 +73,14 @@ def odd_nvml(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("machine", "others"),
-    [("shared", 40 * MIB), ("container", 40 * MIB), ("mig", 0), ("mps", 0), ("spark", None)],
+    [
+        ("shared", 40 * MIB),
+        ("container", 40 * MIB),
+        ("driver 535", 40 * MIB),
+        ("mig", 0),
+        ("mps", 0),
+        ("spark", None),
+    ],
 )
 def test_the_process_is_found_on(machine, others, odd_nvml, allocate, tmp_path):
     gpu = record(tmp_path, *odd_nvml, allocate, 8 * MIB, 4 * MIB, MACHINE=machine).gpu()

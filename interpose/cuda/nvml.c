@@ -9,7 +9,7 @@
 
 #define NOT_AVAILABLE ULLONG_MAX
 
-enum { SPARE_PROCESSES = 16 };
+enum { SPARE_PROCESSES = 16, HIGHEST_PID = 1 << 22 };
 
 typedef int list_processes(void *device, unsigned *count, mt_nvml_process *processes);
 
@@ -60,13 +60,31 @@ typedef struct {
     unsigned room, count;
 } process_list;
 
+/* Drivers 535.43 to 535.86 write entries with one more field, under the same function's name. */
+typedef struct {
+    mt_nvml_process process;
+    unsigned long long protected_memory;
+} wide_entry;
+
+/* Where the second pid should be, a wide list has the first entry's protected memory: none. */
+static void narrow(process_list *list) {
+    const wide_entry *wide = (const wide_entry *)list->items;
+    if (list->count < 2 || list->items[1].pid != 0 || wide[1].process.pid == 0 ||
+        wide[1].process.pid > HIGHEST_PID)
+        return;
+    for (unsigned i = 1; i < list->count; i++)
+        memmove(&list->items[i], &wide[i].process, sizeof *list->items);
+}
+
 static int read_list(list_processes *read, void *handle, process_list *list) {
     for (;;) {
         list->count = list->room;
         int status = list->room ? read(handle, &list->count, list->items) : MT_NVML_INSUFFICIENT_SIZE;
+        if (status == 0)
+            narrow(list);
         if (status != MT_NVML_INSUFFICIENT_SIZE || list->count < list->room)
             return status;
-        mt_nvml_process *grown = realloc(list->items, (list->count + SPARE_PROCESSES) * sizeof *grown);
+        void *grown = realloc(list->items, (list->count + SPARE_PROCESSES) * sizeof(wide_entry));
         if (!grown)
             return status;
         *list = (process_list){grown, list->count + SPARE_PROCESSES, 0};

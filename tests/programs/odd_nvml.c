@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HOST_PID = 5000000, NEIGHBOURS = 40 };
+enum { HOST_PID = 4194200, NEIGHBOURS = 40 };
 
 #define MIB (1ULL << 20)
 
@@ -26,7 +26,9 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 }
 
 static unsigned long long neighbours_share(void) {
-    return is("crowded container") ? 1024 * MIB : is("container") || is("shared") ? MIB : 0;
+    return is("crowded container")                               ? 1024 * MIB
+           : is("container") || is("shared") || is("driver 535") ? MIB
+                                                                 : 0;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
@@ -43,9 +45,13 @@ static nvmlReturn_t list(unsigned *count, nvmlProcessInfo_t *processes, unsigned
     *count = neighbours_share() ? 1 + NEIGHBOURS : 1;
     if (room < *count)
         return NVML_ERROR_INSUFFICIENT_SIZE;
-    for (unsigned i = 0; i < *count; i++)
-        processes[i] = (nvmlProcessInfo_t){.pid = HOST_PID + 1 + i, .usedGpuMemory = neighbours_share()};
-    processes[*count / 2] = (nvmlProcessInfo_t){.pid = pid, .usedGpuMemory = used};
+    size_t stride = is("driver 535") ? sizeof(nvmlProcessDetail_v1_t) : sizeof(nvmlProcessInfo_t);
+    for (unsigned i = 0; i < *count; i++) {
+        nvmlProcessDetail_v1_t entry = {.pid = HOST_PID + 1 + i, .usedGpuMemory = neighbours_share()};
+        if (i == *count / 2)
+            entry = (nvmlProcessDetail_v1_t){.pid = pid, .usedGpuMemory = used};
+        memcpy((char *)processes + i * stride, &entry, stride);
+    }
     return NVML_SUCCESS;
 }
 
