@@ -16,7 +16,7 @@
 
 /* What the job's libraries say about where its CUDA comes from. */
 typedef struct {
-    char cupti[PATH_MAX], runtime_folder[PATH_MAX], packages[PATH_MAX];
+    char cupti[PATH_MAX], runtime_folder[PATH_MAX], packages[PATH_MAX], program_folder[PATH_MAX];
     char release[8]; /* the runtime's major number */
 } clues;
 
@@ -61,18 +61,28 @@ static void *open_below(const char *folder, const char *below, const char *relea
     return handle;
 }
 
+static void *open_in_library_path(const char *release) {
+    void *handle = NULL;
+    for (const char *rest = getenv("LD_LIBRARY_PATH"); rest && *rest && !handle; rest += *rest == ':') {
+        char folder[PATH_MAX];
+        const char *end = strchrnul(rest, ':');
+        copy_up_to(folder, rest, end);
+        handle = open_below(folder, ".", release);
+        rest = end;
+    }
+    return handle;
+}
+
 /* Python's packages come first: a later `import torch` gets whichever copy has taken the soname. */
 static void *search(const clues *found, const char *release) {
-    char program_folder[PATH_MAX] = "";
-    const char *program = (const char *)getauxval(AT_EXECFN);
-    if (program)
-        copy_up_to(program_folder, program, basename(program));
-    const char *const places[][2] = {
+    const char *const jobs_own[][2] = {
         {found->packages, "nvidia/*/lib"},
-        {program_folder, "../lib/python3*/site-packages/nvidia/*/lib"},
+        {found->program_folder, "../lib/python3*/site-packages/nvidia/*/lib"},
         {found->runtime_folder, "."},
         {found->runtime_folder, "../../cuda_cupti/lib"},
         {found->runtime_folder, "../extras/CUPTI/lib64"},
+    };
+    const char *const toolkits[][2] = {
         {getenv("CONDA_PREFIX"), "lib"},
         {getenv("CUDA_HOME"), "lib64"},
         {getenv("CUDA_HOME"), "extras/CUPTI/lib64"},
@@ -80,8 +90,12 @@ static void *search(const clues *found, const char *release) {
         {"/usr/local/cuda", "extras/CUPTI/lib64"},
     };
     void *handle = NULL;
-    for (size_t i = 0; i < sizeof places / sizeof *places && !handle; i++)
-        handle = open_below(places[i][0], places[i][1], release);
+    for (size_t i = 0; i < sizeof jobs_own / sizeof *jobs_own && !handle; i++)
+        handle = open_below(jobs_own[i][0], jobs_own[i][1], release);
+    if (!handle)
+        handle = open_in_library_path(release);
+    for (size_t i = 0; i < sizeof toolkits / sizeof *toolkits && !handle; i++)
+        handle = open_below(toolkits[i][0], toolkits[i][1], release);
     return handle;
 }
 
@@ -90,6 +104,9 @@ static void *find(void) {
     dl_iterate_phdr(gather_clues, &found);
     if (*found.cupti)
         return open_library(found.cupti);
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    if (program)
+        copy_up_to(found.program_folder, program, basename(program));
     void *handle = search(&found, found.release);
     if (!handle && *found.release)
         handle = search(&found, "");

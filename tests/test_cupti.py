@@ -87,6 +87,22 @@ def test_the_real_cuptis_refusal_costs_one_line(version, tmp_path):
     assert ("needs a newer driver" if version == 13 else "CUPTI refused") in warning
 
 
+def test_the_library_path_is_searched_before_any_toolkit(tmp_path):
+    cupti = nvidia_library(11, "cupti")
+    folder = tmp_path / "odd [name]"
+    folder.symlink_to(cupti.parent)
+    result = execute(
+        sys.executable,
+        "-c",
+        START_INJECTION,
+        cwd=tmp_path,
+        LD_PRELOAD=LIBRARY,
+        LD_LIBRARY_PATH=f":/nowhere:{folder}",
+        CUDA_VISIBLE_DEVICES="",
+    )
+    assert result.stdout == f"1\n{cupti}\n"
+
+
 def test_the_environments_own_cupti_is_chosen_so_that_pytorch_still_loads(python, release, tmp_path):
     result = execute(
         python,

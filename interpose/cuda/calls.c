@@ -20,10 +20,6 @@ static _Atomic uint64_t calls_begun;
 static _Atomic int64_t in_flight[ROUTES];
 static _Atomic bool driver_is_silent;
 
-static bool asks_for_memory(const mt_cuda_call *call) {
-    return call->action == MT_CALL_ALLOCATE || call->action == MT_CALL_CREATE;
-}
-
 static bool is_about_context(const mt_cuda_call *call) {
     return call->action == MT_CALL_OPEN_CONTEXT || call->action == MT_CALL_CLOSE_CONTEXT;
 }
@@ -70,64 +66,81 @@ static void record_failure(const mt_cuda_call *call, bool is_tensor) {
 }
 
 static void record_success(const mt_cuda_call *call, uint64_t ticket, route by, bool is_tensor) {
-    if (call->action == MT_CALL_OPEN_POOL) {
-        mt_open_pool(call);
-    } else if (call->action == MT_CALL_OPEN_CONTEXT) {
-        mt_watch_device(call->device);
-    } else if (asks_for_memory(call)) {
-        if (call->memory == MT_IN_POOL && by == BY_HOOK)
-            mt_measure_pools(call->device, false);
-        mt_ledger_enter(call, ticket, capture_origin(call, is_tensor));
-        if (is_tensor)
-            mt_on_allocated_total(call->device, mt_ledger_tensors(call->device));
-    } else if (call->action != MT_CALL_CLOSE_CONTEXT || !mt_is_process_exiting()) {
-        /* What a program never freed should still show at its end, whatever the runtime tidies up. */
-        mt_ledger_enter(call, ticket, (mt_origin){0});
-    }
+    if (call->memory == MT_IN_POOL && by == BY_HOOK)
+        mt_measure_pools(call->device, false);
+    mt_ledger_enter(call, ticket, capture_origin(call, is_tensor));
+    if (is_tensor)
+        mt_on_allocated_total(call->device, mt_ledger_tensors(call->device));
 }
 
 /* The hooks are given less than the driver reports, but they may ask it. */
 static void complete_from_driver(mt_cuda_call *call) {
-    if (!asks_for_memory(call))
-        return;
     const mt_driver_calls *driver = mt_driver();
     int device;
-    if (driver->context_device(&device) == 0 && driver->context(&call->context) == 0)
+    if (driver->context_device(&device) == 0 && (unsigned)device < MT_MAX_DEVICES &&
+        driver->context(&call->context) == 0)
         call->device = (unsigned)device;
     if (call->memory == MT_IN_OTHER_PROCESS && !call->error)
         driver->address_range(NULL, &call->size, call->address);
+    mt_describe_device(call->device);
 }
 
-static void after(mt_cuda_call call, uint64_t ticket, route by, const void *caller) {
-    bool is_empty = asks_for_memory(&call) && !call.error && !call.address && call.action == MT_CALL_ALLOCATE;
-    bool is_counted = moves_footprint(&call), is_request = asks_for_memory(&call) && !is_empty;
-    if (is_request || call.action == MT_CALL_OPEN_CONTEXT || call.action == MT_CALL_OPEN_POOL)
+static void after_request(mt_cuda_call call, uint64_t ticket, route by, const void *caller) {
+    bool is_counted = moves_footprint(&call);
+    mt_begin_recording();
+    MT_GUARD(guard);
+    if (!guard.entered) {
+        in_flight[by] -= is_counted;
+        return;
+    }
+    if (by == BY_HOOK)
+        complete_from_driver(&call);
+    bool is_tensor = mt_is_tensor_itself(&call, caller);
+    if (call.memory == MT_IN_POOL)
+        mt_place_in_pool(&call);
+    if (!call.error)
+        record_success(&call, ticket, by, is_tensor);
+    in_flight[by] -= is_counted; /* Before any wait for a sample, which this would hold up. */
+    if (call.error)
+        record_failure(&call, is_tensor);
+    else if (call.memory != MT_IN_HOST)
+        mt_await_first_sample(call.device);
+}
+
+static void record_other_call(const mt_cuda_call *call, uint64_t ticket) {
+    if (call->action == MT_CALL_OPEN_CONTEXT || call->action == MT_CALL_OPEN_POOL)
         mt_begin_recording();
     MT_GUARD(guard);
-    if (guard.entered && by == BY_HOOK)
-        complete_from_driver(&call);
-    bool is_recorded = guard.entered && !is_empty && call.device < MT_MAX_DEVICES;
-    bool is_tensor = is_recorded && is_request && mt_is_tensor_itself(&call, caller);
-    if (is_recorded && is_request && call.memory == MT_IN_POOL)
-        mt_place_in_pool(&call);
-    if (is_recorded && is_request && by == BY_HOOK)
-        mt_describe_device(call.device);
-    if (is_recorded && !call.error)
-        record_success(&call, ticket, by, is_tensor);
-    in_flight[by] -= is_counted;
-    if (is_recorded && is_request && call.error)
-        record_failure(&call, is_tensor);
-    else if (is_recorded && is_request && call.memory != MT_IN_HOST)
-        mt_await_first_sample(call.device);
+    /* What a program never freed should still show at its end, whatever the runtime tidies up. */
+    if (!guard.entered || (call->action == MT_CALL_CLOSE_CONTEXT && mt_is_process_exiting()))
+        return;
+    if (call->action == MT_CALL_OPEN_POOL)
+        mt_open_pool(call);
+    else if (call->action == MT_CALL_OPEN_CONTEXT)
+        mt_watch_device(call->device);
+    else
+        mt_ledger_enter(call, ticket, (mt_origin){0});
+}
+
+static void after(const mt_cuda_call *call, uint64_t ticket, route by, const void *caller) {
+    bool got_nothing = call->action == MT_CALL_ALLOCATE && !call->error && !call->address;
+    bool is_usable = !got_nothing && call->device < MT_MAX_DEVICES;
+    if (is_usable && (call->action == MT_CALL_ALLOCATE || call->action == MT_CALL_CREATE)) {
+        after_request(*call, ticket, by, caller);
+        return;
+    }
+    if (is_usable && !call->error)
+        record_other_call(call, ticket);
+    in_flight[by] -= moves_footprint(call);
 }
 
 uint64_t mt_before_hooked_call(const mt_cuda_call *call) {
     return hook_depth++ == 0 ? before(call, BY_HOOK) : 0;
 }
 
-void mt_after_hooked_call(mt_cuda_call *call, uint64_t ticket, const void *caller) {
+void mt_after_hooked_call(const mt_cuda_call *call, uint64_t ticket, const void *caller) {
     if (--hook_depth == 0)
-        after(*call, ticket, BY_HOOK, caller);
+        after(call, ticket, BY_HOOK, caller);
 }
 
 static bool is_news(const mt_cuda_call *call) {
@@ -140,7 +153,7 @@ static uint64_t before_driver_call(const mt_cuda_call *call) {
 
 static void after_driver_call(const mt_cuda_call *call, uint64_t ticket) {
     if (is_news(call))
-        after(*call, ticket, BY_DRIVER, NULL);
+        after(call, ticket, BY_DRIVER, NULL);
 }
 
 const mt_cuda_sink mt_driver_sink = {before_driver_call, after_driver_call};

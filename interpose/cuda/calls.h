@@ -8,7 +8,7 @@ extern const mt_cuda_sink mt_driver_sink;
 
 /* Around the real function, in a hook. */
 uint64_t mt_before_hooked_call(const mt_cuda_call *call);
-void mt_after_hooked_call(mt_cuda_call *call, uint64_t ticket, const void *caller);
+void mt_after_hooked_call(const mt_cuda_call *call, uint64_t ticket, const void *caller);
 
 /* For when the driver will report no more, not even the ends of calls that it has begun. */
 void mt_forget_driver_calls(void);

@@ -235,5 +235,7 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     if (error)
         return error;
     compare_gpus(report);
+    if (request->moment.kind == MT_AT_OOM)
+        report->lead = report->out_of_memory;
     return report->lead ? NULL : explain_absence(&building);
 }
