@@ -8,11 +8,12 @@ from transformers import LlamaConfig, LlamaForCausalLM
 TOKENS = 512
 
 
-def build() -> tuple[LlamaForCausalLM, torch.optim.Optimizer, Callable[[], None]]:
+def build(layers: int = 32) -> tuple[LlamaForCausalLM, torch.optim.Optimizer, Callable[[], None]]:
     """The model, its optimizer, and a function that trains one step."""
     torch.set_default_dtype(torch.bfloat16)
     with torch.device("cuda"):
-        model = LlamaForCausalLM(LlamaConfig(use_cache=False))  # The defaults are the 7B model's.
+        # The other defaults are the 7B model's.
+        model = LlamaForCausalLM(LlamaConfig(use_cache=False, num_hidden_layers=layers))
     torch.set_default_dtype(torch.float32)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 

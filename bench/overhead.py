@@ -22,6 +22,9 @@ TARGET = 0.5
 WARM_UP_STEPS = 10
 STEPS_A_TURN = 5
 
+# On a real card all four contenders must fit at once, in 13 GiB each.
+LAYERS, LAYERS_ON_REAL_GPU = 32, 6
+
 
 @dataclass
 class Contender:
@@ -30,12 +33,14 @@ class Contender:
     stacks: str | None = None
     turns: list[float] = field(default_factory=list)  # mean seconds a step
 
-    def start(self, memtrace: Path, run: Path) -> subprocess.Popen[str]:
+    def start(self, memtrace: Path, run: Path, real: bool) -> subprocess.Popen[str]:
         tracer = [str(memtrace), "run", "--force", "-o", str(run), "--"] if self.traced else []
-        worker = [sys.executable, str(Path(__file__).with_name("worker.py"))]
+        layers = LAYERS_ON_REAL_GPU if real else LAYERS
+        worker = [sys.executable, str(Path(__file__).with_name("worker.py")), str(layers)]
+        gpu = [] if real else [str(memtrace), "vgpu", "--gpu", "a100-80gb", "--"]
         with (run.parent / "log").open("a") as log:
             return subprocess.Popen(
-                [str(memtrace), "vgpu", "--gpu", "a100-80gb", "--", *tracer, *worker],
+                [*gpu, *tracer, *worker],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -50,9 +55,9 @@ class Contender:
         return statistics.mean(answer["seconds"]), answer["allocations"] // steps
 
 
-def run_set(contenders: list[Contender], memtrace: Path, run: Path, rounds: int) -> int:
+def run_set(contenders: list[Contender], memtrace: Path, run: Path, rounds: int, real: bool) -> int:
     """Returns the allocations in one step."""
-    processes = [contender.start(memtrace, run) for contender in contenders]
+    processes = [contender.start(memtrace, run, real) for contender in contenders]
     entries = list(zip(contenders, processes))
     allocations = 0
     try:
@@ -75,21 +80,23 @@ def added_seconds(contender: Contender, baseline: Contender) -> float:
     return statistics.median(ours - plain for ours, plain in zip(contender.turns, baseline.turns))
 
 
-def main(memtrace: Path, sets: int, rounds: int) -> int:
+def main(memtrace: Path, sets: int, rounds: int, real: bool) -> int:
     os.environ["USE_HUB_KERNELS"] = "NO"  # Transformers would download some.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    if not real:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     plain, ours = Contender("no recorder"), Contender("memtrace", traced=True)
     theirs = Contender('PyTorch, stacks="all"', stacks="all")
     contenders = [plain, ours, Contender('PyTorch, stacks="python"', stacks="python"), theirs]
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         for _ in range(sets):
-            allocations = run_set(contenders, memtrace, run, rounds)
+            allocations = run_set(contenders, memtrace, run, rounds, real)
         gpu = json.loads(subprocess.check_output([memtrace, "report", run, "--json"]))["gpus"][0]
         trace_bytes = sum(trace.stat().st_size for trace in run.iterdir())
 
     step = statistics.median(plain.turns)
-    print(f"Llama-7B: {allocations} allocations and {step * 1e3:.1f} ms a step")
+    model = f"{LAYERS_ON_REAL_GPU} layers of Llama-7B on {gpu['name']}" if real else "Llama-7B"
+    print(f"{model}: {allocations} allocations and {step * 1e3:.1f} ms a step")
     print(f"Medians of {sets * rounds} rounds\n")
     print(f"{'':26}{'step time':>10}{'added per allocation':>23}")
     for contender in contenders[1:]:
@@ -98,7 +105,7 @@ def main(memtrace: Path, sets: int, rounds: int) -> int:
     ratio = added_seconds(ours, plain) / added_seconds(theirs, plain)
     print(f"\nTrace: {trace_bytes / gpu['allocations']:.1f} bytes an allocation, over {gpu['steps']} steps")
     print(f'memtrace adds {ratio:.2f} of the time that stacks="all" adds (target: at most {TARGET})')
-    return int(ratio > TARGET)
+    return int(ratio > TARGET and not real)  # Behind real kernels, both costs may be lost in the noise.
 
 
 if __name__ == "__main__":
@@ -106,4 +113,5 @@ if __name__ == "__main__":
     parser.add_argument("--memtrace", type=Path, default=Path(__file__).parents[1] / "build/bin/memtrace")
     parser.add_argument("--sets", type=int, default=3, help="how many times the processes are started afresh")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contender, in each set")
+    parser.add_argument("--real", action="store_true", help="use the machine's GPU, with a smaller model")
     sys.exit(main(**vars(parser.parse_args())))

@@ -13,7 +13,7 @@ def allocations() -> int:
 
 
 def main() -> None:
-    _, _, step = llama.build()
+    _, _, step = llama.build(layers=int(sys.argv[1]))
     for line in sys.stdin:
         request = json.loads(line)
         if request["stacks"]:

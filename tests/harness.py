@@ -14,6 +14,9 @@ LIBRARY = ROOT / "build/lib/libmemtrace.so"
 CACHE = Path(os.environ.get("MEMTRACE_CACHE") or Path.home() / ".cache/memtrace")
 MIB = 1 << 20
 
+# Recordings that ask for no particular virtual card then run on the machine's own.
+ON_REAL_GPU = os.environ.get("MEMTRACE_TEST_GPU") == "real"
+
 LAUNCHER_VARIABLES = (
     "RANK",
     "LOCAL_RANK",
@@ -56,6 +59,10 @@ def memtrace(*arguments, **options):
 
 def on_vgpu(card="a100-80gb", *options):
     return [MEMTRACE, "vgpu", "--gpu", card, *options, "--"]
+
+
+def on_any_gpu(*card):
+    return [] if ON_REAL_GPU else on_vgpu(*card)
 
 
 def report(run, *options):
@@ -118,7 +125,9 @@ def record(folder, *command, vgpu=None, **options):
     folder.mkdir(exist_ok=True)
     run = folder / "run"
     tracer = [MEMTRACE, "run", "-o", run, "--"]
-    result = execute(*(vgpu or on_vgpu()), *tracer, *command, cwd=folder, TRUTH=folder / "truth", **options)
+    result = execute(
+        *(vgpu or on_any_gpu()), *tracer, *command, cwd=folder, TRUTH=folder / "truth", **options
+    )
     return Recording(run, result, read_truths(folder))
 
 
@@ -134,6 +143,11 @@ def assert_totals_equal(gpu, truth):
 
 def assert_adds_up(moment, nvidia_smi):
     assert moment["allocated"] + sum(moment["overhead"].values()) == moment["process"] == nvidia_smi
+
+
+def assert_explained(moment):
+    """A real card also loads kernels, which raise no event."""
+    assert 0 <= moment["overhead"]["unexplained"] <= (256 * MIB if ON_REAL_GPU else 0)
 
 
 def site_packages(python):

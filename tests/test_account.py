@@ -1,5 +1,8 @@
 """process = tensors + cache + libraries + context + unexplained."""
 
+import functools
+
+import harness
 import pytest
 from harness import (
     MIB,
@@ -10,7 +13,6 @@ from harness import (
     compile_cuda_program,
     line_of,
     on_vgpu,
-    record,
     without_vgpu_library,
 )
 
@@ -18,6 +20,7 @@ ALLOCATOR = PROGRAMS / "allocator.py"
 
 # What docs/virtual-gpu.md gives for an A100.
 CONTEXT = 460 * MIB
+record = functools.partial(harness.record, vgpu=on_vgpu("a100-80gb"))
 
 
 def test_nccls_buffers_have_a_line_a_phase_and_a_name(python, tmp_path):

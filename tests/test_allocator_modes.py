@@ -1,7 +1,16 @@
 """Every mode of PyTorch's allocator, against its own counters and its own snapshot."""
 
 import pytest
-from harness import MIB, PROGRAMS, assert_adds_up, assert_totals_equal, line_of, on_vgpu, record
+from harness import (
+    MIB,
+    PROGRAMS,
+    assert_adds_up,
+    assert_explained,
+    assert_totals_equal,
+    line_of,
+    on_vgpu,
+    record,
+)
 
 AVERAGED, ALLOCATOR = PROGRAMS / "averaged.py", PROGRAMS / "allocator.py"
 
@@ -19,7 +28,7 @@ def assert_understood(run):
     assert gpu["moment"]["sites"][0]["site"]["line"] == line_of(AVERAGED, "optimizer.step()")
     end = run.at("end")
     assert_adds_up(end, run.truth["used"])
-    assert end["overhead"]["libraries"] == 0
+    assert {row["name"] for row in end["libraries"]} <= {"cuBLAS", "cuDNN"}
 
 
 @pytest.mark.parametrize("cupti", ["1", "0"], ids=["with cupti", "without"])
@@ -30,7 +39,7 @@ def test_expandable_segments(python, cupti, tmp_path):
     assert_totals_equal(run.gpu(), run.truth)
     assert_understood(run)
     moment = run.at("end", "--segments")
-    assert moment["overhead"]["unexplained"] == 0
+    assert_explained(moment)
     if cupti == "0":
         assert (moment["segments"], moment["largest_hole"]) == (None, None)
     else:
@@ -46,7 +55,8 @@ def test_async_backend_and_no_caching(python, tmp_path):
         assert run.gpu()["max_allocated"] == pooled.truth["max_allocated"]
         assert_understood(run)
     assert pooled.gpu()["max_reserved"] == pooled.truth["max_reserved"]
-    assert (pooled.at("end")["overhead"]["unexplained"], uncached.at("end")["overhead"]["cache"]) == (0, 0)
+    assert_explained(pooled.at("end"))
+    assert uncached.at("end")["overhead"]["cache"] == 0
 
 
 def layout(moment):
@@ -61,6 +71,14 @@ def test_graph_pools(python, settings, tmp_path):
     assert layout(moment) == sorted(run.truth["segments"])
     assert any(segment["graph"] for segment in moment["segments"])
     assert_adds_up(moment, run.truth["used"])
+
+
+def test_asking_about_pools_does_not_spoil_a_capture(python, tmp_path):
+    run = record(
+        tmp_path, python, ALLOCATOR, "slow_capture", PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync"
+    )
+    assert run.result.stdout == "replayed\n"
+    assert run.gpu()["max_allocated"] == pytest.approx(2 * 64 * MIB, rel=0.001)
 
 
 def test_a_segments_layout_and_its_largest_hole(python, tmp_path):

@@ -7,12 +7,14 @@ from harness import (
     LIBRARY,
     MEMTRACE,
     MIB,
+    ON_REAL_GPU,
     PROGRAMS,
     assert_totals_equal,
     compile_cuda_program,
     execute,
     line_of,
     nvidia_library,
+    on_vgpu,
     record,
     report,
     report_text,
@@ -136,7 +138,7 @@ def test_without_cupti_the_hooks_go_on_and_the_report_says_so(
 
 def test_the_real_cupti_cannot_run_on_the_virtual_driver_and_that_is_reported(allocate, tmp_path):
     real = without_vgpu_library("libcupti-vgpu.so", nvidia_library(12, "cupti"))
-    run = record(tmp_path, *real, allocate, 2 * MIB)
+    run = record(tmp_path, *real, allocate, 2 * MIB, vgpu=on_vgpu())
     assert (run.gpu()["max_allocated"], causes(run.gpu()), len(run.warnings)) == (
         2 * MIB,
         ["cupti_refused"],
@@ -162,7 +164,7 @@ def subscribe():
     return job.cuptiSubscribe(byref(handle), callback, None) or job.cuptiEnableCallback(1, handle, 1, 243)
 print({order}, seen.clear(), allocate(), seen)
 """
-    run = record(tmp_path, sys.executable, "-c", source)
+    run = record(tmp_path, sys.executable, "-c", source, vgpu=on_vgpu())
     assert run.result.stdout == "0 0 None 0 [243, 243]\n"
     gpu = run.gpu()
     assert (gpu["max_allocated"], causes(gpu), run.warnings) == (4 * MIB, ["cupti_gave_way"], [])
@@ -171,7 +173,7 @@ print({order}, seen.clear(), allocate(), seen)
 @pytest.mark.parametrize("settings", ["", "expandable_segments:True"], ids=["native", "expandable"])
 def test_torch_profiler_keeps_its_memory_events(python, settings, tmp_path):
     run = record(tmp_path, python, PROGRAMS / "allocator.py", "profiled", PYTORCH_CUDA_ALLOC_CONF=settings)
-    assert run.truth["profiled"] == 60 * MIB
+    assert (run.truth["profiled"], run.truth["kernels"]) == (60 * MIB, 1 if ON_REAL_GPU else 0)
     gpu = run.gpu()
     assert_totals_equal(gpu, run.truth)
     assert causes(gpu) == ["cupti_gave_way"]

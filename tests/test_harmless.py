@@ -15,6 +15,7 @@ from harness import (
     compile_cuda_program,
     environment,
     execute,
+    on_any_gpu,
     on_vgpu,
     read_truths,
     record,
@@ -70,7 +71,7 @@ def test_nvidias_own_runtime_is_reached(release, is_plugin, tmp_path):
 
 def test_a_sensitive_job_notices_nothing(python, tmp_path):
     command = [python, PROGRAMS / "sensitive.py"]
-    plain, traced = execute(*on_vgpu(), *command, status=7), record(tmp_path, *command, status=7)
+    plain, traced = execute(*on_any_gpu(), *command, status=7), record(tmp_path, *command, status=7)
     assert traced.result.stdout == plain.stdout
     assert f"profiler saw {MIB}" in plain.stdout
     assert [line for line in traced.result.stderr.splitlines() if line.startswith("memtrace:")][1].startswith(
@@ -83,7 +84,7 @@ def test_a_sensitive_job_notices_nothing(python, tmp_path):
 
 def test_torch_compile_makes_the_same_graphs(python, tmp_path):
     command = [python, PROGRAMS / "compiled.py"]
-    execute(*on_vgpu(), *command, TRUTH=tmp_path / "truth")
+    execute(*on_any_gpu(), *command, TRUTH=tmp_path / "truth")
     traced = record(tmp_path / "traced", *command)
     assert [traced.truth] == read_truths(tmp_path)
     assert (traced.truth["graphs"], traced.truth["breaks"]) == (1, 0)
@@ -145,7 +146,7 @@ def test_a_relative_folder_stays_put_when_the_job_moves(allocate, tmp_path):
 
 
 def test_errno_descriptors_and_forks(allocate, tmp_path):
-    run = record(tmp_path, allocate, MIB, "close", "churn", "fork", MIB, "exit=5", status=5)
+    run = record(tmp_path, allocate, MIB, "close", "churn", "fork", MIB, "exit=5", vgpu=on_vgpu(), status=5)
     assert run.result.stdout == "cudaSuccess, errno kept\n" * 3
     gpu = run.gpu()
     assert (gpu["allocations"], gpu["max_allocated"], gpu["ended"]) == (20002, 2 * MIB, "exit")

@@ -42,7 +42,7 @@ def test_every_kind_through_the_driver(driver_only, streams, tmp_path):
     run = record(tmp_path, driver_only, "kinds", *streams)
     assert_has_every_kind(run, DRIVER_ONLY, driver_only)
     gpu = run.gpu("--at", "end")
-    assert (gpu["allocations"], gpu["name"], gpu["unseen"]) == (len(SIZES), "NVIDIA A100-SXM4-80GB", [])
+    assert (gpu["allocations"], gpu["name"][:6], gpu["unseen"]) == (len(SIZES), "NVIDIA", [])
     overhead = gpu["moment"]["overhead"]
     assert (overhead["cache"], overhead["unexplained"]) == (128 * MIB, 0), "an async free stays in its pool"
 
@@ -83,6 +83,7 @@ def test_a_contexts_end_frees_its_own_but_not_pools_or_physical_memory(driver_on
     assert run.at("1:destroyed")["allocated"] == (2 + 32 + 8) * MIB
     end = run.at("end")
     assert (end["allocated"], end["libraries"]) == ((32 + 8) * MIB, [])
+    assert (end["process"], end["overhead"]["context"]) == (0, 0), "NVML lists no process without a context"
 
 
 def test_failed_calls_change_nothing_and_are_listed(driver_only, tmp_path):

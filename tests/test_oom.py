@@ -32,7 +32,7 @@ def kinds(run):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_flat_buffer_is_decoded(python, mode, tmp_path):
-    run = record(tmp_path, python, ALLOCATOR, "flat_buffer", status=1, **MODES[mode])
+    run = record(tmp_path, python, ALLOCATOR, "flat_buffer", vgpu=on_vgpu(), status=1, **MODES[mode])
     gpu, count = run.gpu("--at", "oom", "--stacks"), run.truth["parameters"]
     (oom,) = gpu["ooms"]
     assert (oom["request"], oom["caught"], oom["shape"], oom["dtype"]) == (
@@ -51,7 +51,7 @@ def test_a_flat_buffer_is_decoded(python, mode, tmp_path):
     ):
         assert moment["roles"][role] == pytest.approx(width * count, rel=0.005), role
     assert_adds_up(moment, run.truth["used"])
-    assert moment["card"] == {"free": gpu["capacity"] - run.truth["used"], "other_processes": 0}
+    assert moment["card"] == {"free": run.truth["free"], "other_processes": 0}
 
     lines = memtrace("report", run.run).stdout.splitlines()
     assert lines[0].startswith("Out of memory in step 1")
@@ -105,7 +105,7 @@ def test_a_limit_is_told_from_a_full_card(python, tmp_path):
 
 
 def test_a_library_starved_by_the_cache(python, tmp_path):
-    run = record(tmp_path, python, ALLOCATOR, "starved_library", status=1)
+    run = record(tmp_path, python, ALLOCATOR, "starved_library", vgpu=on_vgpu(), status=1)
     (oom,) = run.gpu()["ooms"]
     assert (oom["library"], oom["caught"], oom["site"]["line"]) == (
         "NCCL",

@@ -3,7 +3,7 @@
 import functools
 
 import pytest
-from harness import MIB, PROGRAMS, assert_totals_equal, line_of, memtrace, on_vgpu, record, report
+from harness import MIB, PROGRAMS, assert_totals_equal, line_of, memtrace, on_any_gpu, on_vgpu, record, report
 
 LOOPS = PROGRAMS / "loops.py"
 TRAINING = ["data", "forward", "backward", "optimizer"]
@@ -14,7 +14,7 @@ WEIGHT, BATCH, LAYERS = 4 * MIB, 8 * MIB, 4
 def loop(python, tmp_path_factory):
     @functools.cache
     def run(name, status=0):
-        card = on_vgpu("a100-80gb", "--memory", "1GiB")
+        card = (on_vgpu if "oom" in name else on_any_gpu)("a100-80gb", "--memory", "1GiB")
         recording = record(tmp_path_factory.mktemp(name), python, LOOPS, name, vgpu=card, status=status)
         assert_totals_equal(recording.gpu(), recording.truth)
         return recording

@@ -1,7 +1,7 @@
 """Code that we did not write."""
 
 import pytest
-from harness import PROGRAMS, assert_totals_equal, line_of, on_vgpu, record
+from harness import PROGRAMS, assert_totals_equal, line_of, on_any_gpu, record
 
 
 def assert_accounted_for(run):
@@ -16,7 +16,7 @@ def assert_accounted_for(run):
 
 def test_trainer_with_peft_on_gpt2(python, tmp_path):
     script = PROGRAMS / "trainer_peft.py"
-    run = record(tmp_path, python, script, vgpu=on_vgpu("rtx4090"))
+    run = record(tmp_path, python, script, vgpu=on_any_gpu("rtx4090"))
     gpu = assert_accounted_for(run)
     assert gpu["steps"] == 4
     assert gpu["parameters"] == {"trainable": run.truth["trainable"], "frozen": run.truth["frozen"]}
@@ -32,7 +32,7 @@ def test_trainer_with_peft_on_gpt2(python, tmp_path):
 
 
 def test_llama_7b(python, tmp_path):
-    run = record(tmp_path, python, PROGRAMS / "llama_7b.py", vgpu=on_vgpu("h100"))
+    run = record(tmp_path, python, PROGRAMS / "llama_7b.py", vgpu=on_any_gpu("h100"))
     gpu = assert_accounted_for(run)
     assert gpu["parameters"] == {"trainable": 6_738_415_616, "frozen": 0}
     # A weight, its gradient and two moments, in bfloat16.

@@ -63,8 +63,8 @@ static void drop_foreign_device_list(int64_t count) {
 }
 
 static mt_error preload_libraries(void) {
-    static const char *const libraries[] = {"libcuda.so.1", "libnvidia-ml.so.1", "libcupti-vgpu.so",
-                                            "libnccl-vgpu.so", "libmemtrace-vgpu.so"};
+    static const char *const libraries[] = {"libcuda.so.1",    "libnvidia-ml.so.1", "libcupti-vgpu.so",
+                                            "libnccl-vgpu.so", "libcublas-vgpu.so", "libmemtrace-vgpu.so"};
     mt_error error = NULL;
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries && !error; i++)
         error = mt_preload(mt_format("memtrace/%s", libraries[i]), MT_AFTER_OTHERS);

@@ -48,17 +48,22 @@ list(JOIN callback_ids "\n" callback_ids)
 file(CONFIGURE OUTPUT callback_ids.def CONTENT "${callback_ids}\n")
 target_include_directories(vgpu_cupti PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# Like NVIDIA's, it stands on the driver alone, and its name shows in the stacks of what it allocates.
+# Like NVIDIA's, these two stand on the driver alone, and their names show in the stacks of what they allocate.
 add_vgpu_library(vgpu_nccl
-  libraries/exchange.c libraries/nccl_buffers.c libraries/nccl_collectives.c libraries/nccl_communicators.c)
+  libraries/exchange.c libraries/nccl_buffers.c libraries/nccl_collectives.c libraries/nccl_communicators.c
+  libraries/static_runtime.c)
 target_link_libraries(vgpu_nccl PRIVATE vgpu_driver rt)
 set_target_properties(vgpu_nccl PROPERTIES OUTPUT_NAME nccl-vgpu)
 
+add_vgpu_library(vgpu_cublas libraries/cublas.c libraries/static_runtime.c)
+target_link_libraries(vgpu_cublas PRIVATE vgpu_driver)
+set_target_properties(vgpu_cublas PROPERTIES OUTPUT_NAME cublas-vgpu)
+refuse_the_rest(vgpu_cublas cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)
+refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
+
 add_vgpu_library(vgpu_runtime
   runtime/arrays.c runtime/device.c runtime/errors.c runtime/execution.c runtime/graphs.c runtime/memory.c
-  runtime/pools.c runtime/properties.c libraries/cublas.c libraries/cudnn.c libraries/unsupported.c)
+  runtime/pools.c runtime/properties.c libraries/cudnn.c libraries/unsupported.c)
 target_link_libraries(vgpu_runtime PRIVATE vgpu_driver)
 set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
-refuse_the_rest(vgpu_runtime cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)
-refuse_the_rest(vgpu_runtime cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)

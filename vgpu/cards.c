@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Capacities and context sizes come from public logs; see docs/virtual-gpu.md. */
+/* Capacities and context sizes come from public logs and one H200; see docs/virtual-gpu.md. */
 const vgpu_card vgpu_cards[] = {
     {"rtx3060", "NVIDIA GeForce RTX 3060", " 3060 rtx306012gb ", 11.7, 0.45, 8, 6, 28, 1536, 100},
     {"rtx3090", "NVIDIA GeForce RTX 3090", " 3090 rtx309024gb ", 23.7, 0.45, 8, 6, 82, 1536, 100},
@@ -15,8 +15,8 @@ const vgpu_card vgpu_cards[] = {
     {"l40s", "NVIDIA L40S", " l40s48gb ", 44.4, 0.45, 8, 9, 142, 1536, 100},
     {"a100-40gb", "NVIDIA A100-SXM4-40GB", " a10040 a10040g a100pcie40gb ", 39.5, 0.45, 8, 0, 108, 2048, 164},
     {"a100-80gb", "NVIDIA A100-SXM4-80GB", " a10080 a10080g a10080gbpcie ", 79.2, 0.45, 8, 0, 108, 2048, 164},
-    {"h100", "NVIDIA H100 80GB HBM3", " h10080 h10080g h10080gb h100sxm ", 79.2, 0.7, 9, 0, 132, 2048, 228},
-    {"h200", "NVIDIA H200", " h200141gb h200sxm ", 139.8, 0.7, 9, 0, 132, 2048, 228},
+    {"h100", "NVIDIA H100 80GB HBM3", " h10080 h10080g h10080gb h100sxm ", 79.2, 0.602, 9, 0, 132, 2048, 228},
+    {"h200", "NVIDIA H200", " h200141gb h200sxm ", 139.801, 0.602, 9, 0, 132, 2048, 228},
 };
 const size_t vgpu_card_count = sizeof vgpu_cards / sizeof *vgpu_cards;
 

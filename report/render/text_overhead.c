@@ -4,7 +4,13 @@
 
 #include <inttypes.h>
 
-enum { WORTH_A_ROW = 1 << 20, SEGMENTS_SHOWN = 20, MAP_WIDTH = 24, ROW_START = MT_SIZE_WIDTH + 3 };
+enum {
+    WORTH_A_ROW = 1 << 20,
+    WORTH_A_HINT = 32 << 20,
+    SEGMENTS_SHOWN = 20,
+    MAP_WIDTH = 24,
+    ROW_START = MT_SIZE_WIDTH + 3
+};
 
 static void put_term(const mt_terminal *terminal, int64_t bytes, const char *name, const char *detail) {
     mt_put_row_size(terminal, bytes, bytes < 0);
@@ -52,7 +58,10 @@ void mt_put_overhead(const mt_terminal *terminal, const mt_gpu *gpu) {
         put_term(terminal, moment->libraries, "libraries", library_names(terminal, moment));
     if (moment->has_process) {
         put_term(terminal, moment->context, "context", "");
-        put_term(terminal, moment->unexplained, "unexplained", "");
+        put_term(terminal, moment->unexplained, "unexplained",
+                 moment->unexplained >= WORTH_A_HINT && !gpu->is_virtual && !gpu->unseen.count
+                     ? "often kernels, which load on first use"
+                     : "");
         mt_put_row_size(terminal, moment->process, false);
         bool counts_managed = !gpu->uses_torch && moment->off_card[MT_MEMORY_MANAGED] > 0;
         mt_put(terminal, MT_BOLD, counts_managed ? "in all\n" : "in all, as nvidia-smi counts it\n");

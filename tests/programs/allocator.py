@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 
 import torch
 import truth
@@ -38,9 +39,7 @@ def flat_buffer():
         master.grad = flat.float()  # the flat buffer
         optimizer.step()
     finally:
-        truth.write(
-            parameters=master.numel(), allocated=torch.cuda.memory_allocated(), used=truth.used_on_card()
-        )
+        truth.write(parameters=master.numel(), used=truth.used_on_card(), free=torch.cuda.mem_get_info()[0])
 
 
 def large_activation():
@@ -109,12 +108,27 @@ def graph():
     return output, captured, model, batch
 
 
+def slow_capture():
+    """Long enough for a tracer's own thread to look in."""
+    first = block(64)
+    captured = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(captured):
+        second = first + 1
+        time.sleep(0.5)
+        del second
+    captured.replay()
+    print("replayed")
+
+
 def profiled():
     kept = [block(40)]
     with torch.profiler.profile(profile_memory=True) as profile:
-        kept.append(block(60))
+        kept.append(block(60).fill_(1))
+        torch.cuda.synchronize()
     kept.append(block(100))
-    truth.write(profiled=sum(event.self_device_memory_usage for event in profile.events()))
+    events = profile.events()
+    kernels = sum(event.device_type == torch.autograd.DeviceType.CUDA for event in events)
+    truth.write(profiled=sum(event.self_device_memory_usage for event in events), kernels=kernels)
     return kept
 
 

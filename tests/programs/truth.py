@@ -1,5 +1,6 @@
 """PyTorch's own account of a run, written where the test harness looks for it."""
 
+import ctypes
 import json
 import os
 
@@ -22,8 +23,15 @@ def holdings(model, optimizer):
 
 
 def used_on_card():
-    free, total = torch.cuda.mem_get_info()
-    return total - free
+    """What nvidia-smi shows for this process."""
+    nvml, card = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+    uuid = torch.cuda.get_device_properties(torch.cuda.current_device()).uuid
+    count, rows = ctypes.c_uint(64), (ctypes.c_uint64 * 2 * 64)()
+    assert (
+        nvml.nvmlInit_v2() == nvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}".encode(), ctypes.byref(card)) == 0
+    )
+    assert nvml.nvmlDeviceGetComputeRunningProcesses(card, ctypes.byref(count), rows) == 0
+    return {pid & 0xFFFFFFFF: used for pid, used in rows[: count.value]}[os.getpid()]
 
 
 def write(**facts):

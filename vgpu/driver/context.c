@@ -25,6 +25,7 @@ static CUresult activate(CUcontext context, CUdevice device) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     context->device = device;
     context->is_active = true;
+    vgpu_count_contexts(device, 1);
     vgpu_raise_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, context);
     return CUDA_SUCCESS;
 }
@@ -34,6 +35,7 @@ static void tear_down(CUcontext context) {
         return;
     vgpu_raise_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, context);
     context->is_active = false;
+    vgpu_count_contexts(context->device, -1);
     vgpu_free_all_of(context);
     vgpu_refund(context->device, vgpu_get_machine()->context_size);
 }

@@ -26,6 +26,7 @@ static const error errors[] = {
     NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"),
     NAMED(CUDA_ERROR_ILLEGAL_STATE, "the operation cannot be performed in the present state"),
     NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "operation failed due to a previous error during capture"),
     NAMED(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
 };
 

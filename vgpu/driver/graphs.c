@@ -8,6 +8,9 @@
 enum { MOST_AT_ONCE = 256 };
 
 static _Atomic uint64_t captures, under_way[MOST_AT_ONCE];
+static _Atomic bool is_global[MOST_AT_ONCE], is_spoiled[MOST_AT_ONCE];
+static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+static _Thread_local uint64_t threads_own; /* its latest capture, unless that was relaxed */
 
 static bool is_under_way(uint64_t capture) {
     return capture && under_way[capture % MOST_AT_ONCE] == capture;
@@ -17,8 +20,20 @@ uint64_t vgpu_capture_of(CUstream stream) {
     return !vgpu_is_default_stream(stream) && is_under_way(stream->capture) ? stream->capture : 0;
 }
 
+CUresult vgpu_check_unsafe_call(void) {
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED && i < MOST_AT_ONCE; i++) {
+        uint64_t capture = under_way[i];
+        if (capture &&
+            (capture == threads_own || (is_global[i] && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL))) {
+            is_spoiled[i] = true;
+            result = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+        }
+    }
+    return result;
+}
+
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
-    (void)mode;
     if (hStream == CU_STREAM_PER_THREAD)
         return vgpu_refuse_driver_call("cuStreamBeginCapture, on the per-thread stream");
     if (vgpu_is_default_stream(hStream))
@@ -27,6 +42,9 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
         return CUDA_ERROR_ILLEGAL_STATE;
     uint64_t capture = ++captures;
     hStream->capture = capture;
+    threads_own = mode == CU_STREAM_CAPTURE_MODE_RELAXED ? 0 : capture;
+    is_global[capture % MOST_AT_ONCE] = mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    is_spoiled[capture % MOST_AT_ONCE] = false;
     under_way[capture % MOST_AT_ONCE] = capture;
     return CUDA_SUCCESS;
 }
@@ -36,8 +54,8 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
     if (!capture)
         return CUDA_ERROR_ILLEGAL_STATE;
     under_way[capture % MOST_AT_ONCE] = 0;
-    *phGraph = (CUgraph)capture;
-    return CUDA_SUCCESS;
+    *phGraph = is_spoiled[capture % MOST_AT_ONCE] ? NULL : (CUgraph)capture;
+    return *phGraph ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 /* Waiting for a captured event draws a stream into the capture. */
@@ -70,9 +88,8 @@ VGPU_EXACT(CUresult, cuStreamGetCaptureInfo_v2,
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-    static _Thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-    CUstreamCaptureMode previous = current;
-    current = *mode;
+    CUstreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
     *mode = previous;
     return CUDA_SUCCESS;
 }

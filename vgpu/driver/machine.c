@@ -11,6 +11,7 @@ VGPU_API const int memtrace_virtual_gpu = 1;
 
 static vgpu_machine machine;
 static _Atomic uint64_t used[VGPU_MAX_DEVICES];
+static _Atomic int contexts[VGPU_MAX_DEVICES];
 
 static uint64_t number_from(const char *variable, uint64_t fallback) {
     const char *text = getenv(variable);
@@ -86,6 +87,14 @@ void vgpu_card_uuid_text(int card, char *text, size_t size) {
 
 uint64_t vgpu_card_used(int card) {
     return used[card];
+}
+
+bool vgpu_card_has_context(int card) {
+    return contexts[card] > 0;
+}
+
+void vgpu_count_contexts(int device, int change) {
+    contexts[machine.card_of_device[device]] += change;
 }
 
 bool vgpu_charge(int device, uint64_t bytes) {

@@ -27,6 +27,10 @@ VGPU_API void vgpu_card_uuid(int card, unsigned char uuid[VGPU_UUID_SIZE]);
 VGPU_API void vgpu_card_uuid_text(int card, char *text, size_t size);
 VGPU_API uint64_t vgpu_card_used(int card);
 
+/* NVML lists a process only while it has a context on the card. */
+VGPU_API bool vgpu_card_has_context(int card);
+void vgpu_count_contexts(int device, int change);
+
 /* Takes memory from a device; false, and nothing taken, if it does not fit. */
 bool vgpu_charge(int device, uint64_t bytes);
 void vgpu_refund(int device, uint64_t bytes);

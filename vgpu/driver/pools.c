@@ -3,6 +3,7 @@
 #include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/contents.h"
 #include "vgpu/driver/memory.h"
+#include "vgpu/driver/streams.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -199,6 +200,7 @@ static uint64_t *counter_of(CUmemoryPool pool, CUmemPool_attribute attribute) {
 }
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *value) {
+    VGPU_TRY(vgpu_check_unsafe_call());
     if (!pool || !value || attr > CU_MEMPOOL_ATTR_USED_MEM_HIGH)
         return CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&lock);

@@ -90,6 +90,8 @@ static CUresult map(CUdeviceptr start, size_t size, size_t offset, physical *mem
     if (!memory || offset != 0 || flags != 0 || size > memory->size || !vgpu_find_region(start, &region) ||
         region.kind != VGPU_RESERVATION || start + size > region.start + region.size)
         return CUDA_ERROR_INVALID_VALUE;
+    if (size < memory->size)
+        return CUDA_ERROR_NOT_SUPPORTED;
     pthread_mutex_lock(&lock);
     mapping *added = overlapping(start, size) ? NULL : malloc(sizeof *added);
     if (added) {
@@ -104,17 +106,23 @@ static CUresult map(CUdeviceptr start, size_t size, size_t offset, physical *mem
     return CUDA_SUCCESS;
 }
 
+static bool splits_mapping(uint64_t edge) {
+    const mapping *found = overlapping(edge, 1);
+    return found && found->start != edge;
+}
+
+/* The range may have gaps, but no part of a mapping. */
 static CUresult unmap(CUdeviceptr start, size_t size) {
-    CUresult result = CUDA_ERROR_INVALID_VALUE;
     pthread_mutex_lock(&lock);
-    for (mapping **link = &mappings; *link;) {
+    CUresult result =
+        splits_mapping(start) || splits_mapping(start + size) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    for (mapping **link = &mappings; *link && result == CUDA_SUCCESS;) {
         mapping *found = *link;
         if (found->start >= start && found->start + found->size <= start + size) {
             *link = found->next;
             found->memory->mappings--;
             free_if_unused(found->memory);
             free(found);
-            result = CUDA_SUCCESS;
         } else {
             link = &found->next;
         }

@@ -1,6 +1,6 @@
-/* cuBLAS and cuBLASLt. Their workspaces come from the caller, so they allocate nothing. */
-#include "vgpu/launch.h"
+/* cuBLAS and cuBLASLt. */
 #include "vgpu/libraries/objects.h"
+#include "vgpu/libraries/static_runtime.h"
 
 #pragma GCC visibility push(default)
 #include <cublasLt.h>
@@ -8,7 +8,13 @@
 
 #include <string.h>
 
+/* What a handle took for itself on an H200, though the caller gives it a workspace. On other generations
+ * that has not been measured, and is part of the estimate for a context. */
+static const size_t hopper_buffers[] = {1 << 10, 128 << 10, 64 << 20};
+enum { BUFFERS = sizeof hopper_buffers / sizeof *hopper_buffers, HOPPER = 9 };
+
 struct cublasContext {
+    CUdeviceptr buffers[BUFFERS];
     cublasMath_t math_mode;
     cublasPointerMode_t pointer_mode;
 };
@@ -18,7 +24,29 @@ int vgpu_refuse_cublas_call(const char *call) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
-VGPU_OBJECT(cublasCreate_v2, cublasDestroy_v2, CUBLAS_STATUS_ALLOC_FAILED)
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+    for (size_t i = 0; handle && i < BUFFERS && handle->buffers[i]; i++)
+        cuMemFree(handle->buffers[i]);
+    free(handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
+    CUdevice device;
+    int major;
+    if (!vgpu_enter_device(&device) ||
+        cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) != CUDA_SUCCESS)
+        return CUBLAS_STATUS_NOT_INITIALIZED;
+    *handle = calloc(1, sizeof **handle);
+    for (size_t i = 0; *handle && major == HOPPER && i < BUFFERS; i++) {
+        if (cuMemAlloc(&(*handle)->buffers[i], hopper_buffers[i]) != CUDA_SUCCESS) {
+            cublasDestroy_v2(*handle);
+            *handle = NULL;
+        }
+    }
+    return *handle ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_ALLOC_FAILED;
+}
+
 VGPU_OBJECT(cublasLtCreate, cublasLtDestroy, CUBLAS_STATUS_ALLOC_FAILED)
 VGPU_OBJECT(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_STATUS_ALLOC_FAILED)
 VGPU_OBJECT(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy, CUBLAS_STATUS_ALLOC_FAILED)

@@ -1,24 +1,15 @@
 /* What a communicator holds on its device, taken and given back through the driver's virtual memory calls,
  * in NCCL's order. The size is an estimate; see docs/virtual-gpu.md. */
 #include "vgpu/libraries/nccl.h"
+#include "vgpu/libraries/static_runtime.h"
 
 enum { ESTIMATE = 576 << 20, PAGE_SIZE = 2 << 20 };
-
-/* NCCL's own runtime would make a context, if the thread had none. */
-static bool find_device(CUdevice *device) {
-    CUcontext context;
-    if (cuCtxGetDevice(device) == CUDA_SUCCESS)
-        return true;
-    *device = 0;
-    return cuInit(0) == CUDA_SUCCESS && cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS &&
-           cuCtxSetCurrent(context) == CUDA_SUCCESS;
-}
 
 bool vgpu_take_nccl_buffers(vgpu_group *group) {
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                       .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
     size_t capacity;
-    if (!find_device(&properties.location.id) ||
+    if (!vgpu_enter_device(&properties.location.id) ||
         cuDeviceTotalMem(&capacity, properties.location.id) != CUDA_SUCCESS)
         return false;
     /* A toy capacity should still leave room for tensors. */

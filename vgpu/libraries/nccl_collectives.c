@@ -13,11 +13,6 @@ static size_t bytes_of(size_t count, int type) {
     return count * ((unsigned)type <= BFLOAT16 ? widths[type] : 1); /* The rest are 8-bit floats. */
 }
 
-static int launch(void) {
-    return cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL) == CUDA_SUCCESS ? NCCL_SUCCESS
-                                                                                       : NCCL_CUDA_ERROR;
-}
-
 static int copy(void *to, const void *from, size_t bytes) {
     return cuMemcpy((uintptr_t)to, (uintptr_t)from, bytes) == CUDA_SUCCESS ? NCCL_SUCCESS : NCCL_CUDA_ERROR;
 }
@@ -70,7 +65,7 @@ static void combine(const vgpu_group *group, void *out, size_t first, size_t cou
 static int reduce(vgpu_group *group, const void *send, size_t sent, void *receive, size_t first, size_t count,
                   int type, int operation) {
     if (bytes_of(sent, type) > VGPU_LARGEST_PAYLOAD)
-        return launch();
+        return vgpu_launch();
     int status = offer(group, send, bytes_of(sent, type));
     if (status != NCCL_SUCCESS || !receive || count == 0)
         return status;
@@ -105,7 +100,7 @@ VGPU_API int ncclBroadcast(const void *send, void *receive, size_t count, int ty
     if (root < 0 || root >= group->ranks)
         return NCCL_INVALID_ARGUMENT;
     if (bytes > VGPU_LARGEST_PAYLOAD)
-        return launch();
+        return vgpu_launch();
     int status = offer(group, group->rank == root ? send : NULL, bytes);
     return status == NCCL_SUCCESS ? copy(receive, vgpu_payload_of(group, root), bytes) : status;
 }
@@ -117,7 +112,7 @@ VGPU_API int ncclBcast(void *buffer, size_t count, int type, int root, vgpu_grou
 VGPU_API int ncclAllGather(const void *send, char *receive, size_t count, int type, vgpu_group *group) {
     size_t bytes = bytes_of(count, type);
     if (bytes > VGPU_LARGEST_PAYLOAD)
-        return launch();
+        return vgpu_launch();
     int status = offer(group, send, bytes);
     for (int rank = 0; rank < group->ranks && status == NCCL_SUCCESS; rank++)
         status = copy(receive + (size_t)rank * bytes, vgpu_payload_of(group, rank), bytes);

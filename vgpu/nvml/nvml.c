@@ -80,7 +80,7 @@ VGPU_API int nvmlDeviceGetMemoryInfo(device_handle device, memory_info *memory) 
 /* Each process has the virtual machine to itself. */
 VGPU_API int nvmlDeviceGetComputeRunningProcesses(device_handle device, unsigned *count,
                                                   process_info *processes) {
-    uint64_t used = vgpu_card_used(card_of(device));
+    uint64_t used = vgpu_card_has_context(card_of(device)) ? vgpu_card_used(card_of(device)) : 0;
     unsigned room = *count;
     *count = used > 0;
     if (room < *count)

@@ -22,6 +22,7 @@ static const struct {
     NAMED(cudaErrorContextIsDestroyed),
     NAMED(cudaErrorIllegalState),
     NAMED(cudaErrorStreamCaptureUnsupported),
+    NAMED(cudaErrorStreamCaptureInvalidated),
     NAMED(cudaErrorNotSupported),
 };
 
