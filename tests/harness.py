@@ -1,6 +1,7 @@
 """Runs the built memtrace as a user would."""
 
 import json
+import lzma
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ROOT / "tests/programs"
+FIXTURES = ROOT / "tests/fixtures"
 MEMTRACE = ROOT / "build/bin/memtrace"
 LIBRARY = ROOT / "build/lib/libmemtrace.so"
 CACHE = Path(os.environ.get("MEMTRACE_CACHE") or Path.home() / ".cache/memtrace")
@@ -71,6 +73,12 @@ def report(run, *options):
 
 def diff(first, second, *options):
     return json.loads(memtrace("diff", first, second, "--json", *options).stdout)
+
+
+def unpack_fixture(name, folder):
+    trace = folder / "fixture.mtrace"
+    trace.write_bytes(lzma.decompress((FIXTURES / f"{name}.mtrace.xz").read_bytes()))
+    return trace
 
 
 def line_of(path, marker):

@@ -14,7 +14,7 @@ WEIGHT, BATCH, LAYERS = 4 * MIB, 8 * MIB, 4
 def loop(python, tmp_path_factory):
     @functools.cache
     def run(name, status=0):
-        card = (on_vgpu if "oom" in name else on_any_gpu)("a100-80gb", "--memory", "1GiB")
+        card = (on_vgpu if "out_of_memory" in name else on_any_gpu)("a100-80gb", "--memory", "1GiB")
         recording = record(tmp_path_factory.mktemp(name), python, LOOPS, name, vgpu=card, status=status)
         assert_totals_equal(recording.gpu(), recording.truth)
         return recording

@@ -1,16 +1,15 @@
 """Traces that are unfinished, old or damaged."""
 
 import json
-import lzma
 import random
 import signal
 import subprocess
 
 import pytest
 from harness import (
+    FIXTURES,
     MEMTRACE,
     MIB,
-    ROOT,
     assert_adds_up,
     assert_totals_equal,
     environment,
@@ -18,15 +17,12 @@ from harness import (
     on_vgpu,
     record,
     report,
+    unpack_fixture,
 )
-
-FIXTURES = ROOT / "tests/fixtures"
 
 
 def unpack(version, folder):
-    trace = folder / "fixture.mtrace"
-    trace.write_bytes(lzma.decompress((FIXTURES / f"format-{version}.mtrace.xz").read_bytes()))
-    return trace
+    return unpack_fixture(f"format-{version}", folder)
 
 
 def test_a_killed_job_loses_nothing(allocate, tmp_path):
