@@ -11,6 +11,7 @@ from harness import (
     assert_adds_up,
     assert_totals_equal,
     compile_cuda_program,
+    execute,
     line_of,
     on_vgpu,
     without_vgpu_library,
@@ -130,3 +131,13 @@ def test_a_sample_never_catches_the_ledger_behind_the_driver(allocate, tmp_path)
         overhead = run.at(moment)["overhead"]
         assert overhead["context"] == CONTEXT
         assert overhead["unexplained"] in range(0, 4 * 24 + 1, 24)
+
+
+def test_libraries_are_named_and_segments_told_apart_without_libunwind(python, tmp_path):
+    execute("gcc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libunwind.so.8")
+    settings = {"LD_LIBRARY_PATH": tmp_path, "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    run = record(tmp_path, python, ALLOCATOR, "with_nccl", **settings)
+    assert "Install libunwind8" in run.result.stderr
+    moment = run.at("3:optimizer")
+    assert [row["name"] for row in moment["libraries"]] == ["NCCL", "PyTorch"]
+    assert (moment["overhead"]["libraries"], moment["overhead"]["unexplained"]) == (run.truth["nccl"], 0)
