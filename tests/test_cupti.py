@@ -42,6 +42,11 @@ for number in sys.argv[2:]:
 """
 
 
+def inject(folder, **variables):
+    options = {"cwd": folder, "LD_PRELOAD": LIBRARY, "CUDA_VISIBLE_DEVICES": ""}
+    return execute(sys.executable, "-c", START_INJECTION, **options, **variables)
+
+
 def causes(gpu):
     return [spot["cause"] for spot in gpu["unseen"]]
 
@@ -75,15 +80,7 @@ def test_the_real_runtimes_failure_is_recorded_and_returned(version, tmp_path):
 @RELEASES
 def test_the_real_cuptis_refusal_costs_one_line(version, tmp_path):
     cupti = nvidia_library(version, "cupti")
-    result = execute(
-        sys.executable,
-        "-c",
-        START_INJECTION,
-        cwd=tmp_path,
-        LD_PRELOAD=LIBRARY,
-        MEMTRACE_CUPTI=cupti,
-        CUDA_VISIBLE_DEVICES="",
-    )
+    result = inject(tmp_path, MEMTRACE_CUPTI=cupti)
     assert result.stdout == f"1\n{cupti}\n"
     (warning,) = result.stderr.splitlines()
     assert ("needs a newer driver" if version == 13 else "CUPTI refused") in warning
@@ -93,15 +90,7 @@ def test_the_library_path_is_searched_before_any_toolkit(tmp_path):
     cupti = nvidia_library(11, "cupti")
     folder = tmp_path / "odd [name]"
     folder.symlink_to(cupti.parent)
-    result = execute(
-        sys.executable,
-        "-c",
-        START_INJECTION,
-        cwd=tmp_path,
-        LD_PRELOAD=LIBRARY,
-        LD_LIBRARY_PATH=f":/nowhere:{folder}",
-        CUDA_VISIBLE_DEVICES="",
-    )
+    result = inject(tmp_path, LD_LIBRARY_PATH=f":/nowhere:{folder}")
     assert result.stdout == f"1\n{cupti}\n"
 
 
