@@ -208,7 +208,6 @@ typedef struct {
     int64_t allocations, max_allocated, max_reserved;
     MT_LIST(mt_oom) ooms;
     mt_moment at_last_oom;
-    bool was_fragmented; /* then */
     MT_LIST(mt_finding) findings;
     MT_LIST(mt_failed_call) failed_calls;
     MT_LIST(mt_blind_spot) unseen;

@@ -130,11 +130,12 @@ static mt_finding fragmentation_finding(const mt_gpu *gpu, const mt_oom *oom) {
 }
 
 /* Empty where a finding of its own says more. */
-static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom, int64_t room, int64_t graphs) {
+static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom, int64_t room, int64_t graphs,
+                                 bool was_fragmented) {
     const mt_moment *moment = &gpu->at_last_oom;
     if (moment->card_free - SEGMENT_ROUNDING >= oom->request)
         return " The card had room, so a limit refused it, such as set_per_process_memory_fraction.";
-    if (gpu->was_fragmented || !gpu->uses_torch)
+    if (was_fragmented || !gpu->uses_torch)
         return "";
     if (room + graphs >= oom->request)
         return graphs > 0     ? mt_format(" Of the cache, %s is kept for CUDA graphs.", mt_size_words(graphs))
@@ -150,11 +151,11 @@ void mt_explain_last_oom(mt_gpu *gpu) {
     int64_t graphs = cache_of_graphs(&moment->segments),
             on_card = moment->card_free > 0 ? moment->card_free : 0;
     int64_t room = moment->cache - graphs + on_card;
-    gpu->was_fragmented = gpu->uses_torch && !oom->library && on_card < oom->request && room >= oom->request;
+    bool was_fragmented = gpu->uses_torch && !oom->library && on_card < oom->request && room >= oom->request;
     const char *text = mt_format("%s %s%s", request_sentence(gpu, oom), holders_sentence(gpu),
-                                 room_sentence(gpu, oom, room, graphs));
+                                 room_sentence(gpu, oom, room, graphs, was_fragmented));
     *MT_APPEND(gpu->findings) =
         (mt_finding){"oom", text, .rank = gpu->rank, .bytes = oom->request, .site = oom->site};
-    if (gpu->was_fragmented)
+    if (was_fragmented)
         *MT_APPEND(gpu->findings) = fragmentation_finding(gpu, oom);
 }

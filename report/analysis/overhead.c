@@ -45,8 +45,8 @@ static const mt_sample *nearest_sample(const mt_snapshot *snapshot) {
     const mt_sample *before = &snapshot->before, *after = &snapshot->after;
     if (!before->exists || !after->exists)
         return before->exists ? before : after;
-    if (!before->record.sample.gap != !after->record.sample.gap)
-        return before->record.sample.gap ? after : before;
+    if (mt_is_whole(before) != mt_is_whole(after))
+        return mt_is_whole(before) ? before : after;
     return snapshot->microseconds - before->record.time <= after->record.time - snapshot->microseconds
                ? before
                : after;

@@ -75,22 +75,18 @@ static void take_holdings(const pass *through) {
                 (mt_holding){block->size, block->born, block->context, block->range, block->kind};
 }
 
-static bool is_whole(const mt_sample *sample) {
-    return sample->exists && sample->record.sample.gap == MT_SAMPLE_WHOLE;
-}
-
 static void add_sample(void *listener, const mt_replay *replay, const mt_record *record) {
     const pass *through = listener;
     mt_snapshot *snapshot = through->snapshot;
     if (record->sample.device != through->device)
         return;
     mt_sample sample = {true, *record, mt_accounted(&replay->totals[through->device])};
-    if (!snapshot->first.exists && is_whole(&sample))
+    if (!snapshot->first.exists && mt_is_whole(&sample))
         snapshot->first = sample;
     if (replay->position < snapshot->position) {
-        if (is_whole(&sample) || !is_whole(&snapshot->before))
+        if (mt_is_whole(&sample) || !mt_is_whole(&snapshot->before))
             snapshot->before = sample;
-    } else if (!snapshot->after.exists || (is_whole(&sample) && !is_whole(&snapshot->after))) {
+    } else if (!snapshot->after.exists || (mt_is_whole(&sample) && !mt_is_whole(&snapshot->after))) {
         snapshot->after = sample;
     }
 }

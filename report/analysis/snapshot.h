@@ -45,6 +45,11 @@ typedef struct {
     int64_t accounted; /* when it was taken */
 } mt_sample;
 
+/* Whether it has the process's own figure. */
+static inline bool mt_is_whole(const mt_sample *sample) {
+    return sample->exists && sample->record.sample.gap == MT_SAMPLE_WHOLE;
+}
+
 typedef struct {
     uint64_t position, microseconds;
     bool is_recomputing;

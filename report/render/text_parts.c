@@ -4,7 +4,7 @@
 
 enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, LONGEST_FUNCTION = 24 };
 
-const char *mt_signed_size_words(int64_t bytes) {
+static const char *signed_size_words(int64_t bytes) {
     return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
 }
 
@@ -34,9 +34,8 @@ void mt_put_heading(const mt_terminal *terminal, const char *heading) {
 
 void mt_put_row_size(const mt_terminal *terminal, int64_t bytes, bool is_signed) {
     mt_style style = !is_signed || bytes == 0 ? MT_PLAIN : bytes < 0 ? MT_GREEN : MT_RED;
-    mt_put(
-        terminal, style,
-        mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? mt_signed_size_words(bytes) : mt_size_words(bytes)));
+    mt_put(terminal, style,
+           mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? signed_size_words(bytes) : mt_size_words(bytes)));
 }
 
 void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed, const char *name,

@@ -6,9 +6,6 @@
 
 enum { MT_SIZE_WIDTH = 12, MT_ROLE_WIDTH = 17 };
 
-/* "+1.50 GiB" */
-const char *mt_signed_size_words(int64_t bytes);
-
 /* "trains 138 M of 4.57 B parameters", and whether it recomputes; NULL if nothing is known. */
 const char *mt_training_words(const mt_gpu *gpu);
 
