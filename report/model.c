@@ -1,5 +1,6 @@
 #include "report/model.h"
 
+#include "report/history.h"
 #include "trace/words.h"
 
 #include <inttypes.h>
@@ -126,6 +127,7 @@ static void free_gpu(mt_gpu *gpu) {
     free(gpu->ranges.items);
     free_moment(&gpu->at_last_oom);
     free_moment(&gpu->moment);
+    mt_history_free(gpu->history);
 }
 
 void mt_report_free(mt_report *report) {

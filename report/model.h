@@ -96,6 +96,7 @@ typedef struct {
     uint64_t born;
     mt_role role;
     mt_site site;
+    uint32_t stack; /* only for an export */
 } mt_placed_block;
 
 /* A stretch of addresses that the caching allocator holds. */
@@ -141,6 +142,8 @@ typedef MT_LIST(mt_module_row) mt_module_rows;
 
 /* The tensors that were live on one device at one time. Lists are largest first. */
 typedef struct {
+    const char *name;  /* as typed after --at */
+    uint64_t position; /* in the trace */
     uint64_t step, microseconds;
     mt_phase phase;
     int64_t allocated, cache, libraries;
@@ -194,6 +197,8 @@ typedef struct {
     mt_site site;
 } mt_finding;
 
+typedef struct mt_history mt_history;
+
 /* One process on one device. */
 typedef struct {
     int64_t rank, world_size, pid, capacity;
@@ -214,6 +219,10 @@ typedef struct {
     mt_range_rows ranges;
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */
     mt_moment moment;
+    const char *trace;   /* its path */
+    uint64_t events;     /* that were read: a running job adds more */
+    int64_t started;     /* Unix time, in seconds */
+    mt_history *history; /* only if it was asked for */
 } mt_gpu;
 
 typedef struct {

@@ -1,7 +1,8 @@
 #include "report/analysis/diff.h"
 
-#include "report/analysis/breakdown.h"
 #include "report/analysis/explain.h"
+#include "report/analysis/modules.h"
+#include "report/history.h"
 
 /* Sorting by size puts them last. */
 #define SORT_AND_DROP_UNCHANGED(rows)                                                                        \
@@ -53,35 +54,53 @@ static unsigned wrappers_in(const mt_module_rows *modules) {
     return found;
 }
 
-static const char *unwrapped_name(const mt_module_row *module, unsigned unwanted) {
-    const char *path = mt_format(".%s.", module->name);
+static const char *unwrapped_name(const char *name, const char *class_name, unsigned unwanted) {
+    const char *path = mt_format(".%s.", name);
     for (unsigned wrapper = 0; wrapper < WRAPPERS; wrapper++)
         for (const char *at; unwanted >> wrapper & 1 && (at = strstr(path, wrappers[wrapper]));)
             path = mt_format("%.*s.%s", (int)(at - path), path, at + strlen(wrappers[wrapper]));
     /* An outermost module goes by its class. */
-    return strlen(path) > 2 ? mt_format("%.*s", (int)strlen(path) - 2, path + 1) : module->class_name;
+    return strlen(path) > 2 ? mt_format("%.*s", (int)strlen(path) - 2, path + 1) : class_name;
 }
 
 static void add_modules(mt_module_rows *changes, mt_index *index, const mt_module_rows *modules,
                         unsigned unwanted, int sign) {
     for (size_t i = 0; i < modules->count; i++) {
         const mt_module_row *row = &modules->items[i];
-        const char *name = unwrapped_name(row, unwanted);
+        const char *name = unwrapped_name(row->name, row->class_name, unwanted);
         mt_module_row *change = MT_ROW(*changes, *index, name);
         *change = (mt_module_row){change->bytes + sign * row->bytes, name, 1, row->class_name};
     }
 }
 
 /* A wrapper that only one run has would otherwise make every module look new. */
+static unsigned unshared_wrappers(const mt_moment *a, const mt_moment *b) {
+    return wrappers_in(&a->modules) ^ wrappers_in(&b->modules);
+}
+
 static mt_module_rows subtract_modules(const mt_moment *a, const mt_moment *b) {
     mt_module_rows changes = {0};
     mt_index index = {0};
-    unsigned unshared = wrappers_in(&a->modules) ^ wrappers_in(&b->modules);
+    unsigned unshared = unshared_wrappers(a, b);
     add_modules(&changes, &index, &a->modules, unshared, -1);
     add_modules(&changes, &index, &b->modules, unshared, +1);
     mt_index_free(&index);
     SORT_AND_DROP_UNCHANGED(changes);
     return changes;
+}
+
+static void unwrap_history(mt_history *history, unsigned unwanted) {
+    for (size_t i = 0; i < history->modules.count; i++) {
+        mt_named_module *module = &history->modules.items[i];
+        module->name = unwrapped_name(module->name, module->class_name, unwanted);
+        module->pattern = mt_module_pattern(module->name);
+    }
+}
+
+void mt_align_histories(const mt_gpu *a, const mt_gpu *b) {
+    unsigned unshared = unshared_wrappers(&a->moment, &b->moment);
+    unwrap_history(a->history, unshared);
+    unwrap_history(b->history, unshared);
 }
 
 mt_diff mt_compare_reports(const mt_report *a, const mt_report *b) {

@@ -89,7 +89,7 @@ static mt_error locate_phase(const mt_timeline *timeline, const mt_moment_choice
 /* 0 if the user has no such range. */
 static uint64_t find_range(const mt_trace *trace, const mt_survey *survey, const char *name) {
     for (uint64_t id = mt_definition_count(trace->reader, MT_STRING); id > 0; id--)
-        if (survey->range_counts[id] && strcmp(mt_string(trace->reader, id), name) == 0)
+        if (survey->ranges[id].count && strcmp(mt_string(trace->reader, id), name) == 0)
             return id;
     return 0;
 }
@@ -98,17 +98,10 @@ static const char *with_ranges(const mt_trace *trace, const mt_survey *survey, c
     size_t listed = 0;
     for (uint64_t id = 1; id <= mt_definition_count(trace->reader, MT_STRING) && listed <= RANGES_LISTED;
          id++)
-        if (survey->range_counts[id])
+        if (survey->ranges[id].count)
             list = mt_listed(list,
                              listed++ < RANGES_LISTED ? mt_quoted(mt_string(trace->reader, id)) : "and more");
     return list;
-}
-
-static bool is_open(const mt_open_ranges *ranges, uint64_t name) {
-    for (size_t i = 0; i < ranges->count; i++)
-        if (ranges->items[i].name == name)
-            return true;
-    return false;
 }
 
 static mt_error locate_range_peak(const mt_trace *trace, const mt_survey *survey, unsigned device,
@@ -120,15 +113,9 @@ static mt_error locate_range_peak(const mt_trace *trace, const mt_survey *survey
                          *known ? mt_format("Choose one of: %s", known)
                                 : "The job marked none with NVTX or record_function");
     }
-    int64_t highest = -1;
-    mt_replay *replay = mt_replay_begin(trace);
-    for (mt_event event; mt_replay_next(replay, &event);) {
-        if (replay->totals[device].allocated > highest && is_open(&replay->ranges, range)) {
-            highest = replay->totals[device].allocated;
-            *position = replay->position;
-        }
-    }
-    mt_replay_end(replay);
+    const mt_device_survey *surveyed = &survey->devices[device];
+    size_t row = mt_index_find(&surveyed->range_index, &range, sizeof range);
+    *position = row == SIZE_MAX ? survey->ranges[range].first : surveyed->ranges.items[row].position;
     return NULL;
 }
 

@@ -41,61 +41,26 @@ static void sum_libraries(const mt_trace *trace, const mt_timeline *timeline, co
     MT_SORT(moment->library_rows, mt_largest_first);
 }
 
-static const mt_sample *nearest_sample(const mt_snapshot *snapshot) {
-    const mt_sample *before = &snapshot->before, *after = &snapshot->after;
-    if (!before->exists || !after->exists)
-        return before->exists ? before : after;
-    if (mt_is_whole(before) != mt_is_whole(after))
-        return mt_is_whole(before) ? before : after;
-    return snapshot->microseconds - before->record.time <= after->record.time - snapshot->microseconds
-               ? before
-               : after;
-}
-
-static int64_t remainder_of(const mt_sample *sample) {
-    return (int64_t)sample->record.sample.process - sample->accounted;
-}
-
-static int64_t at_least_zero(int64_t bytes) {
-    return bytes > 0 ? bytes : 0;
-}
-
-/* A sample is from another time, so only what events do not explain is taken from it. */
-static void apply_sample(const mt_snapshot *snapshot, int64_t capacity, mt_moment *moment) {
-    const mt_sample *nearest = nearest_sample(snapshot);
-    const __typeof__(nearest->record.sample) *figures = &nearest->record.sample;
-    bool knows_card = nearest->exists && (figures->used || figures->free);
-    moment->card_free =
-        knows_card
-            ? at_least_zero((int64_t)figures->free + nearest->accounted - mt_accounted(&snapshot->totals))
-            : MT_UNKNOWN;
-    moment->other_processes = MT_UNKNOWN;
-    moment->has_process = snapshot->first.exists;
-    if (!moment->has_process)
-        return;
-    moment->context = figures->process ? remainder_of(&snapshot->first) : 0;
-    moment->unexplained = remainder_of(nearest) - moment->context;
-    moment->process =
-        moment->allocated + moment->cache + moment->libraries + moment->context + moment->unexplained;
-    /* From CUDA's capacity, since NVML's "used" also counts what the driver keeps for itself. */
-    if (knows_card && capacity != MT_UNKNOWN)
-        moment->other_processes = at_least_zero(capacity - (int64_t)(figures->free + figures->process));
-}
-
 void mt_account_for_overhead(const mt_trace *trace, const mt_timeline *timeline, const mt_snapshot *snapshot,
                              int64_t capacity, bool with_stacks, mt_moment *moment) {
     const mt_totals *totals = &snapshot->totals;
-    moment->cache = at_least_zero(totals->reserved - totals->allocated);
+    moment->cache = mt_cache_of(totals);
     moment->libraries = totals->libraries;
     moment->largest_hole = !snapshot->has_layout      ? MT_UNKNOWN
                            : snapshot->segments.count ? snapshot->segments.items[0].largest_hole
                                                       : 0;
     sum_libraries(trace, timeline, snapshot, with_stacks, moment);
-    apply_sample(snapshot, capacity, moment);
-}
 
-static int by_birth(const void *born, const void *life) {
-    return mt_compare(*(const uint64_t *)born, ((const mt_life *)life)->born);
+    mt_remainder remainder =
+        mt_remainder_at(&snapshot->samples, 0, snapshot->microseconds, mt_accounted(totals), capacity);
+    moment->has_process = remainder.has_process;
+    moment->context = remainder.context;
+    moment->unexplained = remainder.unexplained;
+    moment->card_free = remainder.card_free;
+    moment->other_processes = remainder.other_processes;
+    if (moment->has_process)
+        moment->process =
+            moment->allocated + moment->cache + moment->libraries + moment->context + moment->unexplained;
 }
 
 void mt_take_segments(const mt_trace *trace, mt_snapshot *snapshot, mt_moment *moment) {
@@ -105,8 +70,7 @@ void mt_take_segments(const mt_trace *trace, mt_snapshot *snapshot, mt_moment *m
         const mt_segment *segment = &moment->segments.items[i];
         for (mt_placed_block *block = segment->blocks.items;
              block < segment->blocks.items + segment->blocks.count; block++) {
-            const mt_life *life =
-                bsearch(&block->born, snapshot->lives.items, snapshot->lives.count, sizeof *life, by_birth);
+            const mt_life *life = mt_life_born(snapshot, block->born);
             block->role = life->role;
             block->site = mt_site_of(trace->reader, trace->contexts[life->context].facts);
         }

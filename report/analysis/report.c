@@ -4,7 +4,6 @@
 #include "report/analysis/breakdown.h"
 #include "report/analysis/oom.h"
 #include "report/analysis/overhead.h"
-#include "report/analysis/roles.h"
 #include "report/analysis/sites.h"
 #include "report/replay/run.h"
 
@@ -36,6 +35,8 @@ static void describe_process(const mt_trace *trace, const mt_survey *survey, mt_
     gpu->uses_torch = trace->uses_allocator;
     gpu->ended = ending_of(reader, survey);
     gpu->lost_events = mt_reader_lost_events(reader);
+    gpu->started = mt_number_property(reader, "unix_time", 0);
+    gpu->events = survey->events;
     gpu->steps = survey->timeline.steps;
     gpu->step_source = survey->timeline.source;
 }
@@ -101,7 +102,7 @@ static void list_ranges(const mt_trace *trace, const mt_survey *survey, mt_gpu *
     for (size_t i = 0; i < surveyed->ranges.count; i++) {
         const mt_range_peak *range = &surveyed->ranges.items[i];
         *MT_APPEND(gpu->ranges) = (mt_range_row){range->peak, mt_text_of(trace->reader, range->name),
-                                                 survey->range_counts[range->name]};
+                                                 survey->ranges[range->name].count};
     }
     MT_SORT(gpu->ranges, mt_largest_first);
 }
@@ -111,8 +112,8 @@ static mt_read_status look_at(const mt_trace *trace, const mt_timeline *timeline
     mt_snapshot snapshot;
     mt_read_status status = mt_take_snapshot(trace, timeline, gpu->device, position, &snapshot);
     if (status == MT_READ_OK) {
-        mt_assign_roles(trace, timeline, &snapshot);
         *moment = mt_break_down(trace, timeline, &snapshot, request->with_stacks);
+        moment->name = request->moment.name;
         mt_account_for_overhead(trace, timeline, &snapshot, gpu->capacity, request->with_stacks, moment);
         if (request->with_segments)
             mt_take_segments(trace, &snapshot, moment);
@@ -144,7 +145,7 @@ static mt_read_status add_last_oom(const mt_trace *trace, const mt_survey *surve
     return status;
 }
 
-static mt_read_status add_devices(builder *building, const mt_trace *trace) {
+static mt_read_status add_devices(builder *building, const char *path, const mt_trace *trace) {
     mt_survey survey;
     mt_read_status status = mt_survey_trace(trace, &survey);
     for (unsigned device = 0; device < MT_MAX_DEVICES && status == MT_READ_OK; device++) {
@@ -153,6 +154,7 @@ static mt_read_status add_devices(builder *building, const mt_trace *trace) {
             continue;
         mt_gpu *gpu = MT_APPEND(building->report->gpus);
         gpu->device = device;
+        gpu->trace = path;
         describe_process(trace, &survey, gpu);
         describe_device(trace->reader, surveyed, gpu);
         list_ooms(trace, &survey, building->request->with_stacks, gpu);
@@ -176,7 +178,7 @@ static mt_error add_trace(builder *building, const char *path) {
     building->lowest_rank = rank < building->lowest_rank ? rank : building->lowest_rank;
     building->highest_rank = rank > building->highest_rank ? rank : building->highest_rank;
     if (building->request->rank == MT_UNKNOWN || building->request->rank == rank)
-        error = mt_read_error(path, add_devices(building, &trace));
+        error = mt_read_error(path, add_devices(building, path, &trace));
     mt_trace_close(&trace);
     return error;
 }

@@ -8,7 +8,7 @@ typedef struct {
     const mt_context_traits *context;
     const mt_span *birth, *death; /* death is NULL if it outlived the script */
     const mt_span *last;
-    const mt_snapshot *snapshot;
+    const mt_hindsight *hindsight;
 } evidence;
 
 static bool outlived_phase(const evidence *of) {
@@ -47,8 +47,8 @@ static bool is_input(const evidence *of) {
     switch (of->birth->phase) {
     case MT_PHASE_SETUP: /* The first batch, made by the same line as the later ones. */
         return is_argument ||
-               (outlived_phase(of) &&
-                mt_index_find(&of->snapshot->batch_stacks, &facts->python, sizeof facts->python) != SIZE_MAX);
+               (outlived_phase(of) && mt_index_find(&of->hindsight->batch_stacks, &facts->python,
+                                                    sizeof facts->python) != SIZE_MAX);
     case MT_PHASE_DATA:
         return is_argument || of->life->is_uploaded || (outlived_phase(of) && is_short_lived);
     case MT_PHASE_FORWARD:
@@ -105,35 +105,27 @@ static mt_role role_of(const evidence *of) {
     return MT_OTHER;
 }
 
-static int by_birth(const void *a, const void *b) {
-    return mt_compare(((const mt_precedent *)a)->born, ((const mt_precedent *)b)->born);
-}
-
 /* Steps repeat, so the nth such block of this step is what the nth was in a step that was labelled. */
-static void follow_precedent(mt_snapshot *snapshot, mt_life *life) {
+static void follow_precedent(const mt_hindsight *hindsight, mt_life *life) {
     uint64_t origin = mt_origin(life->context, life->shape);
-    size_t row = mt_index_find(&snapshot->precedent_index, &origin, sizeof origin);
+    size_t row = mt_index_find(&hindsight->precedent_index, &origin, sizeof origin);
     if (row == SIZE_MAX)
         return;
-    mt_precedents *precedents = &snapshot->precedents.items[row];
-    if (precedents->matched == 0)
-        MT_SORT(precedents->blocks, by_birth);
-    life->label = precedents->blocks.items[precedents->matched++ % precedents->blocks.count].label;
+    const mt_precedents *precedents = &hindsight->precedents.items[row];
+    life->label = precedents->blocks.items[life->place % precedents->blocks.count].label;
 }
 
-void mt_assign_roles(const mt_trace *trace, const mt_timeline *timeline, mt_snapshot *snapshot) {
-    for (size_t i = 0; i < snapshot->lives.count; i++) {
-        mt_life *life = &snapshot->lives.items[i];
-        evidence of = {
-            .life = life,
-            .context = &trace->contexts[life->context],
-            .birth = mt_span_of(timeline, life->born),
-            .death = life->died == MT_NEVER ? NULL : mt_span_of(timeline, life->died),
-            .last = &timeline->spans.items[timeline->spans.count - 1],
-            .snapshot = snapshot,
-        };
-        if (escaped_labelling(&of))
-            follow_precedent(snapshot, life);
-        life->role = trace->uses_allocator ? role_of(&of) : MT_OTHER;
-    }
+void mt_assign_role(const mt_trace *trace, const mt_timeline *timeline, const mt_hindsight *hindsight,
+                    mt_life *life) {
+    evidence of = {
+        .life = life,
+        .context = &trace->contexts[life->context],
+        .birth = mt_span_of(timeline, life->born),
+        .death = life->died == MT_NEVER ? NULL : mt_span_of(timeline, life->died),
+        .last = &timeline->spans.items[timeline->spans.count - 1],
+        .hindsight = hindsight,
+    };
+    if (escaped_labelling(&of))
+        follow_precedent(hindsight, life);
+    life->role = trace->uses_allocator ? role_of(&of) : MT_OTHER;
 }

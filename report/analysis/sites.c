@@ -1,31 +1,7 @@
 #include "report/analysis/sites.h"
 
+#include "report/analysis/frames.h"
 #include "report/analysis/symbols.h"
-
-#include <ctype.h>
-
-static bool contains_any(const char *text, const char *const *parts) {
-    for (; *parts; parts++)
-        if (strstr(text, *parts))
-            return true;
-    return false;
-}
-
-static bool is_installed(const char *file) {
-    return contains_any(file, (const char *const[]){"/site-packages/", "/dist-packages/", NULL});
-}
-
-static bool is_standard_library(const char *file) {
-    return !is_installed(file) &&
-           contains_any(file, (const char *const[]){"/lib/python3", "/lib64/python3", "<frozen ", NULL});
-}
-
-/* With the code that torch generates, whose lines nobody can open or change. */
-static bool is_torch(const char *file, const char *torch_folder) {
-    return contains_any(file, (const char *const[]){"-packages/torch/", "<eval_with_key>", "/torchinductor_",
-                                                    "/memtrace-vgpu/", NULL}) ||
-           (torch_folder && mt_starts_with(file, torch_folder) && file[strlen(torch_folder)] == '/');
-}
 
 static void append_python(const mt_reader *reader, uint64_t id, mt_frames *out) {
     while (id) {
@@ -36,7 +12,7 @@ static void append_python(const mt_reader *reader, uint64_t id, mt_frames *out) 
     }
 }
 
-static mt_frames python_stack_of(const mt_reader *reader, const mt_context *context) {
+mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context) {
     mt_frames frames = {0};
     append_python(reader, context->python, &frames);
     append_python(reader, context->backward_caller, &frames);
@@ -54,21 +30,16 @@ static const mt_native_frame *native_frame(const mt_reader *reader, uint64_t id)
 mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted) {
     if (!is_wanted)
         return (mt_stacks){0};
-    mt_stacks stacks = {.python = python_stack_of(reader, context)};
+    mt_stacks stacks = {.python = mt_python_stack_of(reader, context)};
     EACH_NATIVE_FRAME(frame, reader, context)
     mt_symbolise(reader, frame, &stacks.native);
     return stacks;
 }
 
-static bool is_cuda_itself(const char *library) {
-    return contains_any(
-        library, (const char *const[]){"/libcuda.so", "/libcudart", "/libcupti", "/libmemtrace-vgpu", NULL});
-}
-
 /* The frame that called CUDA; failing that, the innermost. */
 static const mt_native_frame *asking_frame(const mt_reader *reader, const mt_context *context) {
     EACH_NATIVE_FRAME(frame, reader, context)
-    if (!is_cuda_itself(mt_library_of(reader, frame)))
+    if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
         return frame;
     return native_frame(reader, context->native);
 }
@@ -101,27 +72,16 @@ const char *mt_library_that_asked(const mt_reader *reader, const mt_context *con
     return mt_intern(name ? name : basename(library));
 }
 
-/* nvcc links the runtime into the program, where it has these names and no lines. */
-static bool is_static_runtime(const mt_frame *frame) {
-    const char *function = frame->line || !frame->function ? "" : frame->function;
-    return strstr(function, "cudart") ||
-           (mt_starts_with(function, "cuda") && isupper((unsigned char)function[4]));
-}
-
 /* The innermost native frame that is not plumbing or a system header's; failing that, the one that asked. */
 static mt_frame native_caller(const mt_reader *reader, const mt_context *context) {
-    static const char *const plumbing[] = {"/libc.so", "/libstdc++", "/libpython", "/libffi", NULL};
-    static const char *const headers[] = {"/usr/include/", "/include/cuda_runtime", "/include/thrust/",
-                                          "/include/cccl/", NULL};
     mt_frames frames = {0};
     size_t chosen = 0;
     EACH_NATIVE_FRAME(frame, reader, context) {
         const char *library = mt_library_of(reader, frame);
-        if (contains_any(library, plumbing) || is_cuda_itself(library) || familiar_name(library))
+        if (mt_is_system_library(library) || mt_is_cuda_itself(library) || familiar_name(library))
             continue;
         mt_symbolise(reader, frame, &frames);
-        while (chosen < frames.count &&
-               (contains_any(frames.items[chosen].file, headers) || is_static_runtime(&frames.items[chosen])))
+        while (chosen < frames.count && mt_is_system_code(&frames.items[chosen]))
             chosen++;
         if (chosen < frames.count)
             break;
@@ -135,21 +95,21 @@ static mt_frame native_caller(const mt_reader *reader, const mt_context *context
 
 mt_site mt_site_of(const mt_reader *reader, const mt_context *context) {
     const char *torch_folder = mt_property(reader, "torch_folder");
-    mt_frames frames = python_stack_of(reader, context);
+    mt_frames frames = mt_python_stack_of(reader, context);
     mt_site site = {0};
     for (size_t i = 0; i < frames.count && !site.user.file; i++) {
         const mt_frame *frame = &frames.items[i];
-        if (is_torch(frame->file, torch_folder) || is_standard_library(frame->file))
+        if (mt_is_torch_or_standard(frame->file, torch_folder))
             continue;
         if (!site.at.file)
             site.at = *frame;
-        if (!is_installed(frame->file))
+        if (!mt_is_installed(frame->file))
             site.user = *frame;
     }
     free(frames.items);
     if (!site.at.file) {
         site.at = native_caller(reader, context);
-        if (site.at.line && !is_installed(site.at.file) && !mt_starts_with(site.at.file, "/usr/"))
+        if (site.at.line && !mt_is_installed(site.at.file) && !mt_starts_with(site.at.file, "/usr/"))
             site.user = site.at;
     }
     return site;

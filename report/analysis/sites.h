@@ -13,5 +13,8 @@ const char *mt_node_of(const mt_reader *reader, const mt_context *context);
 /* What called CUDA: a name such as "NCCL", or else a file's. NULL for a request to PyTorch's allocator. */
 const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context);
 
-/* Empty unless wanted. In a backward pass, the Python stack goes on into the one that called it. */
+/* In a backward pass, it goes on into the one that called it. Free the items. */
+mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context);
+
+/* Empty unless wanted. */
 mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted);

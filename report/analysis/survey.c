@@ -12,17 +12,19 @@ static mt_device_survey *use_device(mt_survey *survey, uint64_t index) {
     return &survey->devices[index];
 }
 
-static void raise_range_peak(mt_device_survey *device, uint64_t name, int64_t allocated) {
+static void raise_range_peak(mt_device_survey *device, uint64_t name, int64_t allocated, uint64_t position) {
     mt_range_peak *range = name ? MT_ROW(device->ranges, device->range_index, name) : NULL;
-    if (range && allocated >= range->peak)
-        *range = (mt_range_peak){name, allocated};
+    if (range && (!range->name || allocated > range->peak))
+        *range = (mt_range_peak){name, allocated, position};
 }
 
 static void note_range(mt_survey *survey, const mt_replay *replay, uint64_t name) {
-    survey->range_counts[name]++;
+    if (survey->ranges[name].count++ == 0)
+        survey->ranges[name].first = replay->position;
     for (unsigned index = 0; index < survey->devices_end; index++)
         if (survey->devices[index].is_used)
-            raise_range_peak(&survey->devices[index], name, replay->totals[index].allocated);
+            raise_range_peak(&survey->devices[index], name, replay->totals[index].allocated,
+                             replay->position);
 }
 
 /* With backend:cudaMallocAsync, PyTorch may trim its pool and ask again before the job hears of a failure.
@@ -66,7 +68,7 @@ static void note_request(mt_survey *survey, const mt_replay *replay, const mt_ev
         device->peak = replay->position;
     }
     for (size_t i = 0; i < replay->ranges.count; i++)
-        raise_range_peak(device, replay->ranges.items[i].name, totals->allocated);
+        raise_range_peak(device, replay->ranges.items[i].name, totals->allocated, replay->position);
     note_refusal(device, replay, event);
     bool is_work =
         facts->outermost_module || facts->flags & MT_CONTEXT_IN_BACKWARD || !replay->trace->uses_allocator;
@@ -108,7 +110,7 @@ static void settle_parameters(mt_survey *survey, const parameter_count *latest) 
 
 mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
     *survey = (mt_survey){
-        .range_counts = mt_allocate(mt_definition_count(trace->reader, MT_STRING) + 1, sizeof(uint64_t))};
+        .ranges = mt_allocate(mt_definition_count(trace->reader, MT_STRING) + 1, sizeof(mt_range_use))};
     parameter_count latest[MT_MAX_DEVICES];
     for (size_t device = 0; device < MT_MAX_DEVICES; device++)
         latest[device] = (parameter_count){MT_UNKNOWN, MT_UNKNOWN};
@@ -121,6 +123,8 @@ mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
     for (mt_event event; mt_replay_next(replay, &event);) {
         const mt_record *record = &event.record;
         mt_timeline_add(&builder, replay, &event);
+        if (mt_is_change(&event))
+            survey->devices[event.context->facts->device].changes++;
         if (event.meaning == MT_TENSOR_BORN || event.meaning == MT_TENSOR_REFUSED) {
             note_request(survey, replay, &event);
         } else if (record->type == MT_CUDA_ALLOC) {
@@ -143,13 +147,14 @@ mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
     }
     if (!has_trained)
         settle_parameters(survey, latest);
+    survey->events = replay->position;
     survey->timeline = mt_timeline_from(&builder, replay->position);
     return mt_replay_end(replay);
 }
 
 void mt_survey_free(mt_survey *survey) {
     free(survey->timeline.spans.items);
-    free(survey->range_counts);
+    free(survey->ranges);
     for (mt_device_survey *device = survey->devices; device < survey->devices + MT_MAX_DEVICES; device++) {
         free(device->refusals.items);
         free(device->failures.items);

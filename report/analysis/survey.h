@@ -15,13 +15,19 @@ typedef struct {
 typedef struct {
     uint64_t name;
     int64_t peak;
+    uint64_t position; /* at which it was first reached */
 } mt_range_peak;
+
+typedef struct {
+    uint64_t count;
+    uint64_t first; /* the position at which it first began */
+} mt_range_use;
 
 typedef struct {
     bool is_used, has_recomputed, has_compiled;
     int64_t max_allocated, max_reserved;
     uint64_t peak; /* the position at which max_allocated was first reached */
-    uint64_t allocations;
+    uint64_t allocations, changes;
     int64_t trainable_parameters, frozen_parameters;
     MT_LIST(mt_refusal) refusals;
     uint64_t last_request; /* its event */
@@ -36,8 +42,9 @@ typedef struct {
 typedef struct {
     mt_timeline timeline;
     mt_device_survey devices[MT_MAX_DEVICES];
-    uint64_t *range_counts; /* by name */
-    unsigned devices_end;   /* above every one that is used */
+    mt_range_use *ranges; /* by name */
+    unsigned devices_end; /* above every one that is used */
+    uint64_t events;
     bool has_shut_down, exited_well;
     uint64_t last_progress; /* the last event that shows training or inference going on */
 } mt_survey;

@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
     mt_reader *reader;
     mt_context_traits *contexts; /* by id */
-    bool uses_allocator; /* false for a plain CUDA program, whose CUDA allocations stand in for tensors */
+    bool uses_allocator;    /* false for a plain CUDA program, whose CUDA allocations stand in for tensors */
+    uint64_t last_position; /* where replays stop, so that a trace that has grown reads as it did; or 0 */
 } mt_trace;
 
 mt_read_status mt_trace_open(const char *path, mt_trace *trace);

@@ -98,6 +98,7 @@ static void free_cuda(mt_replay *replay, mt_event *event) {
         free_tensor(replay, event);
         return;
     }
+    event->context = &replay->trace->contexts[block->context];
     mt_count_cuda_allocation(totals_of(replay, block), block, -1);
     HASH_DEL(replay->cuda_allocations, block);
     mt_free_block(block);
@@ -118,11 +119,14 @@ static void unmap(mt_replay *replay, const mt_record *record) {
     mt_free_block(mapping);
 }
 
+static bool may_be_for_segment(const mt_context_traits *context) {
+    return context->is_by_allocator || !context->facts->native;
+}
+
 /* When CUDA refuses the allocator a segment, the allocator frees its cache and tries again. */
 static void refuse(mt_replay *replay, mt_event *event) {
     const mt_context_traits *context = event->context;
-    bool may_be_for_segment = context->is_by_allocator || !context->facts->native;
-    if (replay->trace->uses_allocator && may_be_for_segment &&
+    if (replay->trace->uses_allocator && may_be_for_segment(context) &&
         !(context->facts->flags & MT_CONTEXT_ALLOCATOR))
         return;
     event->meaning = MT_TENSOR_REFUSED;
@@ -246,6 +250,8 @@ static bool read_record(mt_replay *replay, mt_record *record) {
         replay->cursor.status = MT_READ_DAMAGED;
         return false;
     }
+    if (replay->cursor.after_gap && replay->before_gap)
+        replay->before_gap(replay->listener, replay);
     if (replay->cursor.after_gap)
         forget_live_set(replay);
     return true;
@@ -258,6 +264,8 @@ bool mt_replay_next(mt_replay *replay, mt_event *event) {
         if (!read_record(replay, &event->record))
             return false;
     } while (apply_measurement(replay, &event->record));
+    if (replay->trace->last_position && replay->position == replay->trace->last_position)
+        return false;
     replay->is_between_totals_and_block = false;
     event->number = replay->position++;
     event->meaning = MT_OTHER_EVENT;
@@ -275,6 +283,12 @@ mt_read_status mt_replay_end(mt_replay *replay) {
     free(replay->ranges.items);
     free(replay);
     return status;
+}
+
+bool mt_is_change(const mt_event *event) {
+    mt_record_type type = event->record.type;
+    return event->meaning != MT_OTHER_EVENT || (type == MT_CUDA_FREE && event->context) ||
+           (type == MT_CUDA_ALLOC && !may_be_for_segment(event->context));
 }
 
 const mt_block *mt_newest_tensor(const mt_replay *replay) {

@@ -21,9 +21,10 @@ typedef struct {
     mt_record record;
     uint64_t number;
     mt_event_meaning meaning;
-    mt_block *block;                  /* the tensor born, dead, labelled or uploaded, if it is known */
-    const mt_context_traits *context; /* of a birth, death, refusal, CUDA allocation or failed call */
-    uint64_t range;                   /* the name of the user's range that began or ended, or 0 */
+    mt_block *block; /* the tensor born, dead, labelled or uploaded, if it is known */
+    const mt_context_traits
+        *context;   /* of a birth, death, refusal, CUDA allocation or free, or failed call */
+    uint64_t range; /* the name of the user's range that began or ended, or 0 */
 } mt_event;
 
 typedef struct mt_replay mt_replay;
@@ -38,8 +39,9 @@ struct mt_replay {
     mt_block *mappings;         /* of segments */
     mt_open_ranges ranges;
 
-    /* The caller's, if it wants NVML's samples. */
+    /* The caller's, if it wants NVML's samples, or a last look at a live set that dropped chunks cut off. */
     void (*on_sample)(void *listener, const mt_replay *replay, const mt_record *sample);
+    void (*before_gap)(void *listener, const mt_replay *replay);
     void *listener;
 
     uint64_t captures;
@@ -55,6 +57,10 @@ bool mt_replay_next(mt_replay *replay, mt_event *event);
 
 /* Frees the replay, and says whether the events so far could be read. */
 mt_read_status mt_replay_end(mt_replay *replay);
+
+/* Whether it is one that a timeline of its context's device shows. A new segment is left to its first tensor,
+ * before which it would pass for a library's. */
+bool mt_is_change(const mt_event *event);
 
 /* NULL if there is none. From it, hh.prev leads to older ones. */
 const mt_block *mt_newest_tensor(const mt_replay *replay);

@@ -53,3 +53,8 @@ typedef struct {
 mt_timeline mt_timeline_from(mt_timeline_builder *builder, uint64_t events);
 
 const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event_number);
+
+/* That of the last event before the position. */
+static inline const mt_span *mt_span_at(const mt_timeline *timeline, uint64_t position) {
+    return mt_span_of(timeline, position ? position - 1 : 0);
+}

@@ -28,6 +28,10 @@ static inline int64_t mt_pool_spare(const mt_totals *totals) {
     return totals->pools > totals->pooled ? totals->pools - totals->pooled : 0;
 }
 
+static inline int64_t mt_cache_of(const mt_totals *totals) {
+    return totals->reserved > totals->allocated ? totals->reserved - totals->allocated : 0;
+}
+
 /* The part of NVML's figure that events explain. */
 static inline int64_t mt_accounted(const mt_totals *totals) {
     return totals->reserved + totals->libraries - totals->managed;

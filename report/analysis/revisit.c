@@ -1,0 +1,19 @@
+#include "report/analysis/revisit.h"
+
+#include "report/replay/run.h"
+
+mt_error mt_revisit(mt_gpu *gpu, mt_visitor *visit, void *argument) {
+    mt_trace trace;
+    mt_error error = mt_read_error(gpu->trace, mt_trace_open(gpu->trace, &trace));
+    if (error)
+        return error;
+    trace.last_position = gpu->events;
+    mt_survey survey;
+    mt_read_status status = mt_survey_trace(&trace, &survey);
+    if (status == MT_READ_OK)
+        status = survey.events < gpu->events ? MT_READ_CUT : visit(&trace, &survey, gpu, argument);
+    error = mt_read_error(gpu->trace, status);
+    mt_survey_free(&survey);
+    mt_trace_close(&trace);
+    return error;
+}
