@@ -59,6 +59,16 @@ const char *mt_count_words(int64_t count) {
     return mt_format("%.*f %s", scaled < 10 ? 2 : scaled < 100 ? 1 : 0, scaled, is_billions ? "B" : "M");
 }
 
+const char *mt_role_words(mt_role role) {
+    static const char *const phrases[MT_ROLES] = {
+        "master weights",        "optimizer state", "gradients",
+        "trainable weights",     "frozen weights",  "buffers",
+        "communication buffers", "workspace",       "inputs",
+        "activations",           "temporaries",     "other memory",
+    };
+    return phrases[role];
+}
+
 const char *mt_when_words(uint64_t step, mt_phase phase) {
     return phase == MT_PHASE_SETUP ? "setup" : mt_format("step %" PRIu64 ", %s", step, mt_phase_names[phase]);
 }
@@ -125,6 +135,7 @@ static void free_gpu(mt_gpu *gpu) {
     free(gpu->failed_calls.items);
     free(gpu->unseen.items);
     free(gpu->ranges.items);
+    free(gpu->summary.items);
     free_moment(&gpu->at_last_oom);
     free_moment(&gpu->moment);
     mt_history_free(gpu->history);

@@ -219,10 +219,11 @@ typedef struct {
     mt_range_rows ranges;
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */
     mt_moment moment;
-    const char *trace;   /* its path */
-    uint64_t events;     /* that were read: a running job adds more */
-    int64_t started;     /* Unix time, in seconds */
-    mt_history *history; /* only if it was asked for */
+    MT_LIST(const char *) summary; /* of the moment */
+    const char *trace;             /* its path */
+    uint64_t events;               /* that were read: a running job adds more */
+    int64_t started;               /* Unix time, in seconds */
+    mt_history *history;           /* only if it was asked for */
 } mt_gpu;
 
 typedef struct {
@@ -246,6 +247,10 @@ typedef struct {
     MT_LIST(const char *) explanation;
 } mt_diff;
 
+static inline mt_gpu *mt_lead_of(mt_report *report) {
+    return &report->gpus.items[report->lead - report->gpus.items];
+}
+
 /* Orders any list of rows, by the size of their bytes. */
 int mt_largest_first(const void *a, const void *b);
 
@@ -260,6 +265,9 @@ const char *mt_size_words(int64_t bytes);
 
 /* "4.43 B", "138 M" */
 const char *mt_count_words(int64_t count);
+
+/* "optimizer state" */
+const char *mt_role_words(mt_role role);
 
 /* "step 2, backward" */
 const char *mt_when_words(uint64_t step, mt_phase phase);

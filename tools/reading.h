@@ -4,11 +4,14 @@
 #include "report/analysis/report.h"
 #include "tools/arguments.h"
 
-enum { MT_OPTION_JSON, MT_OPTION_RANK, MT_OPTION_AT, MT_READING_OPTIONS };
+enum { MT_OPTION_RANK, MT_OPTION_AT, MT_OPTION_JSON, MT_OPTION_HTML, MT_READING_OPTIONS };
 
 #define MT_READING_OPTION_TABLE                                                                              \
-    [MT_OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},                                      \
     [MT_OPTION_RANK] = {"rank", 0, "N", "that rank (default: the one whose peak is highest)"},               \
-    [MT_OPTION_AT] = {"at", 0, "MOMENT", "peak (default), steady, oom, end, STEP:PHASE or range:NAME"}
+    [MT_OPTION_AT] = {"at", 0, "MOMENT", "peak (default), steady, oom, end, STEP:PHASE or range:NAME"},      \
+    [MT_OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},                                      \
+    [MT_OPTION_HTML] = {"html", 0, "FILE", "also write a page with timelines and flamegraphs"}
 
-mt_error mt_request_from(const mt_arguments *arguments, mt_report_request *request);
+/* From the first two options, which every such subcommand has in those places. */
+mt_error mt_request_from(const mt_arguments *arguments, const char *default_moment,
+                         mt_report_request *request);

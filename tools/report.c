@@ -1,5 +1,7 @@
 #include "report/render/json.h"
 #include "report/render/text.h"
+#include "tools/output.h"
+#include "tools/page.h"
 #include "tools/reading.h"
 
 enum { OPTION_STACKS = MT_READING_OPTIONS, OPTION_LIBRARIES, OPTION_SEGMENTS };
@@ -15,26 +17,34 @@ static const mt_option options[] = {
 static mt_error run(const mt_arguments *arguments) {
     if (arguments->operand_count != 1)
         return mt_usage_error(&mt_report_subcommand, "report takes one run");
+    const char *page = arguments->values[MT_OPTION_HTML];
+    bool with_json = arguments->values[MT_OPTION_JSON] != NULL;
     mt_report_request request;
-    mt_error error = mt_request_from(arguments, &request);
-    if (error)
+    mt_error error = mt_request_from(arguments, "peak", &request);
+    if (error || (error = mt_check_page_path(page, with_json)))
         return error;
     request.with_stacks = arguments->values[OPTION_STACKS] != NULL;
     request.with_segments = arguments->values[OPTION_SEGMENTS] != NULL;
 
     mt_report report;
     error = mt_build_report(arguments->operands[0], &request, &report);
-    if (!error && arguments->values[MT_OPTION_JSON])
-        mt_print_report_json(stdout, &report);
-    else if (!error)
-        mt_print_report_text(stdout, &report, arguments->values[OPTION_LIBRARIES] != NULL);
+    if (!error && page)
+        error = mt_write_report_page(page, &report);
+    if (!error && !(page && mt_is_standard_output(page))) {
+        if (with_json)
+            mt_print_report_json(stdout, &report);
+        else
+            mt_print_report_text(stdout, &report, arguments->values[OPTION_LIBRARIES] != NULL);
+        if (page)
+            mt_say_where_page_is(page, with_json);
+    }
     mt_report_free(&report);
     return error;
 }
 
 const mt_subcommand mt_report_subcommand = {
     .name = "report",
-    .usage = "RUN [--json] [--rank N] [--at MOMENT] [--stacks] [--libraries] [--segments]",
+    .usage = "RUN [--json] [--html FILE] [--rank N] [--at MOMENT] [--stacks] [--libraries] [--segments]",
     .summary = "Show what held the memory at a run's peak, or at another moment",
     .example = "memtrace report out --at 2:forward",
     .options = options,

@@ -26,11 +26,6 @@ static bool same_role(mt_role a, mt_role b) {
     return a == b || (is_weights(a) && is_weights(b));
 }
 
-static const char *const phrases[MT_ROLES] = {
-    "master weights",        "optimizer state", "gradients", "weights",     "weights",     "buffers",
-    "communication buffers", "workspace",       "inputs",    "activations", "temporaries", "other memory",
-};
-
 static bool clearly_exceeds(int64_t more, int64_t less) {
     return less >= 0 && more > less + less / 50;
 }
@@ -164,7 +159,7 @@ static const char *join_alike(change *changes, size_t count, int64_t *total) {
             continue;
         if (last)
             names = mt_listed(names, last);
-        last = phrases[next->role];
+        last = is_weights(next->role) ? "weights" : mt_role_words(next->role);
         *total += next->bytes;
         next->cause = NULL;
     }

@@ -127,7 +127,7 @@ static mt_error locate_range_end(const mt_trace *trace, const mt_survey *survey,
     *position = MT_NEVER;
     mt_replay *replay = mt_replay_begin(trace);
     for (mt_event event; mt_replay_next(replay, &event);)
-        if (event.record.type == MT_RANGE_END && event.range == range &&
+        if (event.record.type == MT_RANGE_END && event.range.name == range &&
             (has_steps ? mt_span_of(&survey->timeline, event.number - 1)->step : ++ends) == choice->step)
             *position = event.number;
     mt_replay_end(replay);

@@ -5,6 +5,7 @@
 #include "report/analysis/oom.h"
 #include "report/analysis/overhead.h"
 #include "report/analysis/sites.h"
+#include "report/analysis/summary.h"
 #include "report/replay/run.h"
 
 #include <inttypes.h>
@@ -131,7 +132,9 @@ static mt_read_status add_moment(builder *building, const mt_trace *trace, const
         return MT_READ_OK;
     }
     gpu->has_moment = true;
-    return look_at(trace, &survey->timeline, gpu, position, building->request, &gpu->moment);
+    mt_read_status status = look_at(trace, &survey->timeline, gpu, position, building->request, &gpu->moment);
+    mt_summarise(gpu);
+    return status;
 }
 
 static mt_read_status add_last_oom(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {

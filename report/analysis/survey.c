@@ -131,8 +131,8 @@ mt_read_status mt_survey_trace(const mt_trace *trace, mt_survey *survey) {
             note_cuda_allocation(survey, replay, &event);
         } else if (record->type == MT_FAILED_CALL) {
             note_failure(survey, &event);
-        } else if (record->type == MT_RANGE_BEGIN && event.range) {
-            note_range(survey, replay, event.range);
+        } else if (record->type == MT_RANGE_BEGIN && event.range.name) {
+            note_range(survey, replay, event.range.name);
         } else if (record->type == MT_PARAMETERS) {
             latest[record->parameters.device] =
                 (parameter_count){(int64_t)record->parameters.trainable, (int64_t)record->parameters.frozen};

@@ -1,24 +1,13 @@
 #include "report/render/json.h"
 
-#include "report/render/terminal.h"
-
-#include <jansson.h>
+#include "report/render/json_parts.h"
 
 enum { SCHEMA = 1 };
 
-/* JSON must be UTF-8, and a path need not be. */
-static json_t *text(const char *value) {
-    return value ? json_string(mt_valid_utf8(value)) : json_null();
-}
-
-static json_t *number(int64_t value) {
-    return value == MT_UNKNOWN ? json_null() : json_integer(value);
-}
-
 static json_t *frame_json(const mt_frame *frame) {
-    return json_pack("{so so so}", "file", text(frame->file), "line",
-                     number(frame->line ? (int64_t)frame->line : MT_UNKNOWN), "function",
-                     text(frame->function));
+    return json_pack("{so so so}", "file", mt_json_text(frame->file), "line",
+                     mt_json_number(frame->line ? (int64_t)frame->line : MT_UNKNOWN), "function",
+                     mt_json_text(frame->function));
 }
 
 static json_t *site_json(const mt_site *site) {
@@ -27,36 +16,27 @@ static json_t *site_json(const mt_site *site) {
     return object;
 }
 
-/* An array, with one element made from each item of a list. */
-#define ARRAY_OF(list, item_json)                                                                            \
-    __extension__({                                                                                          \
-        json_t *array_ = json_array();                                                                       \
-        for (size_t i_ = 0; i_ < (list).count; i_++)                                                         \
-            json_array_append_new(array_, item_json(&(list).items[i_]));                                     \
-        array_;                                                                                              \
-    })
-
 static json_t *with_stacks(json_t *object, const mt_stacks *stacks) {
     if (stacks->python.count || stacks->native.count) {
-        json_object_set_new(object, "python_stack", ARRAY_OF(stacks->python, frame_json));
-        json_object_set_new(object, "native_stack", ARRAY_OF(stacks->native, frame_json));
+        json_object_set_new(object, "python_stack", MT_ARRAY_OF(stacks->python, frame_json));
+        json_object_set_new(object, "native_stack", MT_ARRAY_OF(stacks->native, frame_json));
     }
     return object;
 }
 
 static json_t *text_item_json(const char *const *item) {
-    return text(*item);
+    return mt_json_text(*item);
 }
 
 static json_t *site_row_json(const mt_site_row *row) {
-    json_t *object =
-        json_pack("{so sI ss so so}", "site", site_json(&row->site), "bytes", (json_int_t)row->bytes, "role",
-                  mt_role_names[mt_main_role(row)], "node", text(row->node), "library", text(row->library));
+    json_t *object = json_pack("{so sI ss so so}", "site", site_json(&row->site), "bytes",
+                               (json_int_t)row->bytes, "role", mt_role_names[mt_main_role(row)], "node",
+                               mt_json_text(row->node), "library", mt_json_text(row->library));
     return with_stacks(object, &row->stacks);
 }
 
 static json_t *module_row_json(const mt_module_row *row) {
-    return json_pack("{so sI}", "name", text(row->name), "bytes", (json_int_t)row->bytes);
+    return json_pack("{so sI}", "name", mt_json_text(row->name), "bytes", (json_int_t)row->bytes);
 }
 
 static json_t *shape_json(const mt_tensor_kind *kind) {
@@ -68,8 +48,8 @@ static json_t *shape_json(const mt_tensor_kind *kind) {
 
 static json_t *tensor_row_json(const mt_tensor_row *row) {
     return json_pack("{ss so so sI sI}", "role", mt_role_names[row->kind.role], "dtype",
-                     text(row->kind.dtype), "shape", shape_json(&row->kind), "count", (json_int_t)row->count,
-                     "bytes", (json_int_t)row->bytes);
+                     mt_json_text(row->kind.dtype), "shape", shape_json(&row->kind), "count",
+                     (json_int_t)row->count, "bytes", (json_int_t)row->bytes);
 }
 
 static json_t *roles_json(const int64_t bytes[MT_ROLES]) {
@@ -92,28 +72,26 @@ static json_t *dtypes_json(const mt_moment *moment) {
     return object;
 }
 
-#define SET(key, value) json_object_set_new(object, key, value)
-
 static json_t *library_row_json(const mt_library_row *row) {
     json_t *object = json_object();
-    SET("name", text(row->library));
-    SET("kind", text(mt_memory_kind_names[row->kind]));
-    SET("bytes", number(row->bytes || row->kind != MT_MEMORY_IMPORTED ? row->bytes : MT_UNKNOWN));
-    SET("count", json_integer((json_int_t)row->count));
-    SET("site", site_json(&row->site));
-    SET("step", json_integer((json_int_t)row->step));
-    SET("phase", text(mt_phase_names[row->phase]));
-    SET("range", text(row->range));
+    MT_SET("name", mt_json_text(row->library));
+    MT_SET("kind", mt_json_text(mt_memory_kind_names[row->kind]));
+    MT_SET("bytes", mt_json_number(row->bytes || row->kind != MT_MEMORY_IMPORTED ? row->bytes : MT_UNKNOWN));
+    MT_SET("count", json_integer((json_int_t)row->count));
+    MT_SET("site", site_json(&row->site));
+    MT_SET("step", json_integer((json_int_t)row->step));
+    MT_SET("phase", mt_json_text(mt_phase_names[row->phase]));
+    MT_SET("range", mt_json_text(row->range));
     return with_stacks(object, &row->stacks);
 }
 
 static json_t *range_row_json(const mt_range_row *row) {
-    return json_pack("{so sI}", "name", text(row->name), "bytes", (json_int_t)row->bytes);
+    return json_pack("{so sI}", "name", mt_json_text(row->name), "bytes", (json_int_t)row->bytes);
 }
 
 static json_t *range_peak_json(const mt_range_row *row) {
-    return json_pack("{so sI sI}", "name", text(row->name), "count", (json_int_t)row->count, "max_allocated",
-                     (json_int_t)row->bytes);
+    return json_pack("{so sI sI}", "name", mt_json_text(row->name), "count", (json_int_t)row->count,
+                     "max_allocated", (json_int_t)row->bytes);
 }
 
 static json_t *block_json(const mt_placed_block *block) {
@@ -123,13 +101,13 @@ static json_t *block_json(const mt_placed_block *block) {
 
 static json_t *segment_json(const mt_segment *segment) {
     json_t *object = json_object();
-    SET("address", json_integer((json_int_t)segment->address));
-    SET("bytes", json_integer((json_int_t)segment->size));
-    SET("allocated", json_integer((json_int_t)segment->used));
-    SET("largest_hole", json_integer(segment->largest_hole));
-    SET("expandable", json_boolean(segment->is_expandable));
-    SET("graph", json_boolean(segment->is_for_graph));
-    SET("blocks", ARRAY_OF(segment->blocks, block_json));
+    MT_SET("address", json_integer((json_int_t)segment->address));
+    MT_SET("bytes", json_integer((json_int_t)segment->size));
+    MT_SET("allocated", json_integer((json_int_t)segment->used));
+    MT_SET("largest_hole", json_integer(segment->largest_hole));
+    MT_SET("expandable", json_boolean(segment->is_expandable));
+    MT_SET("graph", json_boolean(segment->is_for_graph));
+    MT_SET("blocks", MT_ARRAY_OF(segment->blocks, block_json));
     return object;
 }
 
@@ -139,67 +117,68 @@ static json_t *from_nvml(const mt_moment *moment, int64_t bytes) {
 
 static json_t *moment_json(const mt_moment *moment, bool with_segments) {
     json_t *object = json_object();
-    SET("step", json_integer((json_int_t)moment->step));
-    SET("phase", text(mt_phase_names[moment->phase]));
-    SET("microseconds", json_integer((json_int_t)moment->microseconds));
-    SET("allocated", json_integer(moment->allocated));
-    SET("roles", roles_json(moment->roles));
-    SET("dtypes", dtypes_json(moment));
-    SET("overhead", json_pack("{sI sI so so}", "cache", (json_int_t)moment->cache, "libraries",
-                              (json_int_t)moment->libraries, "context", from_nvml(moment, moment->context),
-                              "unexplained", from_nvml(moment, moment->unexplained)));
-    SET("process", from_nvml(moment, moment->process));
-    SET("card", json_pack("{so so}", "free", number(moment->card_free), "other_processes",
-                          number(moment->other_processes)));
-    SET("libraries", ARRAY_OF(moment->library_rows, library_row_json));
-    SET("largest_hole", number(moment->largest_hole));
+    MT_SET("step", json_integer((json_int_t)moment->step));
+    MT_SET("phase", mt_json_text(mt_phase_names[moment->phase]));
+    MT_SET("microseconds", json_integer((json_int_t)moment->microseconds));
+    MT_SET("allocated", json_integer(moment->allocated));
+    MT_SET("roles", roles_json(moment->roles));
+    MT_SET("dtypes", dtypes_json(moment));
+    MT_SET("overhead", json_pack("{sI sI so so}", "cache", (json_int_t)moment->cache, "libraries",
+                                 (json_int_t)moment->libraries, "context", from_nvml(moment, moment->context),
+                                 "unexplained", from_nvml(moment, moment->unexplained)));
+    MT_SET("process", from_nvml(moment, moment->process));
+    MT_SET("card", json_pack("{so so}", "free", mt_json_number(moment->card_free), "other_processes",
+                             mt_json_number(moment->other_processes)));
+    MT_SET("libraries", MT_ARRAY_OF(moment->library_rows, library_row_json));
+    MT_SET("largest_hole", mt_json_number(moment->largest_hole));
     if (with_segments)
-        SET("segments",
-            moment->largest_hole == MT_UNKNOWN ? json_null() : ARRAY_OF(moment->segments, segment_json));
-    SET("open_ranges", ARRAY_OF(moment->open_ranges, text_item_json));
-    SET("ranges", ARRAY_OF(moment->ranges, range_row_json));
-    SET("sites", ARRAY_OF(moment->sites, site_row_json));
-    SET("modules", ARRAY_OF(moment->modules, module_row_json));
-    SET("tensors", ARRAY_OF(moment->tensors, tensor_row_json));
+        MT_SET("segments", moment->largest_hole == MT_UNKNOWN ? json_null()
+                                                              : MT_ARRAY_OF(moment->segments, segment_json));
+    MT_SET("open_ranges", MT_ARRAY_OF(moment->open_ranges, text_item_json));
+    MT_SET("ranges", MT_ARRAY_OF(moment->ranges, range_row_json));
+    MT_SET("sites", MT_ARRAY_OF(moment->sites, site_row_json));
+    MT_SET("modules", MT_ARRAY_OF(moment->modules, module_row_json));
+    MT_SET("tensors", MT_ARRAY_OF(moment->tensors, tensor_row_json));
     return object;
 }
 
 static json_t *oom_json(const mt_oom *oom) {
     json_t *object = json_object();
-    SET("request", json_integer(oom->request));
-    SET("step", json_integer((json_int_t)oom->step));
-    SET("phase", text(mt_phase_names[oom->phase]));
-    SET("site", site_json(&oom->site));
-    SET("caught", json_boolean(oom->caught));
-    SET("description", text(oom->description));
-    SET("dtype", text(oom->tensor.dtype));
-    SET("shape", shape_json(&oom->tensor));
-    SET("library", text(oom->library));
-    SET("range", text(oom->range));
+    MT_SET("request", json_integer(oom->request));
+    MT_SET("step", json_integer((json_int_t)oom->step));
+    MT_SET("phase", mt_json_text(mt_phase_names[oom->phase]));
+    MT_SET("site", site_json(&oom->site));
+    MT_SET("caught", json_boolean(oom->caught));
+    MT_SET("description", mt_json_text(oom->description));
+    MT_SET("dtype", mt_json_text(oom->tensor.dtype));
+    MT_SET("shape", shape_json(&oom->tensor));
+    MT_SET("library", mt_json_text(oom->library));
+    MT_SET("range", mt_json_text(oom->range));
     return with_stacks(object, &oom->stacks);
 }
 
 static json_t *failed_call_json(const mt_failed_call *call) {
-    return json_pack("{so sI sI sI so so}", "call", text(call->call), "error", (json_int_t)call->error,
-                     "request", (json_int_t)call->request, "count", (json_int_t)call->count, "library",
-                     text(call->library), "site", site_json(&call->site));
+    return json_pack("{so sI sI sI so so}", "call", mt_json_text(call->call), "error",
+                     (json_int_t)call->error, "request", (json_int_t)call->request, "count",
+                     (json_int_t)call->count, "library", mt_json_text(call->library), "site",
+                     site_json(&call->site));
 }
 
 static json_t *blind_spot_json(const mt_blind_spot *spot) {
-    return json_pack("{so so}", "cause", text(spot->cause), "text", text(spot->text));
+    return json_pack("{so so}", "cause", mt_json_text(spot->cause), "text", mt_json_text(spot->text));
 }
 
 static json_t *finding_json(const mt_finding *finding) {
-    json_t *advice =
-        finding->advice ? json_pack("[{so sn}]", "text", text(finding->advice), "saves") : json_array();
+    json_t *advice = finding->advice ? json_pack("[{so sn}]", "text", mt_json_text(finding->advice), "saves")
+                                     : json_array();
     return json_pack("{ss sI sI so so so}", "kind", finding->kind, "rank", (json_int_t)finding->rank, "bytes",
                      (json_int_t)finding->bytes, "site", site_json(&finding->site), "text",
-                     text(finding->text), "advice", advice);
+                     mt_json_text(finding->text), "advice", advice);
 }
 
 static json_t *findings_json(const mt_report *report) {
     const mt_gpu *first = report->out_of_memory;
-    json_t *array = first ? ARRAY_OF(first->findings, finding_json) : json_array();
+    json_t *array = first ? MT_ARRAY_OF(first->findings, finding_json) : json_array();
     for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
         for (size_t i = 0; gpu != first && i < gpu->findings.count; i++)
             json_array_append_new(array, finding_json(&gpu->findings.items[i]));
@@ -213,30 +192,30 @@ static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
                                           [MT_STEPS_BY_BACKWARD] = "backward",
                                           [MT_STEPS_BY_MODULE] = "module"};
     json_t *object = json_object();
-    SET("rank", number(gpu->rank));
-    SET("world_size", number(gpu->world_size));
-    SET("hostname", text(gpu->hostname));
-    SET("pid", number(gpu->pid));
-    SET("device", json_integer(gpu->device));
-    SET("name", text(gpu->name));
-    SET("uuid", text(gpu->uuid));
-    SET("capacity", number(gpu->capacity));
-    SET("ended", text(endings[gpu->ended]));
-    SET("lost_events", json_integer((json_int_t)gpu->lost_events));
-    SET("steps", json_integer((json_int_t)gpu->steps));
-    SET("step_source", text(sources[gpu->step_source]));
-    SET("recomputed", gpu->recomputed == MT_UNKNOWN ? json_null() : json_boolean(gpu->recomputed));
-    SET("parameters", json_pack("{so so}", "trainable", number(gpu->trainable_parameters), "frozen",
-                                number(gpu->frozen_parameters)));
-    SET("allocations", json_integer(gpu->allocations));
-    SET("max_allocated", json_integer(gpu->max_allocated));
-    SET("max_reserved", json_integer(gpu->max_reserved));
-    SET("moment", gpu->has_moment ? moment_json(&gpu->moment, with_segments) : json_null());
-    SET("ooms", ARRAY_OF(gpu->ooms, oom_json));
-    SET("failed_calls", ARRAY_OF(gpu->failed_calls, failed_call_json));
-    SET("ranges", ARRAY_OF(gpu->ranges, range_peak_json));
-    SET("unseen", ARRAY_OF(gpu->unseen, blind_spot_json));
-    SET("guessed_values", gpu->is_virtual ? json_null() : json_array());
+    MT_SET("rank", mt_json_number(gpu->rank));
+    MT_SET("world_size", mt_json_number(gpu->world_size));
+    MT_SET("hostname", mt_json_text(gpu->hostname));
+    MT_SET("pid", mt_json_number(gpu->pid));
+    MT_SET("device", json_integer(gpu->device));
+    MT_SET("name", mt_json_text(gpu->name));
+    MT_SET("uuid", mt_json_text(gpu->uuid));
+    MT_SET("capacity", mt_json_number(gpu->capacity));
+    MT_SET("ended", mt_json_text(endings[gpu->ended]));
+    MT_SET("lost_events", json_integer((json_int_t)gpu->lost_events));
+    MT_SET("steps", json_integer((json_int_t)gpu->steps));
+    MT_SET("step_source", mt_json_text(sources[gpu->step_source]));
+    MT_SET("recomputed", gpu->recomputed == MT_UNKNOWN ? json_null() : json_boolean(gpu->recomputed));
+    MT_SET("parameters", json_pack("{so so}", "trainable", mt_json_number(gpu->trainable_parameters),
+                                   "frozen", mt_json_number(gpu->frozen_parameters)));
+    MT_SET("allocations", json_integer(gpu->allocations));
+    MT_SET("max_allocated", json_integer(gpu->max_allocated));
+    MT_SET("max_reserved", json_integer(gpu->max_reserved));
+    MT_SET("moment", gpu->has_moment ? moment_json(&gpu->moment, with_segments) : json_null());
+    MT_SET("ooms", MT_ARRAY_OF(gpu->ooms, oom_json));
+    MT_SET("failed_calls", MT_ARRAY_OF(gpu->failed_calls, failed_call_json));
+    MT_SET("ranges", MT_ARRAY_OF(gpu->ranges, range_peak_json));
+    MT_SET("unseen", MT_ARRAY_OF(gpu->unseen, blind_spot_json));
+    MT_SET("guessed_values", gpu->is_virtual ? json_null() : json_array());
     return object;
 }
 
@@ -248,28 +227,28 @@ static void print(FILE *out, json_t *object) {
 
 void mt_print_report_json(FILE *out, const mt_report *report) {
     json_t *object = json_object();
-    SET("schema", json_integer(SCHEMA));
-    SET("virtual", json_boolean(report->is_virtual));
+    MT_SET("schema", json_integer(SCHEMA));
+    MT_SET("virtual", json_boolean(report->is_virtual));
     json_t *gpus = json_array();
     for (size_t i = 0; i < report->gpus.count; i++)
         json_array_append_new(gpus, gpu_json(&report->gpus.items[i], report->has_segments));
-    SET("gpus", gpus);
-    SET("host", json_null());
-    SET("findings", findings_json(report));
+    MT_SET("gpus", gpus);
+    MT_SET("host", json_null());
+    MT_SET("findings", findings_json(report));
     print(out, object);
 }
 
 void mt_print_diff_json(FILE *out, const mt_diff *diff) {
     json_t *object = json_object();
-    SET("schema", json_integer(SCHEMA));
-    SET("virtual", json_boolean(diff->a->is_virtual || diff->b->is_virtual));
-    SET("a", moment_json(&diff->a->lead->moment, false));
-    SET("b", moment_json(&diff->b->lead->moment, false));
-    SET("change", json_integer(diff->change));
-    SET("roles", roles_json(diff->roles));
-    SET("sites", ARRAY_OF(diff->sites, site_row_json));
-    SET("modules", ARRAY_OF(diff->modules, module_row_json));
-    SET("identical", json_boolean(diff->identical));
-    SET("explanation", ARRAY_OF(diff->explanation, text_item_json));
+    MT_SET("schema", json_integer(SCHEMA));
+    MT_SET("virtual", json_boolean(diff->a->is_virtual || diff->b->is_virtual));
+    MT_SET("a", moment_json(&diff->a->lead->moment, false));
+    MT_SET("b", moment_json(&diff->b->lead->moment, false));
+    MT_SET("change", json_integer(diff->change));
+    MT_SET("roles", roles_json(diff->roles));
+    MT_SET("sites", MT_ARRAY_OF(diff->sites, site_row_json));
+    MT_SET("modules", MT_ARRAY_OF(diff->modules, module_row_json));
+    MT_SET("identical", json_boolean(diff->identical));
+    MT_SET("explanation", MT_ARRAY_OF(diff->explanation, text_item_json));
     print(out, object);
 }

@@ -1,3 +1,4 @@
+#include "report/render/sentences.h"
 #include "report/render/text.h"
 #include "report/render/text_parts.h"
 

@@ -1,5 +1,7 @@
 #include "report/render/text_parts.h"
 
+#include "report/render/sentences.h"
+
 #include <inttypes.h>
 
 enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, LONGEST_FUNCTION = 24 };
@@ -8,23 +10,8 @@ static const char *signed_size_words(int64_t bytes) {
     return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
 }
 
-const char *mt_training_words(const mt_gpu *gpu) {
-    if (gpu->trainable_parameters == MT_UNKNOWN)
-        return NULL;
-    const char *all = mt_count_words(gpu->trainable_parameters + gpu->frozen_parameters);
-    if (gpu->step_source != MT_STEPS_BY_OPTIMIZER && gpu->step_source != MT_STEPS_BY_BACKWARD)
-        return mt_format("%s parameters", all);
-    const char *recomputation = gpu->recomputed == MT_UNKNOWN ? "compiled"
-                                : gpu->recomputed             ? "activations recomputed"
-                                                              : "no recomputation";
-    return mt_format("trains %s %s parameters, %s",
-                     gpu->frozen_parameters ? mt_format("%s of", mt_count_words(gpu->trainable_parameters))
-                                            : "all",
-                     all, recomputation);
-}
-
 void mt_put_prediction_notice(const mt_terminal *terminal) {
-    mt_put_paragraph(terminal, MT_DIM, "A prediction from the virtual GPU, not a measurement of a real one.");
+    mt_put_paragraph(terminal, MT_DIM, MT_PREDICTION_NOTICE);
 }
 
 void mt_put_heading(const mt_terminal *terminal, const char *heading) {

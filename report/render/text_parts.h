@@ -6,9 +6,6 @@
 
 enum { MT_SIZE_WIDTH = 12, MT_ROLE_WIDTH = 17 };
 
-/* "trains 138 M of 4.57 B parameters", and whether it recomputes; NULL if nothing is known. */
-const char *mt_training_words(const mt_gpu *gpu);
-
 void mt_put_prediction_notice(const mt_terminal *terminal);
 void mt_put_heading(const mt_terminal *terminal, const char *heading);
 

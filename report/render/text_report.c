@@ -1,31 +1,13 @@
+#include "report/render/sentences.h"
 #include "report/render/text.h"
 #include "report/render/text_overhead.h"
 
 #include <inttypes.h>
 
-enum {
-    BAR_WIDTH = 36,
-    TENSORS_SHOWN = 4,
-    RANKS_SHOWN = 8,
-    RANGES_SHOWN = 4,
-    FAILURES_SHOWN = 3,
-    LONGEST_RANGE = 40
-};
-
-static const char *device_words(const mt_report *report, const mt_gpu *gpu) {
-    const char *device = mt_format("GPU %u", gpu->device);
-    if (gpu->name && gpu->capacity != MT_UNKNOWN)
-        device = mt_format("%s (%s, %s)", device, gpu->name, mt_size_words(gpu->capacity));
-    bool is_one_of_many = report->gpus.count > 1 || gpu->world_size > 1 || gpu->rank > 0;
-    return is_one_of_many ? mt_format("rank %" PRId64 ", %s", gpu->rank, device) : device;
-}
+enum { BAR_WIDTH = 36, TENSORS_SHOWN = 4, RANKS_SHOWN = 8, RANGES_SHOWN = 4, LONGEST_RANGE = 40 };
 
 static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     const mt_gpu *gpu = report->lead;
-    const char *name = report->moment_name;
-    const char *title = strcmp(name, "peak") == 0     ? "Peak"
-                        : strcmp(name, "steady") == 0 ? "Steady peak"
-                                                      : mt_format("At %s", name);
     const mt_moment *moment = &gpu->moment;
     const char *when = gpu->uses_torch ? mt_when_words(moment->step, moment->phase) : NULL;
     if (moment->open_ranges.count > 0) {
@@ -35,20 +17,9 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     }
     when = when ? mt_format(" in %s,", when) : "";
     mt_put_paragraph(terminal, MT_BOLD,
-                     mt_format("%s: %s%s on %s", title, mt_size_words(gpu->moment.allocated), when,
-                               device_words(report, gpu)));
-
-    static const char *const counted[] = {[MT_STEPS_BY_OPTIMIZER] = "",
-                                          [MT_STEPS_BY_BACKWARD] = " (counted by backward passes)",
-                                          [MT_STEPS_BY_MODULE] = " (counted by module calls)"};
-    const char *facts =
-        mt_format("%" PRId64 " allocation%s", gpu->allocations, gpu->allocations == 1 ? "" : "s");
-    if (gpu->step_source != MT_NO_STEPS)
-        facts = mt_format("%" PRIu64 " step%s%s, %s", gpu->steps, gpu->steps == 1 ? "" : "s",
-                          counted[gpu->step_source], facts);
-    const char *training = mt_training_words(gpu);
-    mt_put_paragraph(terminal, MT_PLAIN,
-                     training ? mt_format("%s; %s.", facts, training) : mt_format("%s.", facts));
+                     mt_format("%s: %s%s on %s", mt_moment_title(report->moment_name),
+                               mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
+    mt_put_paragraph(terminal, MT_PLAIN, mt_facts_sentence(gpu));
 }
 
 static void put_oom(const mt_terminal *terminal, const mt_report *report) {
@@ -68,38 +39,11 @@ static void put_oom(const mt_terminal *terminal, const mt_report *report) {
     fputc('\n', terminal->out);
 }
 
-/* Libraries try calls that they expect to fail, so under PyTorch these are left to the JSON. */
-static void put_failed_calls(const mt_terminal *terminal, const mt_gpu *gpu) {
-    for (size_t i = 0; !gpu->uses_torch && i < gpu->failed_calls.count && i < FAILURES_SHOWN; i++) {
-        const mt_failed_call *call = &gpu->failed_calls.items[i];
-        mt_put_paragraph(terminal, MT_PLAIN,
-                         mt_format("%s of %s failed with CUDA error %" PRIu64 " at %s%s.", call->call,
-                                   mt_size_words((int64_t)call->request), call->error,
-                                   mt_location_words(&call->site.at),
-                                   call->count > 1 ? mt_format(", %" PRIu64 " times", call->count) : ""));
-    }
-}
-
 static void put_warnings(const mt_terminal *terminal, const mt_report *report) {
-    const mt_gpu *gpu = report->lead;
-    put_failed_calls(terminal, gpu);
-    for (size_t i = 0; i < gpu->unseen.count; i++)
-        mt_put_paragraph(terminal, MT_PLAIN, gpu->unseen.items[i].text);
-    if (gpu->lost_events > 0)
-        mt_put_paragraph(terminal, MT_RED,
-                         mt_format("%" PRIu64 " events could not be recorded, so these figures may be low.",
-                                   gpu->lost_events));
-    else if (gpu->ended == MT_STILL_RUNNING)
-        mt_put_paragraph(terminal, MT_PLAIN, "The job is still running: this is the run so far.");
-    else if (gpu->ended == MT_ENDED_UNKNOWN)
-        mt_put_paragraph(terminal, MT_PLAIN,
-                         "No clean exit was recorded: the process was killed, called _exit, or is running on "
-                         "another host.");
-    if (report->has_repeated_rank)
-        mt_put_paragraph(terminal, MT_PLAIN,
-                         mt_format("Several processes have the same rank and GPU, so this folder may hold "
-                                   "more than one job. This is pid %" PRId64 ".",
-                                   gpu->pid));
+    mt_caveats caveats = mt_caveats_of(report, report->lead);
+    for (size_t i = 0; i < caveats.count; i++)
+        mt_put_paragraph(terminal, caveats.items[i].is_grave ? MT_RED : MT_PLAIN, caveats.items[i].text);
+    free(caveats.items);
     if (report->is_virtual)
         mt_put_prediction_notice(terminal);
 }
@@ -191,5 +135,5 @@ void mt_print_report_text(FILE *out, const mt_report *report, bool with_librarie
     if (report->gpus.count > 1)
         put_other_gpus(&terminal, report);
     mt_put_paragraph(&terminal, MT_DIM,
-                     "Next: --stacks, --libraries, --segments, or memtrace diff to compare two runs.");
+                     "Next: --html FILE, --stacks, --libraries, --segments, or memtrace diff.");
 }

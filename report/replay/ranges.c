@@ -30,21 +30,21 @@ static bool is_pytorchs(const char *name) {
     return mt_ends_with(name, "(dynamo_timed)");
 }
 
-static uint64_t close_range(mt_open_ranges *open, size_t at) {
-    uint64_t name = open->items[at].name;
+static mt_open_range close_range(mt_open_ranges *open, size_t at) {
+    mt_open_range closed = open->items[at];
     memmove(open->items + at, open->items + at + 1, (--open->count - at) * sizeof *open->items);
-    return name;
+    return closed;
 }
 
-uint64_t mt_follow_range(mt_open_ranges *open, const mt_reader *reader, const mt_record *record) {
-    mt_open_range range = {record->range.name, record->range.thread, record->range.track};
+mt_open_range mt_follow_range(mt_open_ranges *open, const mt_reader *reader, const mt_record *record) {
+    mt_open_range range = {record->range.name, record->range.thread, record->range.track, record->time};
     if (!range.track && is_pytorchs(mt_string(reader, range.name)))
-        return 0;
+        return (mt_open_range){0};
     if (record->type == MT_RANGE_BEGIN) {
         if (open->count == MOST_OPEN)
             close_range(open, 0);
         *MT_APPEND(*open) = range;
-        return range.name;
+        return range;
     }
     /* A record_function range may end on another thread, so its name is what pairs it. */
     size_t match = SIZE_MAX;
@@ -54,7 +54,7 @@ uint64_t mt_follow_range(mt_open_ranges *open, const mt_reader *reader, const mt
         if (is_alike && (each->thread == range.thread || (!range.track && match == SIZE_MAX)))
             match = i;
     }
-    return match == SIZE_MAX ? 0 : close_range(open, match);
+    return match == SIZE_MAX ? (mt_open_range){0} : close_range(open, match);
 }
 
 /* Backward runs on threads of its own, for the one that called it. */

@@ -271,7 +271,7 @@ bool mt_replay_next(mt_replay *replay, mt_event *event) {
     event->meaning = MT_OTHER_EVENT;
     event->block = NULL;
     event->context = NULL;
-    event->range = 0;
+    event->range.name = 0;
     apply(replay, event);
     return true;
 }

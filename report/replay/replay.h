@@ -23,8 +23,8 @@ typedef struct {
     mt_event_meaning meaning;
     mt_block *block; /* the tensor born, dead, labelled or uploaded, if it is known */
     const mt_context_traits
-        *context;   /* of a birth, death, refusal, CUDA allocation or free, or failed call */
-    uint64_t range; /* the name of the user's range that began or ended, or 0 */
+        *context;        /* of a birth, death, refusal, CUDA allocation or free, or failed call */
+    mt_open_range range; /* the user's that began or ended, if it has a name */
 } mt_event;
 
 typedef struct mt_replay mt_replay;

@@ -1,0 +1,52 @@
+// Where a group of tensors lies in each of the flamegraph's trees: a list of {key, label, detail, title}.
+import { DATA } from "./data.js";
+import { placeWords, shapeWords, withoutFolders } from "./words.js";
+
+function placeStep(place, withLine) {
+  const shown = withLine ? place : { file: place.file };
+  const label = place.function ?? "?";
+  if (!place.file) return { key: label, label, title: "autograd node" };
+  const title = placeWords(shown);
+  const detail = withoutFolders(title);
+  // Without lines, the folder is left out too, so that two copies of a script match.
+  return { key: `${label}\n${withLine ? title : detail}`, label, detail, title };
+}
+
+function tensorStep({ kind }) {
+  const label = `${kind.dtype ? `${kind.dtype} ` : ""}${shapeWords(kind)}`;
+  return { key: `\n${kind.role}\n${label}`, label, title: DATA.roles[kind.role], isTensor: true };
+}
+
+function namedStep(label, title) {
+  return { key: label, label, title };
+}
+
+function stackSteps(call, options) {
+  const frames = [];
+  for (; call; call = call.caller) frames.push(call.frame);
+  frames.reverse();
+  // A program that has no Python has only its native frames.
+  const wanted = frames.filter((frame) => !frame.isNative || options.native || frames[0].isNative);
+  const telling = wanted.filter((frame) => frame.kind !== "plumbing" || options.plumbing);
+  const shown = telling.length > 0 ? telling : wanted.slice(-1);
+  const steps = shown.map((frame) => ({ ...placeStep(frame, options.lines), isNative: frame.isNative }));
+  return steps.length > 0 ? steps : [namedStep("(no stack)")];
+}
+
+function moduleSteps(module, options) {
+  if (!module) return [namedStep("(no module)")];
+  const parts = (options.layers ? module.pattern : module.name).split(".");
+  return parts.map((part, i) => namedStep(part, parts.slice(0, i + 1).join(".")));
+}
+
+/** A function from a group to its path. `options.tree` is "stack", "module" or "role". */
+export function pathFinder(options) {
+  const known = new Map();
+  const remembered = (key, find) => known.get(key) ?? known.set(key, find()).get(key);
+  const above = {
+    stack: ({ call }) => remembered(call, () => stackSteps(call, options)),
+    module: ({ module }) => remembered(module, () => moduleSteps(module, options)),
+    role: ({ kind, site }) => [namedStep(DATA.roles[kind.role]), site?.at ? placeStep(site.at, true) : namedStep("(no stack)")],
+  }[options.tree];
+  return (group) => [...above(group), remembered(group.kind, () => tensorStep(group))];
+}

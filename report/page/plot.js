@@ -1,0 +1,197 @@
+// Paints a timeline on a canvas.
+import { Columns } from "./columns.js";
+import { DATA } from "./data.js";
+import { STACKING } from "./terms.js";
+import { colourOf } from "./theme.js";
+import { sizeWords } from "./words.js";
+
+export const PLOT_MARGIN = { left: 64, right: 8, top: 20, bottom: 42 };
+const STRIP_HEIGHT = 17;
+
+// A capacity further above the data than this would flatten it, so it is only named.
+const FARTHEST_CAPACITY = 1.7;
+
+/** Sizes a canvas to its box, and gives a pen whose units are CSS pixels. */
+function penFor(canvas) {
+  const scale = window.devicePixelRatio;
+  canvas.width = Math.max(1, Math.round(canvas.clientWidth * scale));
+  canvas.height = Math.max(1, Math.round(canvas.clientHeight * scale));
+  const pen = canvas.getContext("2d");
+  pen.scale(scale, scale);
+  pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  pen.textBaseline = "middle";
+  return pen;
+}
+
+function trace(pen, heights, yOf) {
+  for (let column = 0; column < heights.length; column++) {
+    if (column > 0 && column + 1 < heights.length && heights[column] === heights[column - 1] && heights[column] === heights[column + 1]) continue;
+    pen.lineTo(column, yOf(heights[column]));
+    pen.lineTo(column + 1, yOf(heights[column]));
+  }
+}
+
+function fillUnder(pen, heights, yOf, colour) {
+  pen.beginPath();
+  pen.moveTo(0, yOf(0));
+  trace(pen, heights, yOf);
+  pen.lineTo(heights.length, yOf(0));
+  pen.fillStyle = colourOf(colour);
+  pen.fill();
+}
+
+function stroke(pen, colour, dashes, draw) {
+  pen.beginPath();
+  draw();
+  pen.strokeStyle = colourOf(colour);
+  pen.setLineDash(dashes);
+  pen.stroke();
+}
+
+function rule(pen, colour, dashes, [x1, y1], [x2, y2]) {
+  stroke(pen, colour, dashes, () => {
+    pen.moveTo(Math.floor(x1) + 0.5, Math.floor(y1) + 0.5);
+    pen.lineTo(Math.floor(x2) + 0.5, Math.floor(y2) + 0.5);
+  });
+}
+
+function write(pen, text, x, y, colour, align) {
+  pen.fillStyle = colourOf(colour);
+  pen.textAlign = align;
+  pen.fillText(text, x, y);
+}
+
+// Top first, each from the floor, so that no seam shows between two.
+function paintLayers(pen, columns, yOf) {
+  const { history } = columns;
+  let heights = new Float64Array(columns.count);
+  const layers = STACKING.map((role) => ({ role, heights: (heights = columns.stacked(history.roles[role], heights)) }));
+  fillUnder(pen, columns.reserved, yOf, "cache");
+  layers.reverse().forEach((layer, i) => {
+    const below = layers[i + 1]?.heights;
+    if (layer.heights.some((bytes, column) => bytes > (below?.[column] ?? 0))) fillUnder(pen, layer.heights, yOf, DATA.roles[layer.role]);
+  });
+}
+
+function paintSizeAxis(pen, width, top, yOf) {
+  const interval = 2 ** Math.ceil(Math.log2(Math.max(top / 5, 1)));
+  for (let bytes = 0; bytes <= top; bytes += interval) {
+    rule(pen, "grid", [], [0, yOf(bytes)], [width, yOf(bytes)]);
+    write(pen, bytes ? sizeWords(bytes).replace(/\.0+ /, " ") : "0", -8, yOf(bytes), "dim", "right");
+  }
+}
+
+function paintLimits(pen, columns, top, yOf) {
+  const { history, count } = columns;
+  const process = [history.libraries, history.context, history.unexplained]
+    .reduce((below, series) => columns.stacked(series, below), columns.reserved);
+  pen.save();
+  pen.beginPath();
+  pen.rect(0, 0, count, yOf(0));
+  pen.clip();
+  stroke(pen, "dim", [], () => trace(pen, columns.reserved, yOf));
+  stroke(pen, "dim", [2, 3], () => trace(pen, process, yOf));
+  pen.restore();
+  const { capacity } = history.gpu;
+  if (capacity === null) return;
+  const isShown = capacity <= top;
+  if (isShown) rule(pen, "ink", [6, 4], [0, yOf(capacity)], [count, yOf(capacity)]);
+  write(pen, `capacity ${sizeWords(capacity)}${isShown ? "" : " ↑"}`, 2, isShown ? yOf(capacity) - 8 : -8, isShown ? "ink" : "dim", "left");
+}
+
+function paintStrip(pen, stretches, y, labelOf) {
+  stretches.forEach(({ key, start, end }) => {
+    const label = labelOf(key);
+    if (label === null) return;
+    pen.fillStyle = colourOf("strip");
+    pen.fillRect(start, y, Math.max(end - start - 1, 1), STRIP_HEIGHT);
+    const fitting = [label, label.replace("step ", ""), `${label.slice(0, 3)}.`].find((text) => pen.measureText(text).width + 4 < end - start);
+    if (fitting) write(pen, fitting, (start + end) / 2, y + STRIP_HEIGHT / 2 + 1, "ink", "center");
+  });
+}
+
+function roundInterval(range, most) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(range / most, 1)));
+  return power * [1, 2, 5, 10].find((factor) => range / (power * factor) <= most);
+}
+
+// Too many steps for a box each: round numbers alone.
+function paintStepTicks(pen, steps, width, y) {
+  const interval = roundInterval(steps[steps.length - 1].key - steps[0].key, width / 100);
+  steps.forEach(({ key, start }, i) => {
+    const round = Math.floor(key / interval) * interval;
+    if (i === 0 || round <= steps[i - 1].key) return;
+    rule(pen, "dim", [], [start, y - 2], [start, y + 2]);
+    const text = `step ${round.toLocaleString("en")}`;
+    write(pen, text, Math.min(start, width - pen.measureText(text).width / 2), y + 11, "dim", "center");
+  });
+}
+
+function paintSteps(pen, columns, floor) {
+  const { history, count } = columns;
+  if (!history.gpu.hasSteps) {
+    write(pen, "allocations and frees, in order →", count / 2, floor + 14, "dim", "center");
+    return;
+  }
+  const steps = columns.stretches((point) => history.step[point]);
+  if (steps.length > count / 30) {
+    paintStepTicks(pen, steps, count, floor + 3);
+    return;
+  }
+  steps.slice(1).forEach(({ start }) => rule(pen, "boundary", [], [start, 0], [start, floor]));
+  // Recomputation comes and goes within backward, and between thinned points the phase is unknown.
+  const phaseOf = (point) => (history.isThinnedAfter(point) ? null : DATA.phases[history.phase[point]].replace("recompute", "backward"));
+  paintStrip(pen, columns.stretches(phaseOf), floor + 4, (phase) => phase);
+  paintStrip(pen, steps, floor + 5 + STRIP_HEIGHT, (step) => `step ${step}`);
+}
+
+function paintRefusals(pen, history, view, width, floor) {
+  const places = new Set();
+  for (let point = history.pointAt(view.from); point < history.length && history.x[point] <= view.to; point++) {
+    const x = Math.floor(((history.x[point] + 0.5 - view.from) / (view.to - view.from)) * width);
+    if (history.refused[point] && x >= 0 && x <= width) places.add(x);
+  }
+  for (const x of places) {
+    rule(pen, "alarm", [], [x, -4], [x, floor]);
+    write(pen, "▼", x + 0.5, -8, "alarm", "center");
+  }
+  const first = Math.min(...places);
+  if (places.size > 0 && first > 240) write(pen, "out of memory", first - 9, -8, "alarm", "right");
+}
+
+/** The height that a plot needs, in bytes, for that much data. */
+export function topFor(highest, capacity) {
+  const isCapacityNear = capacity !== null && capacity < FARTHEST_CAPACITY * highest;
+  return Math.max(1, highest * 1.08, isCapacityNear ? capacity : 0);
+}
+
+/** `top` fixes the scale; without it, that follows what is in view. */
+export function paintPlot(canvas, history, view, top) {
+  const pen = penFor(canvas);
+  const width = Math.max(1, canvas.clientWidth - PLOT_MARGIN.left - PLOT_MARGIN.right);
+  const floor = canvas.clientHeight - PLOT_MARGIN.top - PLOT_MARGIN.bottom;
+  const columns = new Columns(history, view.from, view.to, width);
+  top = top ?? topFor(Math.max(...columns.reserved), history.gpu.capacity);
+  const yOf = (bytes) => floor * (1 - bytes / top);
+  pen.translate(PLOT_MARGIN.left, PLOT_MARGIN.top);
+  paintSizeAxis(pen, width, top, yOf);
+  paintLayers(pen, columns, yOf);
+  paintLimits(pen, columns, top, yOf);
+  paintSteps(pen, columns, floor);
+  paintRefusals(pen, history, view, width, floor);
+}
+
+/** The whole run in outline. Under that of a thinned run, a mark shows each moment that is held in full. */
+export function paintOverview(canvas, history, isThinned) {
+  const pen = penFor(canvas);
+  const [width, floor] = [Math.max(1, canvas.clientWidth), canvas.clientHeight - (isThinned ? 6 : 0)];
+  const heights = new Columns(history, 0, history.end, width).stacked(history.allocated, new Float64Array(width));
+  const top = Math.max(1, ...heights);
+  fillUnder(pen, heights, (bytes) => floor - ((floor - 2) * bytes) / top, "context");
+  const marked = new Set();
+  for (let point = 0; isThinned && point < history.length; point++) {
+    if (history.full[point]) marked.add(Math.floor((history.x[point] / history.end) * width));
+  }
+  pen.fillStyle = colourOf("ink");
+  marked.forEach((x) => pen.fillRect(x, floor + 2, 1, 4));
+}

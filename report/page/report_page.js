@@ -1,0 +1,43 @@
+// The page of one run.
+import { legend } from "./bar.js";
+import { dim, el, fill, panel } from "./dom.js";
+import { Explorer } from "./explorer.js";
+import { RunHistory } from "./history.js";
+import { librariesView } from "./libraries.js";
+import { ranksView } from "./ranks.js";
+import { segmentsView } from "./segments.js";
+import { summaryView } from "./summary.js";
+import { overheadTerms } from "./terms.js";
+import { TIMELINE_HINT, Timeline, lineKey } from "./timeline.js";
+import { sized } from "./words.js";
+
+function gpuViews(run, gpu, onChooseGpu) {
+  const history = new RunHistory(gpu);
+  const explorer = new Explorer(false);
+  const chosenLegend = el("div", { id: "chosen" });
+  const choose = (point) => {
+    const state = history.stateAt(point);
+    fill(chosenLegend, legend(state, overheadTerms(state)));
+    explorer.show([`Live in ${timeline.words(point)}: `, sized(state.allocated)], [[], history.liveAt(point)]);
+  };
+  const timeline = new Timeline(history, "Moment", choose);
+  choose(timeline.point);
+  return [
+    summaryView(run, gpu, history),
+    ranksView(run, gpu, onChooseGpu),
+    panel("timeline", "Timeline", [lineKey(), timeline.controls], timeline.element, chosenLegend,
+      el("div", { class: "hint" }, dim(TIMELINE_HINT), timeline.coverage)),
+    explorer.element,
+    segmentsView(gpu),
+    librariesView(run, gpu),
+  ];
+}
+
+export function reportPage(run) {
+  const page = el("main");
+  const chooseGpu = (gpu) => {
+    fill(page, gpuViews(run, gpu, chooseGpu));
+    page.querySelector("#ranks [aria-pressed=true]").focus();
+  };
+  return fill(page, gpuViews(run, run.gpus.find((gpu) => gpu.leads), chooseGpu));
+}

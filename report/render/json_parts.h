@@ -1,0 +1,33 @@
+/* What the renderers that write JSON share. */
+#pragma once
+
+#include "report/model.h"
+#include "report/render/terminal.h"
+
+#include <jansson.h>
+
+/* JSON must be UTF-8, and a path need not be. */
+static inline json_t *mt_json_text(const char *value) {
+    return value ? json_string(mt_valid_utf8(value)) : json_null();
+}
+
+static inline json_t *mt_json_number(int64_t value) {
+    return value == MT_UNKNOWN ? json_null() : json_integer(value);
+}
+
+/* An array, with one element made from each item of a list. */
+#define MT_ARRAY_OF(list, item_json)                                                                         \
+    __extension__({                                                                                          \
+        json_t *array_ = json_array();                                                                       \
+        for (size_t i_ = 0; i_ < (list).count; i_++)                                                         \
+            json_array_append_new(array_, item_json(&(list).items[i_]));                                     \
+        array_;                                                                                              \
+    })
+
+/* In the variable `object`. */
+#define MT_SET(key, value) json_object_set_new(object, key, value)
+
+/* For people to read: with control characters escaped. */
+static inline json_t *mt_json_shown(const char *value) {
+    return value ? json_string(mt_printable(value)) : json_null();
+}

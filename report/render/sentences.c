@@ -1,0 +1,81 @@
+#include "report/render/sentences.h"
+
+#include <inttypes.h>
+
+enum { FAILURES_SHOWN = 3 };
+
+/* Libraries try calls that they expect to fail, so under PyTorch these are left to the JSON. */
+static void add_failed_calls(mt_caveats *caveats, const mt_gpu *gpu) {
+    for (size_t i = 0; !gpu->uses_torch && i < gpu->failed_calls.count && i < FAILURES_SHOWN; i++) {
+        const mt_failed_call *call = &gpu->failed_calls.items[i];
+        MT_APPEND(*caveats)->text =
+            mt_format("%s of %s failed with CUDA error %" PRIu64 " at %s%s.", call->call,
+                      mt_size_words((int64_t)call->request), call->error, mt_location_words(&call->site.at),
+                      call->count > 1 ? mt_format(", %" PRIu64 " times", call->count) : "");
+    }
+}
+
+mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
+    mt_caveats caveats = {0};
+    add_failed_calls(&caveats, gpu);
+    for (size_t i = 0; i < gpu->unseen.count; i++)
+        MT_APPEND(caveats)->text = gpu->unseen.items[i].text;
+    if (gpu->lost_events > 0)
+        *MT_APPEND(caveats) =
+            (mt_caveat){mt_format("%" PRIu64 " events could not be recorded, so these figures may be low.",
+                                  gpu->lost_events),
+                        true};
+    else if (gpu->ended == MT_STILL_RUNNING)
+        MT_APPEND(caveats)->text = "The job is still running: this is the run so far.";
+    else if (gpu->ended == MT_ENDED_UNKNOWN)
+        MT_APPEND(caveats)->text = "No clean exit was recorded: the process was killed, called _exit, or is "
+                                   "running on another host.";
+    if (report->has_repeated_rank)
+        MT_APPEND(caveats)->text =
+            mt_format("Several processes have the same rank and GPU, so this folder may hold "
+                      "more than one job. This is pid %" PRId64 ".",
+                      gpu->pid);
+    return caveats;
+}
+
+const char *mt_moment_title(const char *name) {
+    return strcmp(name, "peak") == 0     ? "Peak"
+           : strcmp(name, "steady") == 0 ? "Steady peak"
+                                         : mt_format("At %s", name);
+}
+
+const char *mt_device_words(const mt_report *report, const mt_gpu *gpu) {
+    const char *device = mt_format("GPU %u", gpu->device);
+    if (gpu->name && gpu->capacity != MT_UNKNOWN)
+        device = mt_format("%s (%s, %s)", device, gpu->name, mt_size_words(gpu->capacity));
+    bool is_one_of_many = report->gpus.count > 1 || gpu->world_size > 1 || gpu->rank > 0;
+    return is_one_of_many ? mt_format("rank %" PRId64 ", %s", gpu->rank, device) : device;
+}
+
+const char *mt_training_words(const mt_gpu *gpu) {
+    if (gpu->trainable_parameters == MT_UNKNOWN)
+        return NULL;
+    const char *all = mt_count_words(gpu->trainable_parameters + gpu->frozen_parameters);
+    if (gpu->step_source != MT_STEPS_BY_OPTIMIZER && gpu->step_source != MT_STEPS_BY_BACKWARD)
+        return mt_format("%s parameters", all);
+    const char *recomputation = gpu->recomputed == MT_UNKNOWN ? "compiled"
+                                : gpu->recomputed             ? "activations recomputed"
+                                                              : "no recomputation";
+    return mt_format("trains %s %s parameters, %s",
+                     gpu->frozen_parameters ? mt_format("%s of", mt_count_words(gpu->trainable_parameters))
+                                            : "all",
+                     all, recomputation);
+}
+
+const char *mt_facts_sentence(const mt_gpu *gpu) {
+    static const char *const counted[] = {[MT_STEPS_BY_OPTIMIZER] = "",
+                                          [MT_STEPS_BY_BACKWARD] = " (counted by backward passes)",
+                                          [MT_STEPS_BY_MODULE] = " (counted by module calls)"};
+    const char *facts =
+        mt_format("%" PRId64 " allocation%s", gpu->allocations, gpu->allocations == 1 ? "" : "s");
+    if (gpu->step_source != MT_NO_STEPS)
+        facts = mt_format("%" PRIu64 " step%s%s, %s", gpu->steps, gpu->steps == 1 ? "" : "s",
+                          counted[gpu->step_source], facts);
+    const char *training = mt_training_words(gpu);
+    return training ? mt_format("%s; %s.", facts, training) : mt_format("%s.", facts);
+}

@@ -1,0 +1,29 @@
+/* Wording that the text and the page share. */
+#pragma once
+
+#include "report/model.h"
+
+#define MT_PREDICTION_NOTICE "A prediction from the virtual GPU, not a measurement of a real one."
+
+/* What qualifies a GPU's figures. */
+typedef struct {
+    const char *text;
+    bool is_grave;
+} mt_caveat;
+
+typedef MT_LIST(mt_caveat) mt_caveats;
+
+/* Free the items. */
+mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu);
+
+/* "Peak", "At 2:forward" */
+const char *mt_moment_title(const char *name);
+
+/* "rank 1, GPU 1 (NVIDIA A10, 22.20 GiB)" */
+const char *mt_device_words(const mt_report *report, const mt_gpu *gpu);
+
+/* "trains all 4.43 B parameters, activations recomputed"; NULL if nothing is known. */
+const char *mt_training_words(const mt_gpu *gpu);
+
+/* "3 steps, 5431 allocations; trains ..." */
+const char *mt_facts_sentence(const mt_gpu *gpu);
