@@ -31,7 +31,8 @@ typedef struct {
     uint64_t change; /* how many came before it: a gap between points is where the run was thinned */
     uint64_t microseconds, step;
     mt_phase phase;
-    bool is_full; /* the history has each of its tensors */
+    const char *range; /* the user's innermost that is open */
+    bool is_full;      /* the history has each of its tensors */
     int64_t allocated, cache, libraries, context, unexplained;
     int64_t accounted;
     int64_t refused; /* the request, if this is an OOM */

@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
+from playwright.sync_api import sync_playwright
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("browser", "harness")
 
+from browser import Page, write_page  # noqa: E402
 from harness import CACHE, PROGRAMS, compile_cuda_program  # noqa: E402
 
 
@@ -22,3 +26,26 @@ def python(release):
 def allocate(tmp_path_factory):
     """A plain CUDA program that does as its arguments say."""
     return compile_cuda_program(PROGRAMS / "allocate.c", tmp_path_factory.mktemp("bin") / "allocate", 13)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    assert shutil.which("chromium"), "run the tests with scripts/test, which installs Chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def open_page(chromium, tmp_path):
+    """Opens the page of a memtrace command. Any console message, error, dialog or request fails the test."""
+    pages = []
+
+    def open_one(*arguments, width=1280, **settings):
+        tab = chromium.new_page(viewport={"width": width, "height": 720}, **settings)
+        pages.append(Page(tab, write_page(tmp_path, *arguments)))
+        return pages[-1]
+
+    yield open_one
+    for page in pages:
+        page.tab.close()
+        assert not page.complaints

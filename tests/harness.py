@@ -16,6 +16,9 @@ LIBRARY = ROOT / "build/lib/libmemtrace.so"
 CACHE = Path(os.environ.get("MEMTRACE_CACHE") or Path.home() / ".cache/memtrace")
 MIB = 1 << 20
 
+# For tests of what reads a run, to which the release of PyTorch makes no difference.
+ONE_PYTHON = CACHE / "torch-cu12/bin/python"
+
 # Recordings that ask for no particular virtual card then run on the machine's own.
 ON_REAL_GPU = os.environ.get("MEMTRACE_TEST_GPU") == "real"
 

@@ -1,5 +1,6 @@
 """What the command passes on, refuses and says."""
 
+import json
 import os
 import shutil
 import signal
@@ -66,6 +67,19 @@ def test_a_run_that_is_missing_empty_or_something_else(tmp_path):
         ("report RUN --rank -1", "--rank takes a whole number"),
         ("report", "takes one run"),
         ("diff RUN", "takes two runs"),
+        ("report RUN --html", "--html needs its FILE"),
+        ("report RUN --html /no/such/page.html", "Make its folder first"),
+        ("report RUN --html RUN", "Is a directory"),
+        ("report RUN --html /dev/full", "No space left"),
+        ("report RUN --html - --json", "cannot share standard output"),
+        ("diff RUN RUN --html a.mtrace", "traces are never overwritten"),
+        ("export", "takes one run"),
+        ("export RUN -o out", "needs --format"),
+        ("export RUN --format folded", "needs -o FILE"),
+        ("export RUN --format html -o out", "unknown format html"),
+        ("export RUN --format perfetto -o out --at peak", "Leave out --at"),
+        ("export RUN --format snapshot -o out --rank 3", "its only rank is 0"),
+        ("export RUN --format snapshot -o /dev/full", "No space left"),
         ("run", "needs a command"),
         ("run -x -- true", "unknown option -x"),
         ("run -o -- true", "--output needs its RUN"),
@@ -127,9 +141,32 @@ def test_odd_paths(allocate, tmp_path):
     )
 
 
+@pytest.mark.parametrize("runs", [1, 2], ids=["report", "diff"])
+def test_a_page_comes_beside_the_text_or_the_json(good, tmp_path, runs):
+    command, page = ["report" if runs == 1 else "diff", *[good] * runs], tmp_path / "my page.html"
+    text = memtrace(*command, "--html", page.name, cwd=tmp_path).stdout
+    assert text.startswith(memtrace(*command, cwd=tmp_path).stdout)
+    assert text.endswith(f" {page}\n")
+    result = memtrace(*command, "--json", "--html", page, cwd=tmp_path)
+    assert json.loads(result.stdout)["schema"] == 1
+    assert str(page) in result.stderr
+    assert memtrace(*command, "--html", "-", cwd=tmp_path).stdout == page.read_text()
+
+
+def test_a_file_is_replaced_whole_or_not_at_all(good, tmp_path):
+    page, link = tmp_path / "page.html", tmp_path / "link.html"
+    page.write_text("mine")
+    link.symlink_to(page)
+    limited = ["bash", "-c", 'ulimit -f 8; exec "$@"', "bash"]
+    assert "File too large" in execute(*limited, MEMTRACE, "report", good, "--html", link, status=2).stderr
+    assert (page.read_text(), sorted(tmp_path.iterdir())) == ("mine", [link, page])
+    memtrace("report", good, "--html", link)
+    assert link.is_symlink() and page.read_text().startswith("<!doctype html>")
+
+
 def test_help_and_version():
     overview = memtrace("--help").stdout
-    for name in ("run", "report", "diff", "vgpu"):
+    for name in ("run", "report", "diff", "export", "vgpu"):
         assert f"\n  {name} " in overview
         assert memtrace(name, "--help").stdout.startswith(f"Usage: memtrace {name} ")
     assert memtrace("--version").stdout.startswith("memtrace 0.")

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,6 +71,7 @@ mt_error mt_write_output(const char *path, mt_file_writer *write, void *argument
     if (exists && !S_ISREG(status.st_mode))
         return write_and_close(fopen(path, "w"), path, write, argument);
 
+    signal(SIGXFSZ, SIG_IGN); /* So that a limit on file size is an error, which leaves no draft behind. */
     const char *target = target_of(path);
     char draft[PATH_MAX];
     snprintf(draft, sizeof draft, "%s.memtrace-XXXXXX", folder_of(target));

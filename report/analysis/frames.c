@@ -76,6 +76,7 @@ bool mt_is_native_plumbing(const mt_frame *frame, const char *library) {
     if (!contains_any(basename(library), WORDS("libtorch", "libc10")))
         return strcmp(function, "_start") == 0;
     /* Where torch's symbols are not at hand, its offsets are all that there is. */
-    return !mt_starts_with(function, "+0x") && !strstr(function, "at::native::") &&
-           !strstr(function, "c10d::");
+    bool is_operator = mt_starts_with(function, "at::_ops::") && mt_ends_with(function, "::call");
+    return !is_operator && !mt_starts_with(function, "+0x") && !mt_starts_with(function, "at::cuda::") &&
+           !mt_starts_with(function, "c10d::");
 }

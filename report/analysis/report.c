@@ -138,7 +138,8 @@ static mt_read_status add_moment(builder *building, const mt_trace *trace, const
 }
 
 static mt_read_status add_last_oom(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {
-    const mt_report_request request = {.moment.kind = MT_AT_OOM, .with_segments = true};
+    const mt_report_request request = {.moment = {MT_AT_OOM, .name = mt_intern("oom")},
+                                       .with_segments = true};
     uint64_t position;
     if (mt_locate_moment(trace, survey, gpu->device, &request.moment, &position))
         return MT_READ_OK;

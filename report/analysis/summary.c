@@ -21,12 +21,12 @@ static const char *largest_role(const mt_gpu *gpu) {
     if (top->site.user.file && top->site.user.file != top->site.at.file)
         where = mt_format("%s, called from %s", where, mt_location_words(&top->site.user));
     if (!gpu->uses_torch)
-        return mt_format("The largest part, %s, comes from %s.", share_words(moment, top->bytes), where);
+        return mt_format("The largest share, %s, was made at %s.", share_words(moment, top->bytes), where);
     const char *part = mt_size_words(top->roles[role]);
-    return mt_format("The largest part of the tensors is %s: %s. %s comes from %s.", mt_role_words(role),
-                     share_words(moment, moment->roles[role]),
-                     part == mt_size_words(moment->roles[role]) ? "It" : mt_format("Of that, %s", part),
-                     where);
+    return mt_format(
+        "The largest share goes to %s: %s, %s at %s.", mt_role_words(role),
+        share_words(moment, moment->roles[role]),
+        part == mt_size_words(moment->roles[role]) ? "made" : mt_format("of which %s was made", part), where);
 }
 
 static const char *largest_tensors(const mt_gpu *gpu) {
@@ -34,7 +34,8 @@ static const char *largest_tensors(const mt_gpu *gpu) {
     const mt_tensor_row *row = &moment->tensors.items[0];
     if (row->kind.dimensions == MT_UNKNOWN || (double)row->bytes < NOTABLE_SHARE * (double)moment->allocated)
         return NULL;
-    const char *shape = mt_shape_words(&row->kind), *share = share_words(moment, row->bytes);
+    const char *shape = mt_format("%s (%s)", mt_shape_words(&row->kind), mt_role_words(row->kind.role));
+    const char *share = share_words(moment, row->bytes);
     return row->count == 1 ? mt_format("One tensor of %s takes %s.", shape, share)
                            : mt_format("%" PRIu64 " tensors of %s take %s.", row->count, shape, share);
 }

@@ -1,5 +1,7 @@
 #include "report/analysis/thinning.h"
 
+#include "report/replay/run.h"
+
 enum { POINTS_FOR_EACH_FULL_PEAK = 1000, POINTS_IN_A_BUCKET = 3 };
 
 typedef enum { HIGHEST, LOWEST, MOST_RESERVED, REFUSAL, CANDIDATES } candidate;
@@ -22,6 +24,8 @@ typedef struct {
     size_t next_marked;
     uint64_t changes, in_bucket;
     mt_point best[CANDIDATES];
+    uint64_t range;
+    const char *range_name;
 } thinner;
 
 static bool is_in_window(const thinner *thinning, uint64_t position) {
@@ -102,6 +106,14 @@ static void add_to_bucket(thinner *thinning, const mt_point *point) {
         best[MOST_RESERVED] = *point;
 }
 
+static const char *innermost_range(thinner *thinning, const mt_replay *replay) {
+    uint64_t range = replay->ranges.count ? replay->ranges.items[replay->ranges.count - 1].name : 0;
+    if (range != thinning->range)
+        thinning->range_name = mt_text_of(replay->trace->reader, range);
+    thinning->range = range;
+    return thinning->range_name;
+}
+
 static void on_event(void *owner, const mt_replay *replay, const mt_event *event) {
     thinner *thinning = owner;
     if (thinning->next_marked == thinning->marked.count)
@@ -123,6 +135,7 @@ static void on_event(void *owner, const mt_replay *replay, const mt_event *event
         .microseconds = event->record.time,
         .step = span->step,
         .phase = replay->recomputing_since != MT_NEVER ? MT_PHASE_RECOMPUTE : span->phase,
+        .range = innermost_range(thinning, replay),
         .is_full = is_marked || is_in_window(thinning, replay->position),
         .allocated = totals->allocated,
         .cache = mt_cache_of(totals),

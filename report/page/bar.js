@@ -19,17 +19,34 @@ export function termsOnCard(state) {
 /** `whole` is the bytes that its full width stands for. */
 export function splitBar(terms, whole) {
   const label = terms.map(({ name, bytes }) => `${name} ${sizeWords(bytes)}`).join(", ");
-  return el("div", { class: "bar", role: "img", "aria-label": label || "nothing" },
-    terms.filter((term) => term.bytes > 0).map((term) => explained(
-      el("span", { "data-term": term.name, style: { width: percentOf(term.bytes, whole), background: paintOf(term.name) } }), term)));
+  return el(
+    "div",
+    { class: "bar", role: "img", "aria-label": label || "nothing" },
+    terms
+      .filter((term) => term.bytes > 0)
+      .map((term) =>
+        explained(
+          el(
+            "span",
+            { "data-term": term.name, style: { width: percentOf(term.bytes, whole), background: paintOf(term.name) } },
+            el("span", { class: "label" }, term.name),
+          ),
+          term,
+        ),
+      ),
+  );
 }
 
 /** The roles, largest first and with their shares of the tensors, and then the other terms. */
 export function legend(state, terms) {
   const roles = largestFirst(roleTerms(state.roles));
   const rest = terms.filter(({ name }) => !roles.some((role) => role.name === name));
-  const entry = (term, share) => explained(
-    el("li", { "data-term": term.name }, termLabel(term.name), sized(term.bytes), share && dim(share)), term);
-  return el("ul", { class: "legend" },
-    roles.map((term) => entry(term, shareWords(term.bytes, state.allocated))), rest.map((term) => entry(term, null)));
+  const entry = (term, share) =>
+    explained(el("li", { "data-term": term.name }, termLabel(term.name), sized(term.bytes), share && dim(share)), term);
+  return el(
+    "ul",
+    { class: "legend" },
+    roles.map((term) => entry(term, shareWords(term.bytes, state.allocated))),
+    rest.map((term) => entry(term, null)),
+  );
 }

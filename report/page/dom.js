@@ -39,20 +39,30 @@ export function clamp(value, lowest, highest) {
 
 export function panel(id, title, controls, ...children) {
   const heading = el("h2", { id: `${id}-title` }, title);
-  return el("section", { id, class: "panel", "aria-labelledby": `${id}-title` },
-    el("div", { class: "toolbar" }, heading, controls), children);
+  return el(
+    "section",
+    { id, class: "panel", "aria-labelledby": `${id}-title` },
+    el("div", { class: "toolbar" }, heading, controls),
+    children,
+  );
 }
 
 /** Buttons of which one is pressed. `choices` maps each value to its label. */
 export function switcher(name, choices, chosen, onChoose) {
-  const buttons = Object.entries(choices).map(([value, label]) => el("button", {
-    type: "button",
-    "aria-pressed": String(value === chosen),
-    onclick: (event) => {
-      buttons.forEach((button) => button.setAttribute("aria-pressed", String(button === event.currentTarget)));
-      onChoose(value);
-    },
-  }, label));
+  const buttons = Object.entries(choices).map(([value, label]) =>
+    el(
+      "button",
+      {
+        type: "button",
+        "aria-pressed": String(value === chosen),
+        onclick: (event) => {
+          buttons.forEach((button) => button.setAttribute("aria-pressed", String(button === event.currentTarget)));
+          onChoose(value);
+        },
+      },
+      label,
+    ),
+  );
   return el("div", { class: "switcher", role: "group", "aria-label": name }, buttons);
 }
 

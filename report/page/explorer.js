@@ -21,23 +21,39 @@ export class Explorer {
     this.options = { tree: "stack", lines: true, plumbing: false, native: false, layers: true, unchanged: false };
     this.zoomKeys = [];
     this.flamegraph = new Flamegraph(isDiff, (node) => this.zoomTo(node));
-    this.tables = new Tables(isDiff);
+    this.tables = new Tables(isDiff, this.options);
     this.title = el("span");
     this.checks = el("span", { class: "checks" });
     this.status = el("span", { id: "selection", role: "status" });
-    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search frames, modules and shapes", oninput: () => this.draw() });
+    this.search = el("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search frames, modules and shapes",
+      oninput: () => this.draw(),
+    });
     const trees = switcher("Group by", { stack: "Stack", module: "Module", role: "Role" }, "stack", (tree) => {
       this.options.tree = tree;
       this.zoomKeys = [];
       this.offerOptions();
       this.rebuild();
     });
-    const key = isDiff && el("span", { class: "line-key" },
-      el("span", {}, swatch("less"), "less in the second"), el("span", {}, swatch("more"), "more in the second"));
+    const key =
+      isDiff &&
+      el(
+        "span",
+        { class: "line-key" },
+        el("span", {}, swatch("less"), "less in the second"),
+        el("span", {}, swatch("more"), "more in the second"),
+      );
     this.element = [
-      panel("flamegraph", this.title, [trees, this.search],
-        el("div", { class: "toolbar options" }, this.checks, this.status), this.flamegraph.element,
-        el("div", { class: "toolbar hint" }, dim(FLAMEGRAPH_HINT), key)),
+      panel(
+        "flamegraph",
+        this.title,
+        [trees, this.search],
+        el("div", { class: "toolbar options" }, this.checks, this.status),
+        this.flamegraph.element,
+        el("div", { class: "toolbar hint" }, dim(FLAMEGRAPH_HINT), key),
+      ),
       panel("tables", isDiff ? "Largest changes" : "Largest first", this.tables.controls, this.tables.element),
     ];
     this.offerOptions();
@@ -45,10 +61,15 @@ export class Explorer {
 
   offerOptions() {
     const offered = { ...OPTIONS_BY_TREE[this.options.tree], ...(this.isDiff && { unchanged: "Unchanged bytes too" }) };
-    fill(this.checks, Object.entries(offered).map(([name, label]) => checkbox(label, this.options[name], (isOn) => {
-      this.options[name] = isOn;
-      this.rebuild();
-    })));
+    fill(
+      this.checks,
+      Object.entries(offered).map(([name, label]) =>
+        checkbox(label, this.options[name], (isOn) => {
+          this.options[name] = isOn;
+          this.rebuild();
+        }),
+      ),
+    );
   }
 
   /** `sides` holds what is live in the first run, which is nothing for a report, and in the second. */
@@ -73,14 +94,21 @@ export class Explorer {
     if (top === this.root && !isSearching) return [];
     const total = new Tally();
     items.forEach((item) => total.add(item));
-    const amount = this.isDiff ? sized(total.change, changeWords)
-      : [sized(total.change), ` (${shareWords(total.change, this.root.change)}) in ${countWords(total.counts[1], "tensor")}`];
+    const amount = this.isDiff
+      ? sized(total.change, changeWords)
+      : [
+          sized(total.change),
+          ` (${shareWords(total.change, this.root.change)}) in ${countWords(total.counts[1], "tensor")}`,
+        ];
     const onclick = () => {
       this.search.value = "";
       this.zoomTo(this.root);
       this.flamegraph.focus(this.root, { preventScroll: true });
     };
-    return [items.length > 0 ? [isSearching ? "Found " : "Zoomed to ", amount] : "Nothing matches", el("button", { type: "button", onclick }, "Reset")];
+    return [
+      items.length > 0 ? [isSearching ? "Found " : "Zoomed to ", amount] : "Nothing matches",
+      el("button", { type: "button", onclick }, "Reset"),
+    ];
   }
 
   draw() {

@@ -1,7 +1,7 @@
 // Draws a tree with its root at the top, each node as wide as its bytes.
 import { DATA } from "./data.js";
 import { dim, el, fill, onKeys, percentOf } from "./dom.js";
-import { paintOf, roleTerms } from "./terms.js";
+import { largestFirst, paintOf, roleTerms } from "./terms.js";
 import { figures, hideTooltip, termFigures, withTooltip } from "./tooltip.js";
 import { changeWords, countWords, shareWords, sizeWords } from "./words.js";
 
@@ -11,27 +11,53 @@ const LEAST_LABELLED = 1 / 50;
 
 function gradientOf(terms, whole) {
   let sum = 0;
-  const stops = terms.map(({ name, bytes }) => `${paintOf(name)} ${percentOf(sum, whole)} ${percentOf((sum += bytes), whole)}`);
+  const stops = largestFirst(terms).map(
+    ({ name, bytes }) => `${paintOf(name)} ${percentOf(sum, whole)} ${percentOf((sum += bytes), whole)}`,
+  );
   return `linear-gradient(90deg, ${[...stops, "transparent 0"].join(", ")})`;
 }
 
 const AS_LIVE = {
   amount: (node) => sizeWords(node.change),
-  style: (node) => ({ "--tint": paintOf(DATA.roles[node.mainRole]), "--split": gradientOf(roleTerms(node.roles), node.change) }),
+  style: (node) => ({
+    "--tint": paintOf(DATA.roles[node.mainRole]),
+    "--split": gradientOf(roleTerms(node.roles), node.change),
+  }),
   figures: (node, root) => [
-    el("div", {}, el("b", {}, sizeWords(node.change)), ` in ${countWords(node.counts[1], "tensor")}`, dim(` · ${shareWords(node.change, root.change)}`)),
+    el(
+      "div",
+      {},
+      el("b", {}, sizeWords(node.change)),
+      ` in ${countWords(node.counts[1], "tensor")}`,
+      dim(` · ${shareWords(node.change, root.change)}`),
+    ),
     termFigures(roleTerms(node.roles)),
   ],
 };
 
+function tintOfChange({ change, weight }) {
+  const strength = percentOf(Math.abs(change), weight);
+  return `color-mix(in srgb, ${paintOf(change > 0 ? "more" : "less")} ${strength}, var(--same))`;
+}
+
 const AS_CHANGE = {
   amount: (node) => changeWords(node.change),
   style: (node) => ({
-    "--tint": `color-mix(in srgb, ${paintOf(node.change > 0 ? "more" : "less")} ${percentOf(Math.abs(node.change), node.weight)}, var(--same))`,
-    "--split": gradientOf([{ name: "less", bytes: node.shrunk }, { name: "more", bytes: node.grown }], node.weight),
+    "--tint": tintOfChange(node),
+    "--split": gradientOf(
+      [
+        { name: "less", bytes: node.shrunk },
+        { name: "more", bytes: node.grown },
+      ],
+      node.weight,
+    ),
   }),
   figures: (node) => [
-    figures([["first run", sizeWords(node.bytes[0])], ["second run", sizeWords(node.bytes[1])], [el("b", {}, "change"), el("b", {}, changeWords(node.change))]]),
+    figures([
+      ["first run", sizeWords(node.bytes[0])],
+      ["second run", sizeWords(node.bytes[1])],
+      [el("b", {}, "change"), el("b", {}, changeWords(node.change))],
+    ]),
     termFigures(roleTerms(node.roles), changeWords),
   ],
 };
@@ -67,21 +93,38 @@ export class Flamegraph {
 
   frameFor(node, root, left, width, isAbove) {
     const { label, detail, title, isNative, isTensor } = node.step;
-    const text = isTensor && !node.counts[0] && this.look === AS_LIVE ? `${countWords(node.counts[1])} × ${label}` : label;
+    const text =
+      isTensor && this.look === AS_LIVE && node.counts[1] > 1 ? `${label} × ${countWords(node.counts[1])}` : label;
     const classes = { frame: true, above: isAbove, native: isNative, match: node.isMatch, faded: !node.hasMatch };
-    const frame = el("div", {
-      class: Object.keys(classes).filter((name) => classes[name]).join(" "),
-      role: "treeitem",
-      tabindex: -1,
-      "aria-level": node.depth + 1,
-      "aria-label": [text, detail, this.look.amount(node)].filter(Boolean).join(", "),
-      "data-bytes": node.change,
-      style: { left: percentOf(left, 1), width: percentOf(width, 1), top: `${node.depth * ROW_HEIGHT}px`, ...this.look.style(node) },
-      onclick: () => this.onZoom(node),
-    }, width >= LEAST_LABELLED && [
-      el("span", { class: "label" }, text, detail && dim(` ${detail}`)), el("span", { class: "amount" }, this.look.amount(node)),
+    const frame = el(
+      "div",
+      {
+        class: Object.keys(classes)
+          .filter((name) => classes[name])
+          .join(" "),
+        role: "treeitem",
+        tabindex: -1,
+        "aria-level": node.depth + 1,
+        "aria-label": [text, detail, this.look.amount(node)].filter(Boolean).join(", "),
+        "data-bytes": node.change,
+        style: {
+          left: percentOf(left, 1),
+          width: percentOf(width, 1),
+          top: `${node.depth * ROW_HEIGHT}px`,
+          ...this.look.style(node),
+        },
+        onclick: () => this.onZoom(node),
+      },
+      width >= LEAST_LABELLED && [
+        el("span", { class: "label" }, text, detail && dim(` ${detail}`)),
+        el("span", { class: "amount" }, this.look.amount(node)),
+      ],
+    );
+    return withTooltip(frame, () => [
+      el("div", {}, el("b", {}, label)),
+      title && el("div", { class: "dim" }, title),
+      this.look.figures(node, root),
     ]);
-    return withTooltip(frame, () => [el("div", {}, el("b", {}, label)), title && el("div", { class: "dim" }, title), this.look.figures(node, root)]);
   }
 
   /** `top` fills the width, under its callers. */

@@ -1,4 +1,5 @@
 // One GPU's run, unpacked from what report/render/page_history.c wrote.
+import { layOutAxis } from "./axis.js";
 import { DATA } from "./data.js";
 
 const FRAME_KINDS = ["own", "plumbing", "node"];
@@ -15,12 +16,22 @@ function unpackPlace(packed) {
 }
 
 function unpackGroups(packed) {
-  const frames = packed.frames.map(([place, kind, isNative]) => ({ ...unpackPlace(place), kind: FRAME_KINDS[kind], isNative }));
+  const frames = packed.frames.map(([place, kind, isNative]) => ({
+    ...unpackPlace(place),
+    kind: FRAME_KINDS[kind],
+    isNative,
+  }));
   const calls = [null];
   for (let i = 0; i < packed.calls.length; i += 2) {
     calls.push({ caller: calls[packed.calls[i]], frame: frames[packed.calls[i + 1] - 1] });
   }
-  const kinds = packed.kinds.map(([role, dtype, shape, detail, size]) => ({ role, dtype, shape, isMerged: detail > 0, size }));
+  const kinds = packed.kinds.map(([role, dtype, shape, detail, size]) => ({
+    role,
+    dtype,
+    shape,
+    isMerged: detail > 0,
+    size,
+  }));
   const sites = [null, ...packed.sites.map(([at, user]) => ({ at: unpackPlace(at), user: unpackPlace(user) }))];
   const modules = [null, ...packed.modules.map(([name, pattern, className]) => ({ name, pattern, className }))];
   const groups = [];
@@ -38,18 +49,31 @@ export class RunHistory {
     this.gpu = gpu;
     this.length = packed.points;
     this.bookmarks = packed.bookmarks;
-    for (const name of ["milliseconds", "step", "phase", "full", "refused", "reserved", "libraries", "context", "unexplained"]) {
+    for (const name of [
+      "milliseconds",
+      "step",
+      "phase",
+      "range",
+      "full",
+      "refused",
+      "reserved",
+      "libraries",
+      "context",
+      "unexplained",
+    ]) {
       this[name] = column(name);
     }
     /** Each point's place among all the changes of the run. */
-    this.x = column("skipped").map((skipped, point) => skipped + point);
-    this.end = this.x[this.length - 1] + 1;
+    this.change = column("skipped").map((skipped, point) => skipped + point);
+    this.changes = this.change[this.length - 1];
     this.roles = DATA.roles.map(column);
     this.allocated = new Float64Array(this.length);
     for (const bytes of this.roles) {
       for (let point = 0; point < this.length; point++) this.allocated[point] += bytes[point];
     }
     this.groups = unpackGroups(packed);
+    this.x = layOutAxis(this);
+    this.end = this.x[this.length];
   }
 
   /** The last point at or before x. */
@@ -65,7 +89,11 @@ export class RunHistory {
 
   /** Whether changes were left out between this point and the next. */
   isThinnedAfter(point) {
-    return point + 1 < this.length && this.x[point + 1] > this.x[point] + 1;
+    return point + 1 < this.length && this.change[point + 1] > this.change[point] + 1;
+  }
+
+  middleOf(point) {
+    return this.isThinnedAfter(point) ? this.x[point] + 0.5 : (this.x[point] + this.x[point + 1]) / 2;
   }
 
   /** The nearest full point from this one on, forwards (1) or backwards (-1); null if there is none. */
@@ -79,6 +107,11 @@ export class RunHistory {
   nearestFull(point) {
     const [before, after] = [this.nextFull(point, -1), this.nextFull(point, 1)];
     return after !== null && this.x[after] - this.x[point] < this.x[point] - this.x[before] ? after : before;
+  }
+
+  /** The name of the user's innermost open range, or null. */
+  rangeAt(point) {
+    return this.gpu.history.ranges[this.range[point]];
   }
 
   bookmark(name) {

@@ -6,10 +6,14 @@ import { themeButton } from "./theme.js";
 
 function pageHeader(title) {
   const isPrediction = DATA.runs.some((run) => run.isVirtual);
-  return el("header", {},
-    el("b", {}, "memtrace"), el("code", {}, title),
+  return el(
+    "header",
+    {},
+    el("b", {}, "memtrace"),
+    el("code", {}, title),
     isPrediction && el("span", { id: "prediction", class: "badge" }, DATA.prediction),
-    themeButton());
+    themeButton(),
+  );
 }
 
 function pageFooter() {
@@ -30,5 +34,9 @@ function searchOnSlash(event) {
 
 const runNames = DATA.runs.map((run) => run.name).join(" → ");
 document.title = `${runNames} · memtrace`;
-document.body.prepend(pageHeader(runNames), DATA.diff ? diffPage(DATA.runs, DATA.diff) : reportPage(DATA.runs[0]), pageFooter());
+document.body.prepend(
+  pageHeader(runNames),
+  DATA.diff ? diffPage(DATA.runs, DATA.diff) : reportPage(DATA.runs[0]),
+  pageFooter(),
+);
 document.addEventListener("keydown", searchOnSlash);

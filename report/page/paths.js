@@ -4,7 +4,7 @@ import { placeWords, shapeWords, withoutFolders } from "./words.js";
 
 function placeStep(place, withLine) {
   const shown = withLine ? place : { file: place.file };
-  const label = place.function ?? "?";
+  const label = (place.function ?? "?").replace(/^at::_ops::(\w+)::call$/, "aten::$1");
   if (!place.file) return { key: label, label, title: "autograd node" };
   const title = placeWords(shown);
   const detail = withoutFolders(title);
@@ -12,9 +12,11 @@ function placeStep(place, withLine) {
   return { key: `${label}\n${withLine ? title : detail}`, label, detail, title };
 }
 
+// Frozen or not, weights are the same tensors, so a diff does not show them as one loss and one gain.
 function tensorStep({ kind }) {
-  const label = `${kind.dtype ? `${kind.dtype} ` : ""}${shapeWords(kind)}`;
-  return { key: `\n${kind.role}\n${label}`, label, title: DATA.roles[kind.role], isTensor: true };
+  const role = DATA.roles[kind.role].replace(/^weights_.*/, "weights");
+  const label = `${shapeWords(kind)}${kind.dtype ? ` ${kind.dtype}` : ""}`;
+  return { key: `\n${role}\n${label}`, label, isTensor: true };
 }
 
 function namedStep(label, title) {
@@ -36,7 +38,10 @@ function stackSteps(call, options) {
 function moduleSteps(module, options) {
   if (!module) return [namedStep("(no module)")];
   const parts = (options.layers ? module.pattern : module.name).split(".");
-  return parts.map((part, i) => namedStep(part, parts.slice(0, i + 1).join(".")));
+  return parts.map((part, i) => ({
+    ...namedStep(part, parts.slice(0, i + 1).join(".")),
+    detail: part === "*" && "every number",
+  }));
 }
 
 /** A function from a group to its path. `options.tree` is "stack", "module" or "role". */
@@ -46,7 +51,10 @@ export function pathFinder(options) {
   const above = {
     stack: ({ call }) => remembered(call, () => stackSteps(call, options)),
     module: ({ module }) => remembered(module, () => moduleSteps(module, options)),
-    role: ({ kind, site }) => [namedStep(DATA.roles[kind.role]), site?.at ? placeStep(site.at, true) : namedStep("(no stack)")],
+    role: ({ kind, site }) => [
+      namedStep(DATA.roles[kind.role]),
+      site?.at ? placeStep(site.at, true) : namedStep("(no stack)"),
+    ],
   }[options.tree];
   return (group) => [...above(group), remembered(group.kind, () => tensorStep(group))];
 }

@@ -8,8 +8,10 @@ import { sizeWords } from "./words.js";
 export const PLOT_MARGIN = { left: 64, right: 8, top: 20, bottom: 42 };
 const STRIP_HEIGHT = 17;
 
-// A capacity further above the data than this would flatten it, so it is only named.
-const FARTHEST_CAPACITY = 1.7;
+// A line further above the data than this would flatten it, and is left out.
+const FARTHEST_LIMIT = 1.7;
+
+const SHORT_PHASES = { forward: "fwd", backward: "bwd", optimizer: "opt" };
 
 /** Sizes a canvas to its box, and gives a pen whose units are CSS pixels. */
 function penFor(canvas) {
@@ -25,7 +27,13 @@ function penFor(canvas) {
 
 function trace(pen, heights, yOf) {
   for (let column = 0; column < heights.length; column++) {
-    if (column > 0 && column + 1 < heights.length && heights[column] === heights[column - 1] && heights[column] === heights[column + 1]) continue;
+    if (
+      column > 0 &&
+      column + 1 < heights.length &&
+      heights[column] === heights[column - 1] &&
+      heights[column] === heights[column + 1]
+    )
+      continue;
     pen.lineTo(column, yOf(heights[column]));
     pen.lineTo(column + 1, yOf(heights[column]));
   }
@@ -69,43 +77,47 @@ function paintLayers(pen, columns, yOf) {
   fillUnder(pen, columns.reserved, yOf, "cache");
   layers.reverse().forEach((layer, i) => {
     const below = layers[i + 1]?.heights;
-    if (layer.heights.some((bytes, column) => bytes > (below?.[column] ?? 0))) fillUnder(pen, layer.heights, yOf, DATA.roles[layer.role]);
+    if (layer.heights.some((bytes, column) => bytes > (below?.[column] ?? 0)))
+      fillUnder(pen, layer.heights, yOf, DATA.roles[layer.role]);
   });
 }
 
 function paintSizeAxis(pen, width, top, yOf) {
-  const interval = 2 ** Math.ceil(Math.log2(Math.max(top / 5, 1)));
+  const interval = 2 ** Math.ceil(Math.log2(Math.max(top / 7, 1)));
   for (let bytes = 0; bytes <= top; bytes += interval) {
     rule(pen, "grid", [], [0, yOf(bytes)], [width, yOf(bytes)]);
     write(pen, bytes ? sizeWords(bytes).replace(/\.0+ /, " ") : "0", -8, yOf(bytes), "dim", "right");
   }
 }
 
-function paintLimits(pen, columns, top, yOf) {
-  const { history, count } = columns;
-  const process = [history.libraries, history.context, history.unexplained]
-    .reduce((below, series) => columns.stacked(series, below), columns.reserved);
-  pen.save();
-  pen.beginPath();
-  pen.rect(0, 0, count, yOf(0));
-  pen.clip();
-  stroke(pen, "dim", [], () => trace(pen, columns.reserved, yOf));
-  stroke(pen, "dim", [2, 3], () => trace(pen, process, yOf));
-  pen.restore();
+function processOf(columns) {
+  const { libraries, context, unexplained } = columns.history;
+  return [libraries, context, unexplained].reduce((below, series) => columns.stacked(series, below), columns.reserved);
+}
+
+function paintCapacity(pen, { history, count }, top, yOf) {
   const { capacity } = history.gpu;
   if (capacity === null) return;
   const isShown = capacity <= top;
   if (isShown) rule(pen, "ink", [6, 4], [0, yOf(capacity)], [count, yOf(capacity)]);
-  write(pen, `capacity ${sizeWords(capacity)}${isShown ? "" : " ↑"}`, 2, isShown ? yOf(capacity) - 8 : -8, isShown ? "ink" : "dim", "left");
+  write(
+    pen,
+    `capacity ${sizeWords(capacity)}${isShown ? "" : " ↑"}`,
+    2,
+    isShown ? yOf(capacity) - 8 : -8,
+    isShown ? "ink" : "dim",
+    "left",
+  );
 }
 
-function paintStrip(pen, stretches, y, labelOf) {
+/** `labelsOf` gives a stretch's names, longest first. One whose key is null is left empty. */
+function paintStrip(pen, stretches, y, labelsOf) {
   stretches.forEach(({ key, start, end }) => {
-    const label = labelOf(key);
-    if (label === null) return;
+    if (key === null) return;
+    const labels = labelsOf(key);
     pen.fillStyle = colourOf("strip");
     pen.fillRect(start, y, Math.max(end - start - 1, 1), STRIP_HEIGHT);
-    const fitting = [label, label.replace("step ", ""), `${label.slice(0, 3)}.`].find((text) => pen.measureText(text).width + 4 < end - start);
+    const fitting = labels.find((text) => text && pen.measureText(text).width + 4 < end - start);
     if (fitting) write(pen, fitting, (start + end) / 2, y + STRIP_HEIGHT / 2 + 1, "ink", "center");
   });
 }
@@ -130,7 +142,16 @@ function paintStepTicks(pen, steps, width, y) {
 function paintSteps(pen, columns, floor) {
   const { history, count } = columns;
   if (!history.gpu.hasSteps) {
-    write(pen, "allocations and frees, in order →", count / 2, floor + 14, "dim", "center");
+    const ranges = columns.stretches((point) => history.rangeAt(point));
+    paintStrip(pen, ranges, floor + 4, (range) => [range]);
+    write(
+      pen,
+      "allocations and frees, in order →",
+      count / 2,
+      floor + 14 + (ranges.some(({ key }) => key) ? STRIP_HEIGHT : 0),
+      "dim",
+      "center",
+    );
     return;
   }
   const steps = columns.stretches((point) => history.step[point]);
@@ -140,15 +161,16 @@ function paintSteps(pen, columns, floor) {
   }
   steps.slice(1).forEach(({ start }) => rule(pen, "boundary", [], [start, 0], [start, floor]));
   // Recomputation comes and goes within backward, and between thinned points the phase is unknown.
-  const phaseOf = (point) => (history.isThinnedAfter(point) ? null : DATA.phases[history.phase[point]].replace("recompute", "backward"));
-  paintStrip(pen, columns.stretches(phaseOf), floor + 4, (phase) => phase);
-  paintStrip(pen, steps, floor + 5 + STRIP_HEIGHT, (step) => `step ${step}`);
+  const phaseOf = (point) =>
+    history.isThinnedAfter(point) ? null : DATA.phases[history.phase[point]].replace("recompute", "backward");
+  paintStrip(pen, columns.stretches(phaseOf), floor + 4, (phase) => [phase, SHORT_PHASES[phase]]);
+  paintStrip(pen, steps, floor + 5 + STRIP_HEIGHT, (step) => [`step ${step}`, `${step}`]);
 }
 
 function paintRefusals(pen, history, view, width, floor) {
   const places = new Set();
   for (let point = history.pointAt(view.from); point < history.length && history.x[point] <= view.to; point++) {
-    const x = Math.floor(((history.x[point] + 0.5 - view.from) / (view.to - view.from)) * width);
+    const x = Math.floor(((history.middleOf(point) - view.from) / (view.to - view.from)) * width);
     if (history.refused[point] && x >= 0 && x <= width) places.add(x);
   }
   for (const x of places) {
@@ -159,26 +181,36 @@ function paintRefusals(pen, history, view, width, floor) {
   if (places.size > 0 && first > 240) write(pen, "out of memory", first - 9, -8, "alarm", "right");
 }
 
-/** The height that a plot needs, in bytes, for that much data. */
-export function topFor(highest, capacity) {
-  const isCapacityNear = capacity !== null && capacity < FARTHEST_CAPACITY * highest;
-  return Math.max(1, highest * 1.08, isCapacityNear ? capacity : 0);
+function topFor(columns) {
+  const reserved = Math.max(1, ...columns.reserved);
+  const limits = [1.04 * Math.max(...processOf(columns)), columns.history.gpu.capacity];
+  return Math.max(1.08 * reserved, ...limits.filter((bytes) => bytes < FARTHEST_LIMIT * reserved));
 }
 
-/** `top` fixes the scale; without it, that follows what is in view. */
+/** One scale for several runs, so that their heights compare. */
+export function commonTop(histories) {
+  return Math.max(...histories.map((history) => topFor(new Columns(history, 0, history.end, 1000))));
+}
+
+/** Gives the bytes at the top of the plot, which follow what is in view unless `top` fixes them. */
 export function paintPlot(canvas, history, view, top) {
   const pen = penFor(canvas);
   const width = Math.max(1, canvas.clientWidth - PLOT_MARGIN.left - PLOT_MARGIN.right);
   const floor = canvas.clientHeight - PLOT_MARGIN.top - PLOT_MARGIN.bottom;
   const columns = new Columns(history, view.from, view.to, width);
-  top = top ?? topFor(Math.max(...columns.reserved), history.gpu.capacity);
+  top = top ?? topFor(columns);
   const yOf = (bytes) => floor * (1 - bytes / top);
+  const process = processOf(columns);
+  const showsProcess = Math.max(...process) <= top && history.context.some(Boolean);
   pen.translate(PLOT_MARGIN.left, PLOT_MARGIN.top);
   paintSizeAxis(pen, width, top, yOf);
   paintLayers(pen, columns, yOf);
-  paintLimits(pen, columns, top, yOf);
+  stroke(pen, "dim", [], () => trace(pen, columns.reserved, yOf));
+  if (showsProcess) stroke(pen, "dim", [2, 3], () => trace(pen, process, yOf));
+  paintCapacity(pen, columns, top, yOf);
   paintSteps(pen, columns, floor);
   paintRefusals(pen, history, view, width, floor);
+  return { top, showsProcess };
 }
 
 /** The whole run in outline. Under that of a thinned run, a mark shows each moment that is held in full. */

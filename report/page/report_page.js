@@ -8,7 +8,7 @@ import { ranksView } from "./ranks.js";
 import { segmentsView } from "./segments.js";
 import { summaryView } from "./summary.js";
 import { overheadTerms } from "./terms.js";
-import { TIMELINE_HINT, Timeline, lineKey } from "./timeline.js";
+import { TIMELINE_HINT, Timeline } from "./timeline.js";
 import { sized } from "./words.js";
 
 function gpuViews(run, gpu, onChooseGpu) {
@@ -18,15 +18,22 @@ function gpuViews(run, gpu, onChooseGpu) {
   const choose = (point) => {
     const state = history.stateAt(point);
     fill(chosenLegend, legend(state, overheadTerms(state)));
-    explorer.show([`Live in ${timeline.words(point)}: `, sized(state.allocated)], [[], history.liveAt(point)]);
+    explorer.show(["Live: ", sized(state.allocated), dim(` · ${timeline.words(point)}`)], [[], history.liveAt(point)]);
   };
   const timeline = new Timeline(history, "Moment", choose);
   choose(timeline.point);
   return [
     summaryView(run, gpu, history),
     ranksView(run, gpu, onChooseGpu),
-    panel("timeline", "Timeline", [lineKey(), timeline.controls], timeline.element, chosenLegend,
-      el("div", { class: "hint" }, dim(TIMELINE_HINT), timeline.coverage)),
+    panel(
+      "timeline",
+      "Timeline",
+      timeline.controls,
+      timeline.element,
+      chosenLegend,
+      el("p", { class: "hint dim" }, TIMELINE_HINT),
+      timeline.footnote,
+    ),
     explorer.element,
     segmentsView(gpu),
     librariesView(run, gpu),
@@ -39,5 +46,12 @@ export function reportPage(run) {
     fill(page, gpuViews(run, gpu, chooseGpu));
     page.querySelector("#ranks [aria-pressed=true]").focus();
   };
-  return fill(page, gpuViews(run, run.gpus.find((gpu) => gpu.leads), chooseGpu));
+  return fill(
+    page,
+    gpuViews(
+      run,
+      run.gpus.find((gpu) => gpu.leads),
+      chooseGpu,
+    ),
+  );
 }

@@ -5,10 +5,25 @@ import { paintOf } from "./terms.js";
 import { termFigures, withTooltip } from "./tooltip.js";
 import { countWords, sized, sizeWords, withoutFolders } from "./words.js";
 
+// Of the largest. Segments with smaller holes are left out, since a huge full one would dwarf those that matter.
+const LEAST_HOLE = 1 / 16;
+
 function segmentBar(segment, sites, whole) {
-  const parts = segment.parts.map(([offset, bytes, role, site, count]) => withTooltip(
-    el("span", { style: { left: percentOf(offset, segment.size), width: percentOf(bytes, segment.size), background: paintOf(DATA.roles[role]) } }),
-    () => [termFigures([{ name: DATA.roles[role], bytes }]), dim(count > 1 ? `${count} small tensors, the largest from ` : "", sites[site])]));
+  const parts = segment.parts.map(([offset, bytes, role, site, count]) =>
+    withTooltip(
+      el("span", {
+        style: {
+          left: percentOf(offset, segment.size),
+          width: percentOf(bytes, segment.size),
+          background: paintOf(DATA.roles[role]),
+        },
+      }),
+      () => [
+        termFigures([{ name: DATA.roles[role], bytes }]),
+        dim(count > 1 ? `${count} small tensors, the largest from ` : "", sites[site]),
+      ],
+    ),
+  );
   return el("div", { class: "segment", style: { width: percentOf(segment.size, whole) } }, parts);
 }
 
@@ -16,21 +31,58 @@ export function segmentsView(gpu) {
   const { segments } = gpu;
   if (!segments) return null;
   const request = segments.moment === "oom" ? gpu.request : 0;
-  const largest = Math.max(...segments.drawn.map((segment) => segment.size));
+  const drawn = segments.drawn.filter(({ hole }) => hole >= LEAST_HOLE * segments.drawn[0].hole);
+  const largest = Math.max(...drawn.map((segment) => segment.size));
   // A request that dwarfs every segment is cut off, so that they stay readable.
   const whole = Math.max(largest, Math.min(request, 2 * largest));
-  const row = (size, bar, hole, pin) => el("tr", {},
-    el("td", { class: "figure" }, sized(size)), el("td", { class: "wide" }, bar), el("td", { class: "figure" }, hole), el("td", {}, pin));
-  const refused = el("div", { class: `segment request${request > whole ? " cut" : ""}`, style: { width: percentOf(Math.min(request, whole), whole) } });
-  const shown = segments.count > segments.drawn.length ? `; these ${segments.drawn.length} have the largest holes` : "";
-  return panel("segments", request ? "The allocator's segments when memory ran out" : `The allocator's segments at ${segments.moment}`,
+  const row = (size, bar, hole, pin) =>
+    el(
+      "tr",
+      {},
+      el("td", { class: "figure" }, sized(size)),
+      el("td", { class: "wide" }, bar),
+      el("td", { class: "figure" }, hole),
+      el("td", {}, pin),
+    );
+  const refused = el("div", {
+    class: `segment request${request > whole ? " cut" : ""}`,
+    style: { width: percentOf(Math.min(request, whole), whole) },
+  });
+  const shown = segments.count > drawn.length ? ", of which these have the largest holes" : "";
+  return panel(
+    "segments",
+    request ? "The allocator's segments when memory ran out" : `The allocator's segments at ${segments.moment}`,
     dim(`${sizeWords(segments.cache)} is free in ${countWords(segments.count, "segment")}${shown}.`),
-    el("div", { class: "scroller short", tabindex: 0 }, el("table", { class: "bars" },
-      el("thead", {}, el("tr", {}, el("th", { class: "figure" }, "Size"), el("th", {}, "Tensors, and holes in grey"),
-        el("th", { class: "figure" }, "Largest hole"), el("th", {}, "Bordered by"))),
-      el("tbody", {},
-        request > 0 && row(request, refused, null, el("span", { class: "alarm" }, "the refused request")),
-        segments.drawn.map((segment) => row(segment.size, segmentBar(segment, segments.sites, whole), sized(segment.hole), [
-          segment.pin && el("span", { title: segment.pin }, withoutFolders(segment.pin)), segment.isForGraph && dim(" (CUDA graph)"),
-        ]))))));
+    el(
+      "div",
+      { class: "scroller short", tabindex: 0 },
+      el(
+        "table",
+        { class: "bars" },
+        el(
+          "thead",
+          {},
+          el(
+            "tr",
+            {},
+            el("th", { class: "figure" }, "Size"),
+            el("th", {}, "Tensors, and holes in grey"),
+            el("th", { class: "figure" }, "Largest hole"),
+            el("th", {}, "Bordered by"),
+          ),
+        ),
+        el(
+          "tbody",
+          {},
+          request > 0 && row(request, refused, null, el("span", { class: "alarm" }, "the refused request")),
+          drawn.map((segment) =>
+            row(segment.size, segmentBar(segment, segments.sites, whole), sized(segment.hole), [
+              segment.pin && el("span", { title: segment.pin }, withoutFolders(segment.pin)),
+              segment.isForGraph && dim(" (CUDA graph)"),
+            ]),
+          ),
+        ),
+      ),
+    ),
+  );
 }

@@ -7,6 +7,16 @@ import { momentWords, shareWords, sized, sizeWords, whenWords } from "./words.js
 // Of the card. Below it the roles would be slivers, so the bar is magnified.
 const LEAST_SHARE_DRAWN = 0.2;
 
+/** With a line at the capacity, if the terms pass it. */
+function limitedBar(terms, capacity) {
+  const whole = Math.max(sumOf(terms), capacity);
+  const limit =
+    whole > capacity &&
+    capacity > 0 &&
+    el("span", { class: "limit", title: "capacity", style: { left: percentOf(capacity, whole) } });
+  return el("div", { class: "limited" }, splitBar(terms, whole), limit);
+}
+
 function cardBar(terms, capacity) {
   const used = sumOf(terms);
   if (capacity === null) return splitBar(terms, used);
@@ -18,55 +28,90 @@ function cardBar(terms, capacity) {
       splitBar(terms, used),
     ];
   }
-  const whole = Math.max(used, capacity);
-  const limit = used > capacity && el("span", { class: "limit", style: { left: percentOf(capacity, whole) } });
-  return el("div", { class: "limited" }, splitBar(terms, whole), limit);
+  return limitedBar(terms, capacity);
 }
 
-function barCaption(state, terms, capacity) {
+function barCaption(state, terms, capacity, drawn) {
   const process = state.allocated + sumOf(overheadTerms(state));
-  const left = state.context === null
-    ? [sized(process), " with the cache and libraries"] : [sized(process), " in all, as nvidia-smi counts it"];
+  const left =
+    state.context === null
+      ? [sized(process), " with the cache and libraries"]
+      : [sized(process), " in all, as nvidia-smi counts it"];
   const free = state.free ?? capacity - sumOf(terms);
   const right = capacity !== null && free >= 0 && state.context !== null && [sized(free), " free of "];
-  return el("div", { class: "caption" },
+  // It ends where the card does.
+  const width = capacity !== null && sumOf(drawn) > capacity ? percentOf(capacity, sumOf(drawn)) : "auto";
+  return el(
+    "div",
+    { class: "caption", style: { width } },
     el("span", { id: "process" }, left),
-    capacity !== null && el("span", { id: "capacity" }, right || "the card holds ", sized(capacity)));
+    capacity !== null && el("span", { id: "capacity" }, right || "the card holds ", sized(capacity)),
+  );
 }
 
-function findingCard(run, gpu, finding) {
+function findingCard(run, gpu, finding, picture) {
   const whose = run.gpuCount > 1 && `Rank ${gpu.rank}, GPU ${gpu.device}. `;
-  return el("li", { class: "finding", "data-kind": finding.kind },
-    el("p", {}, whose, finding.text), finding.advice && el("p", { class: "advice" }, finding.advice));
+  return el(
+    "li",
+    { class: "finding", "data-kind": finding.kind },
+    el("p", {}, whose, finding.text),
+    finding.kind === "oom" && picture,
+    finding.advice && el("p", { class: "advice" }, finding.advice),
+  );
 }
 
 export function caveatList(caveats) {
-  return caveats.length > 0 && el("ul", { class: "caveats" }, caveats.map((text) => el("li", {}, text)));
-}
-
-/** The request is drawn on the bar when nothing but it came between the moment and the OOM. */
-function refusedTerm(gpu, history, state) {
-  const oom = history.bookmark("oom");
-  const isThen = oom && history.allocated[oom.point] === state.allocated && history.step[oom.point] === state.step;
-  return isThen ? [{ name: "refused", bytes: gpu.request }] : [];
+  return (
+    caveats.length > 0 &&
+    el(
+      "ul",
+      { class: "caveats" },
+      caveats.map((text) => el("li", {}, text)),
+    )
+  );
 }
 
 export function summaryView(run, gpu, history) {
   const [own] = history.bookmarks;
   const state = gpu.moment ?? history.stateAt(own.point);
   const terms = termsOnCard(state);
-  const drawn = [...terms, ...refusedTerm(gpu, history, state)];
+  const atOom = history.bookmark("oom") && history.stateAt(history.bookmark("oom").point);
+  const refused = { name: "refused", bytes: gpu.request };
+  // The request goes on the main bar if nothing came between the moment and the OOM, and else on one of its own.
+  const isAtOom = atOom?.allocated === state.allocated && atOom.step === state.step;
+  const drawn = isAtOom ? [...terms, refused] : terms;
+  const oomBar = atOom && !isAtOom && limitedBar([...termsOnCard(atOom), refused], gpu.capacity ?? 0);
   const withFindings = [...new Set([gpu, ...run.gpus.filter((each) => each.failed)])];
-  const ofCard = gpu.capacity !== null && dim(` of ${sizeWords(gpu.capacity)} (${shareWords(state.allocated, gpu.capacity)})`);
-  return el("section", { id: "summary", "aria-label": "Summary" },
-    el("h1", {}, `${gpu.moment ? run.title : momentWords(own.name)}: `, sized(state.allocated), ofCard,
-      gpu.request !== null && el("span", { class: "badge alarm" }, "Ran out of memory")),
-    el("p", { class: "subtitle" }, gpu.usesTorch ? `Tensors in ${whenWords(state)}, on ` : "Allocated on ", `${gpu.where}. ${gpu.facts}`),
-    barCaption(state, terms, gpu.capacity),
+  const ofCard =
+    gpu.capacity !== null && dim(` of ${sizeWords(gpu.capacity)} (${shareWords(state.allocated, gpu.capacity)})`);
+  return el(
+    "section",
+    { id: "summary", "aria-label": "Summary" },
+    el(
+      "h1",
+      {},
+      `${gpu.moment ? run.title : momentWords(own.name)}: `,
+      sized(state.allocated),
+      ofCard,
+      gpu.request !== null && el("span", { class: "badge alarm" }, "Ran out of memory"),
+    ),
+    el(
+      "p",
+      { class: "subtitle" },
+      gpu.usesTorch ? `Tensors in ${whenWords(state)}, on ` : "Allocated on ",
+      `${gpu.where}. ${gpu.facts}`,
+    ),
+    barCaption(state, terms, gpu.capacity, drawn),
     cardBar(drawn, gpu.capacity),
     legend(state, drawn),
-    el("ul", { id: "findings" },
-      withFindings.map((each) => each.findings.map((finding) => findingCard(run, each, finding))),
-      gpu.summary.map((text) => el("li", {}, text))),
-    caveatList(gpu.caveats));
+    el(
+      "ul",
+      { id: "findings" },
+      withFindings.map((each) =>
+        each.findings.map((finding) => findingCard(run, each, finding, each === gpu && oomBar)),
+      ),
+      gpu.summary.map((text) => el("li", {}, text)),
+    ),
+    caveatList(gpu.caveats),
+  );
 }

@@ -12,12 +12,12 @@ const LEAST_DRAG = 5;
 const REACH = 3; // pixels from the pointer, within which a peak is taken
 const KEY_STEPS = 200; // across the view
 
-export const TIMELINE_HINT = "Click to choose a moment, drag to zoom, and Shift-drag or drag the overview to pan. "
-  + "Keys: ← → choose, + − zoom, Shift ← → pan, 0 resets.";
+export const TIMELINE_HINT =
+  "Click to choose a moment, drag to zoom, and Shift-drag or drag the overview to pan. " +
+  "Keys: ← → choose, + − zoom, Shift ← → pan, 0 resets.";
 
-export function lineKey() {
-  const entry = (kind, text) => el("span", {}, el("span", { class: `line ${kind}` }), text);
-  return el("span", { class: "line-key" }, entry("solid", "reserved"), entry("dotted", "nvidia-smi"));
+function lineKey(kind, text) {
+  return el("span", {}, el("span", { class: `line ${kind}` }), text);
 }
 
 /** Calls `onMove` with each event of a drag, and `onEnd` with its last. */
@@ -32,37 +32,83 @@ function followDrag(element, event, onMove, onEnd) {
 export class Timeline {
   /** `onChoose` gets each chosen point. `top`, if given, fixes the scale. */
   constructor(history, name, onChoose, top) {
-    Object.assign(this, { history, onChoose, top, view: { from: 0, to: history.end }, point: history.bookmarks[0].point });
+    Object.assign(this, {
+      history,
+      onChoose,
+      top,
+      view: { from: 0, to: history.end },
+      point: history.bookmarks[0].point,
+    });
     this.canvas = el("canvas");
     this.overview = el("canvas");
-    [this.marker, this.hover, this.brush] = ["marker", "hover", "brush"].map((kind) => el("div", { class: kind, hidden: true }));
+    [this.marker, this.hover, this.brush] = ["marker", "hover", "brush"].map((kind) =>
+      el("div", { class: kind, hidden: true }),
+    );
     this.lens = el("div", { class: "lens" });
     const inset = ["top", "right", "bottom", "left"].map((side) => `${PLOT_MARGIN[side]}px`).join(" ");
-    this.surface = el("div", {
-      class: "surface", style: { inset }, tabindex: 0, role: "slider", "aria-label": name, "aria-valuemin": 0, "aria-valuemax": history.end - 1,
-    }, this.brush, this.hover, this.marker);
-    this.track = el("div", { class: "overview", style: { margin: `0 ${PLOT_MARGIN.right}px 0 ${PLOT_MARGIN.left}px` } }, this.overview, this.lens);
-    this.element = el("div", { class: "timeline" }, el("div", { class: "plot" }, this.canvas, this.surface), this.track);
-    this.coverage = el("p", { class: "coverage dim" }, coverageWords(history));
+    this.surface = el(
+      "div",
+      {
+        class: "surface",
+        style: { inset },
+        tabindex: 0,
+        role: "slider",
+        "aria-label": name,
+        "aria-valuemin": 0,
+        "aria-valuemax": history.changes,
+      },
+      this.brush,
+      this.hover,
+      this.marker,
+    );
+    this.track = el(
+      "div",
+      { class: "overview", style: { margin: `0 ${PLOT_MARGIN.right}px 0 ${PLOT_MARGIN.left}px` } },
+      this.overview,
+      this.lens,
+    );
+    this.element = el(
+      "div",
+      { class: "timeline" },
+      el("div", { class: "plot" }, this.canvas, this.surface),
+      this.track,
+    );
+    this.processKey = lineKey("dotted", "nvidia-smi");
+    this.footnote = el(
+      "div",
+      { class: "toolbar hint" },
+      el("p", { class: "coverage dim" }, coverageWords(history)),
+      el("span", { class: "line-key" }, lineKey("solid", "reserved"), this.processKey),
+    );
     this.controls = [this.momentMenu(), this.zoomButtons()];
     this.listen();
     this.placeMarker();
   }
 
   momentMenu() {
-    const bookmarks = [...this.history.bookmarks].sort((a, b) => /^\d/.test(a.name) - /^\d/.test(b.name) || a.point - b.point);
-    this.menu = el("select", { onchange: () => this.choose(this.history.bookmark(this.menu.value).point) },
+    const bookmarks = [...this.history.bookmarks].sort(
+      (a, b) => /^\d/.test(a.name) - /^\d/.test(b.name) || a.point - b.point,
+    );
+    this.menu = el(
+      "select",
+      { onchange: () => this.choose(this.history.bookmark(this.menu.value).point) },
       el("option", { value: "", disabled: true, hidden: true }, "as chosen"),
-      bookmarks.map(({ name }) => el("option", { value: name }, momentWords(name))));
+      bookmarks.map(({ name }) => el("option", { value: name }, momentWords(name))),
+    );
     this.menu.value = this.history.bookmarks[0].name;
     return el("label", {}, dim("Moment "), this.menu);
   }
 
   zoomButtons() {
-    const button = (text, label, onclick) => el("button", { type: "button", "aria-label": label, title: label, onclick }, text);
-    return el("div", { class: "switcher" },
-      button("+", "Zoom in", () => this.zoom(0.5)), button("−", "Zoom out", () => this.zoom(2)),
-      button("All", "Show the whole run", () => this.show(0, this.history.end)));
+    const button = (text, label, onclick) =>
+      el("button", { type: "button", "aria-label": label, title: label, onclick }, text);
+    return el(
+      "div",
+      { class: "switcher" },
+      button("+", "Zoom in", () => this.zoom(0.5)),
+      button("−", "Zoom out", () => this.zoom(2)),
+      button("All", "Show the whole run", () => this.show(0, this.history.end)),
+    );
   }
 
   listen() {
@@ -75,7 +121,10 @@ export class Timeline {
     onThemeChange(repaint);
     this.surface.addEventListener("pointermove", (event) => !event.buttons && this.describe(event));
     this.surface.addEventListener("pointerleave", () => this.forgetHover());
-    this.surface.addEventListener("pointerdown", (event) => event.button === 0 && (event.shiftKey ? this.beginPan(event) : this.beginBrush(event)));
+    this.surface.addEventListener(
+      "pointerdown",
+      (event) => event.button === 0 && (event.shiftKey ? this.beginPan(event) : this.beginBrush(event)),
+    );
     this.surface.addEventListener("dblclick", () => this.show(0, this.history.end));
     this.surface.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     this.track.addEventListener("pointerdown", (event) => this.beginOverviewDrag(event));
@@ -120,18 +169,24 @@ export class Timeline {
 
   words(point) {
     const { history } = this;
-    return history.gpu.usesTorch ? whenWords(history.stateAt(point)) : `change ${history.x[point]}`;
+    const range = history.rangeAt(point);
+    if (!history.gpu.usesTorch) return range ?? `change ${history.change[point]} of ${history.changes}`;
+    return `${whenWords(history.stateAt(point))}${range ? ` (${range})` : ""}`;
   }
 
   describe(event) {
     const { history } = this;
     const point = this.pointNear(event);
     this.hover.hidden = !this.isInView(point);
-    this.hover.style.left = this.leftOf(history.x[point] + 0.5);
+    this.hover.style.left = this.leftOf(history.middleOf(point));
     showTooltip(event.clientX, event.clientY, [
       el("div", {}, el("b", {}, this.words(point)), dim(` at ${timeWords(history.milliseconds[point])}`)),
-      history.refused[point] > 0 && el("div", { class: "alarm" }, `Out of memory: ${sizeWords(history.refused[point])} refused`),
-      figures([["allocated", sizeWords(history.allocated[point])], ["reserved", sizeWords(history.reserved[point])]]),
+      history.refused[point] > 0 &&
+        el("div", { class: "alarm" }, `Out of memory: ${sizeWords(history.refused[point])} refused`),
+      figures([
+        ["allocated", sizeWords(history.allocated[point])],
+        ["reserved", sizeWords(history.reserved[point])],
+      ]),
       termFigures(roleTerms(history.stateAt(point).roles)),
       !history.full[point] && dim(`Not held in full: a click goes to ${this.words(history.nearestFull(point))}.`),
     ]);
@@ -145,16 +200,21 @@ export class Timeline {
   beginBrush(start) {
     const isDrag = (event) => Math.abs(event.clientX - start.clientX) >= LEAST_DRAG;
     const ends = (event) => [this.xOf(start), this.xOf(event)].sort((a, b) => a - b);
-    followDrag(this.surface, start, (event) => {
-      const [from, to] = ends(event);
-      this.forgetHover();
-      this.brush.hidden = !isDrag(event);
-      Object.assign(this.brush.style, { left: this.leftOf(from), width: percentOf(to - from, this.span) });
-    }, (event) => {
-      this.brush.hidden = true;
-      if (isDrag(event)) this.show(...ends(event));
-      else this.choose(this.history.nearestFull(this.pointNear(event)));
-    });
+    followDrag(
+      this.surface,
+      start,
+      (event) => {
+        const [from, to] = ends(event);
+        this.forgetHover();
+        this.brush.hidden = !isDrag(event);
+        Object.assign(this.brush.style, { left: this.leftOf(from), width: percentOf(to - from, this.span) });
+      },
+      (event) => {
+        this.brush.hidden = true;
+        if (isDrag(event)) this.show(...ends(event));
+        else this.choose(this.history.nearestFull(this.pointNear(event)));
+      },
+    );
   }
 
   beginPan(start) {
@@ -177,17 +237,21 @@ export class Timeline {
   // A plain wheel is left to scroll the page. A pinch arrives as a wheel with Ctrl.
   onWheel(event) {
     if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(clamp(event.deltaY / 100, -0.5, 0.5)), this.xOf(event));
-    else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan((event.deltaX * this.span) / this.surface.clientWidth);
+    else if (Math.abs(event.deltaX) > Math.abs(event.deltaY))
+      this.pan((event.deltaX * this.span) / this.surface.clientWidth);
     else return;
     event.preventDefault();
   }
 
   isInView(point) {
-    const x = this.history.x[point] + 0.5;
+    const x = this.history.middleOf(point);
     return x >= this.view.from && x <= this.view.to;
   }
 
-  zoom(factor, around = this.isInView(this.point) ? this.history.x[this.point] + 0.5 : this.view.from + this.span / 2) {
+  zoom(
+    factor,
+    around = this.isInView(this.point) ? this.history.middleOf(this.point) : this.view.from + this.span / 2,
+  ) {
     const allowed = Math.max(factor, Math.min(1, FEWEST_IN_VIEW / this.span));
     this.show(around - (around - this.view.from) * allowed, around + (this.view.to - around) * allowed);
   }
@@ -216,7 +280,7 @@ export class Timeline {
     if (this.history.bookmark(this.menu.value)?.point !== point) {
       this.menu.value = this.history.bookmarks.find((bookmark) => bookmark.point === point)?.name ?? "";
     }
-    if (!this.isInView(point)) this.pan(this.history.x[point] - this.view.from - this.span / 2);
+    if (!this.isInView(point)) this.pan(this.history.middleOf(point) - this.view.from - this.span / 2);
     this.placeMarker();
     this.onChoose(point);
   }
@@ -224,15 +288,21 @@ export class Timeline {
   placeMarker() {
     const { history, point } = this;
     this.marker.hidden = !this.isInView(point);
-    this.marker.style.left = this.leftOf(history.x[point] + 0.5);
-    this.surface.setAttribute("aria-valuenow", history.x[point]);
+    this.marker.style.left = this.leftOf(history.middleOf(point));
+    this.marker.style.setProperty("--level", percentOf(history.allocated[point], this.scale));
+    this.surface.setAttribute("aria-valuenow", history.change[point]);
     this.surface.setAttribute("aria-valuetext", `${this.words(point)}: ${sizeWords(history.allocated[point])}`);
   }
 
   paint() {
     const { history, view } = this;
-    paintPlot(this.canvas, history, view, this.top);
-    Object.assign(this.lens.style, { left: percentOf(view.from, history.end), width: percentOf(this.span, history.end) });
+    const { top, showsProcess } = paintPlot(this.canvas, history, view, this.top);
+    this.scale = top;
+    this.processKey.hidden = !showsProcess;
+    Object.assign(this.lens.style, {
+      left: percentOf(view.from, history.end),
+      width: percentOf(this.span, history.end),
+    });
     this.lens.hidden = this.span >= history.end;
     Object.assign(this.element.dataset, view);
     this.placeMarker();

@@ -25,16 +25,23 @@ export function withTooltip(element, describe) {
   element.addEventListener("pointermove", (event) => showTooltip(event.clientX, event.clientY, describe()));
   element.addEventListener("pointerleave", hideTooltip);
   element.addEventListener("blur", hideTooltip);
-  element.addEventListener("focus", () => requestAnimationFrame(() => { // once it has been scrolled to
-    const box = element.getBoundingClientRect();
-    if (element.matches(":focus-visible")) showTooltip(box.left, box.bottom - TOOLTIP_GAP / 2, describe());
-  }));
+  element.addEventListener("focus", () =>
+    requestAnimationFrame(() => {
+      // once it has been scrolled to
+      const box = element.getBoundingClientRect();
+      if (element.matches(":focus-visible")) showTooltip(box.left, box.bottom - TOOLTIP_GAP / 2, describe());
+    }),
+  );
   return element;
 }
 
 /** A tooltip's lines, from pairs of a label and a figure. */
 export function figures(pairs) {
-  return el("div", { class: "figures" }, pairs.map((pair) => pair.map((cell) => el("span", {}, cell))));
+  return el(
+    "div",
+    { class: "figures" },
+    pairs.map((pair) => pair.map((cell) => el("span", {}, cell))),
+  );
 }
 
 export function termFigures(terms, words = sizeWords) {

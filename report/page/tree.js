@@ -94,11 +94,24 @@ export function searchTree(root, top, text) {
   const query = text.trim().toLowerCase();
   const matches = new Set();
   const visit = (node, isUnderMatch) => {
-    node.isMatch = query !== "" && node !== root && mentions(query, node.step.label, node.step.title);
-    const found = node.items.filter(({ group }) => !query || isUnderMatch || node.isMatch
-      || mentions(query, group.module?.name, group.module?.pattern, group.module?.className, group.site?.at?.file));
+    const isSought = query !== "" && !isUnderMatch && node !== root;
+    node.isMatch = isSought && mentions(query, node.step.label, node.step.title);
+    const found = node.items.filter(
+      ({ group }) =>
+        !query ||
+        isUnderMatch ||
+        node.isMatch ||
+        mentions(
+          query,
+          group.module?.name,
+          group.module?.pattern,
+          group.module?.className,
+          group.site?.at?.file,
+          DATA.roles[group.kind.role],
+        ),
+    );
     found.forEach((item) => matches.add(item));
-    node.isMatch = node.isMatch || (query !== "" && !isUnderMatch && found.length > 0);
+    node.isMatch = node.isMatch || (isSought && found.length > 0);
     node.hasMatch = found.length > 0;
     node.byKey.forEach((child) => {
       visit(child, isUnderMatch || node.isMatch);

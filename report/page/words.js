@@ -46,7 +46,9 @@ export function timeWords(milliseconds) {
   const seconds = milliseconds / 1000;
   if (seconds < 100) return `${seconds.toFixed(3)} s`;
   const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes} min ${Math.floor(seconds % 60)} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min ${Math.floor(seconds % 60)} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 export function momentWords(name) {

@@ -31,3 +31,11 @@ static inline json_t *mt_json_number(int64_t value) {
 static inline json_t *mt_json_shown(const char *value) {
     return value ? json_string(mt_printable(value)) : json_null();
 }
+
+/* An interned name's place among the names, to which it is added if it is new. */
+static inline size_t mt_json_place_of(const char *name, json_t *names, mt_index *index) {
+    size_t place = mt_index_of(index, &name, sizeof name);
+    if (place == json_array_size(names))
+        json_array_append_new(names, mt_json_shown(name));
+    return place;
+}

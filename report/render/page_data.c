@@ -6,10 +6,21 @@
 #include "report/replay/blocks.h"
 
 /* So that what does not shrink with a history's budget is bounded too. */
-enum { GPUS_LISTED = 1024, LIBRARY_ROWS_LISTED = 32, SEGMENTS_DRAWN = 40, PARTS_OF_A_SEGMENT = 200 };
+enum {
+    GPUS_LISTED = 1024,
+    LIBRARY_ROWS_LISTED = 32,
+    SEGMENTS_DRAWN = 40,
+    PARTS_OF_A_SEGMENT = 200,
+    SITES_IN_SEGMENTS = 256,
+    LONGEST_LOCATION = 200
+};
 
 static json_t *sentence_json(const char *const *sentence) {
     return mt_json_shown(*sentence);
+}
+
+static const char *location_of(const mt_site *site) {
+    return mt_fitted(mt_location_words(&site->at), LONGEST_LOCATION);
 }
 
 static json_t *roles_json(const int64_t bytes[MT_ROLES]) {
@@ -38,7 +49,7 @@ static json_t *library_row_json(const mt_library_row *row) {
     return json_pack("{so ss sb sI so so}", "name", mt_json_shown(row->library), "kind",
                      mt_memory_kind_names[row->kind], "isOnCard", mt_is_on_card(row->kind), "bytes",
                      (json_int_t)row->bytes, "site",
-                     mt_json_shown(row->count ? mt_location_words(&row->site.at) : NULL), "when",
+                     mt_json_shown(row->count ? location_of(&row->site) : NULL), "when",
                      mt_json_shown(mt_when_words(row->step, row->phase)));
 }
 
@@ -60,10 +71,8 @@ static json_t *parts_json(const mt_segment *segment, json_t *sites, mt_index *si
                                                 segment->size / PARTS_OF_A_SEGMENT;
              end++)
             largest = blocks[end].size > largest->size ? &blocks[end] : largest;
-        const char *location = mt_location_words(&largest->site.at);
-        size_t site = mt_index_of(site_index, location, strlen(location));
-        if (site == json_array_size(sites))
-            json_array_append_new(sites, mt_json_shown(location));
+        const char *location = site_index->count < SITES_IN_SEGMENTS ? location_of(&largest->site) : NULL;
+        size_t site = mt_json_place_of(location, sites, site_index);
         uint64_t size = blocks[end - 1].offset + blocks[end - 1].size - blocks[first].offset;
         json_array_append_new(parts,
                               json_pack("[I I i I I]", (json_int_t)blocks[first].offset, (json_int_t)size,
@@ -80,7 +89,7 @@ static json_t *segments_json(const mt_moment *moment, size_t most) {
     for (size_t i = 0; i < moment->segments.count && i < most; i++) {
         const mt_segment *segment = &moment->segments.items[i];
         const char *pin =
-            segment->pin == SIZE_MAX ? NULL : mt_location_words(&segment->blocks.items[segment->pin].site.at);
+            segment->pin == SIZE_MAX ? NULL : location_of(&segment->blocks.items[segment->pin].site);
         json_array_append_new(drawn, json_pack("{sI sI sb so so}", "size", (json_int_t)segment->size, "hole",
                                                (json_int_t)segment->largest_hole, "isForGraph",
                                                segment->is_for_graph, "pin", mt_json_shown(pin), "parts",

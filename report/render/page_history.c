@@ -24,8 +24,11 @@ static void push(json_t *array, int64_t value) {
         pairs_;                                                                                              \
     })
 
-static json_t *columns_json(const mt_history *history) {
+static json_t *columns_json(const mt_history *history, json_t *ranges) {
     json_t *object = json_object();
+    mt_index range_index = {0};
+    MT_SET("range", COLUMN(history, mt_json_place_of(point->range, ranges, &range_index)));
+    mt_index_free(&range_index);
     MT_SET("skipped", COLUMN(history, point->change - index));
     MT_SET("milliseconds", COLUMN(history, point->microseconds / 1000));
     MT_SET("step", COLUMN(history, point->step));
@@ -117,7 +120,8 @@ json_t *mt_history_json(const mt_history *history) {
         push(calls, history->stacks.calls.items[i].frame);
     }
     MT_SET("points", json_integer((json_int_t)history->points.count));
-    MT_SET("columns", columns_json(history));
+    MT_SET("ranges", json_array());
+    MT_SET("columns", columns_json(history, json_object_get(object, "ranges")));
     MT_SET("bookmarks", MT_ARRAY_OF(history->bookmarks, bookmark_json));
     set_groups(object, history);
     MT_SET("changes", changes_json(history));

@@ -98,7 +98,9 @@ static void free_cuda(mt_replay *replay, mt_event *event) {
         free_tensor(replay, event);
         return;
     }
-    event->context = &replay->trace->contexts[block->context];
+    /* An expandable segment that cannot grow gives back pieces that PyTorch never counted. */
+    if (!block->is_segment || block->kind != MT_MEMORY_PHYSICAL)
+        event->context = &replay->trace->contexts[block->context];
     mt_count_cuda_allocation(totals_of(replay, block), block, -1);
     HASH_DEL(replay->cuda_allocations, block);
     mt_free_block(block);

@@ -181,6 +181,11 @@ def master_copy():
     return average
 
 
+def freezing():
+    model = Net()
+    train(model, after=lambda step: model.layers[:2].requires_grad_(False))
+
+
 def sweep():
     """The second model's modules take the addresses of the first's."""
     train(nn.Sequential(Layer(), Layer()), steps=20)
