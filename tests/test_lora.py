@@ -35,6 +35,10 @@ def test_totals_and_roles(runs, mode):
     assert gpu["recomputed"] == (mode != "lora")
 
 
+def test_a_segment_whose_first_tensor_begins_a_phase_is_no_librarys(runs):
+    assert runs["full"].at("0:setup")["libraries"] == []
+
+
 def test_sites_modules_and_tensors(runs):
     moment = runs["lora"].at("2:forward")
     model = ROOT / "examples/transformer.py"

@@ -90,6 +90,8 @@ static void allocate_cuda(mt_replay *replay, const mt_event *event) {
     /* A piece of an expandable segment need not have a tensor at its start. */
     block->is_segment = block->kind == MT_MEMORY_PHYSICAL && event->context->is_by_allocator;
     mt_count_cuda_allocation(totals_of(replay, block), block, 1);
+    if (event->context->is_by_allocator)
+        replay->allocators_latest = block->address;
 }
 
 static void free_cuda(mt_replay *replay, mt_event *event) {
@@ -135,7 +137,12 @@ static void refuse(mt_replay *replay, mt_event *event) {
     follow_recomputation(replay, event);
 }
 
+/* A phase may end between the new total and the segment's first tensor, so the segment is known by its size.
+ */
 static void restate_segments(mt_replay *replay, mt_totals *totals, int64_t bytes) {
+    const mt_block *latest = mt_find_block(replay->cuda_allocations, replay->allocators_latest);
+    if (latest && totals_of(replay, latest) == totals && (int64_t)latest->size == bytes - totals->segments)
+        recognise_segment(replay, latest->address);
     replay->is_between_totals_and_block = bytes > totals->segments && totals->others > 0;
     mt_set_segments(totals, bytes);
 }

@@ -45,6 +45,7 @@ struct mt_replay {
     void *listener;
 
     uint64_t captures;
+    uint64_t allocators_latest; /* the address of the last CUDA allocation that it made */
     bool is_between_totals_and_block;
     mt_block *dead;
     mt_cursor cursor;
@@ -59,7 +60,7 @@ bool mt_replay_next(mt_replay *replay, mt_event *event);
 mt_read_status mt_replay_end(mt_replay *replay);
 
 /* Whether it is one that a timeline of its context's device shows. A new segment is left to its first tensor,
- * before which it would pass for a library's. */
+ * before which it may pass for a library's. */
 bool mt_is_change(const mt_event *event);
 
 /* NULL if there is none. From it, hh.prev leads to older ones. */

@@ -132,6 +132,14 @@ def profiled():
     return kept
 
 
+def briefly_uncached():
+    first = block(64)
+    torch.cuda.memory.caching_allocator_enable(False)
+    direct = block(200)
+    torch.cuda.memory.caching_allocator_enable(True)
+    return first, direct, block(32)
+
+
 def ranges():
     with torch.profiler.record_function("build"):
         model = torch.nn.Linear(2048, 2048, bias=False).cuda()
