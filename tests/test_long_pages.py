@@ -37,6 +37,10 @@ def test_a_spike_of_one_allocation_is_drawn(run, open_page):
     assert max(heights) > 1.3 * max(heights[: highest - 1] + heights[highest + 2 :])
     page.tab.mouse.click(*page.on_timeline(highest / len(heights)))
     assert page.size("#flamegraph h2") == max(run.truth["peaks"])
+    _, whole = page.view()
+    page.press("Show the chosen moment's step")
+    assert page.view() == pytest.approx((whole * (SPIKE - 1) / STEPS, whole * SPIKE / STEPS), rel=1e-4)
+    assert page.view()[1] - page.view()[0] == pytest.approx(whole / STEPS, rel=0.1)
 
 
 def test_every_steps_peak_is_kept(run, open_page):

@@ -28,7 +28,8 @@ static void put_event(writer *writing, json_t *object) {
 }
 
 static json_int_t time_of(const writer *writing, uint64_t microseconds) {
-    return (json_int_t)(writing->offset + microseconds);
+    uint64_t time = writing->offset + microseconds;
+    return (json_int_t)time;
 }
 
 static void put_name(writer *writing, const char *what, int thread, const char *name) {

@@ -47,6 +47,21 @@ export function panel(id, title, controls, ...children) {
   );
 }
 
+/** A column is {title, className, sort}, and a row is a list of cells. Without titles there is no heading. */
+export function table(columns, rows, attributes = {}) {
+  const heading = ({ title, className, sort }) =>
+    el("th", { scope: "col", class: className, "aria-sort": sort }, title);
+  const cell = (content, i) => el("td", { class: columns[i].className }, content);
+  const head = columns.some(({ title }) => title) && el("thead", {}, el("tr", {}, columns.map(heading)));
+  const body = rows.map((cells) => el("tr", {}, cells.map(cell)));
+  return el("table", attributes, head, el("tbody", {}, body));
+}
+
+/** A table of bars that may be long, and so scrolls. */
+export function barTable(columns, rows) {
+  return el("div", { class: "scroller short", tabindex: 0 }, table(columns, rows, { class: "bars" }));
+}
+
 /** Buttons of which one is pressed. `choices` maps each value to its label. */
 export function switcher(name, choices, chosen, onChoose) {
   const buttons = Object.entries(choices).map(([value, label]) =>

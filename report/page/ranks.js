@@ -1,6 +1,6 @@
 // Every GPU of a job, side by side.
 import { splitBar, termsOnCard } from "./bar.js";
-import { dim, el, panel } from "./dom.js";
+import { barTable, dim, el, panel } from "./dom.js";
 import { sumOf } from "./terms.js";
 import { countWords, sized, whenWords } from "./words.js";
 
@@ -9,19 +9,10 @@ function rankRow(gpu, whole, isShown, onChoose) {
   const label = gpu.history
     ? el("button", { type: "button", "aria-pressed": String(isShown), onclick: () => onChoose(gpu) }, name)
     : name;
-  return el(
-    "tr",
-    {},
-    el("th", { scope: "row" }, label),
-    el("td", { class: "figure" }, gpu.moment && sized(gpu.moment.allocated)),
-    el("td", { class: "wide" }, gpu.moment ? splitBar(termsOnCard(gpu.moment), whole) : dim("It has no such moment.")),
-    el(
-      "td",
-      {},
-      gpu.moment && dim(whenWords(gpu.moment)),
-      gpu.request !== null && el("span", { class: "badge alarm" }, "OOM"),
-    ),
-  );
+  const { moment } = gpu;
+  const alarm = gpu.request !== null && el("span", { class: "badge alarm" }, "OOM");
+  if (!moment) return [label, null, dim("It has no such moment."), alarm];
+  return [label, sized(moment.allocated), splitBar(termsOnCard(moment), whole), [dim(whenWords(moment)), alarm]];
 }
 
 export function ranksView(run, shown, onChoose) {
@@ -33,22 +24,7 @@ export function ranksView(run, shown, onChoose) {
       ? "Choose one to see it in detail."
       : `Of ${countWords(run.gpuCount, "GPU")}, this page lists ${countWords(run.gpus.length)} ` +
         `and has ${detailed} in detail. For another, use --rank N.`;
-  return panel(
-    "ranks",
-    `${run.title}, by rank`,
-    dim(note),
-    el(
-      "div",
-      { class: "scroller short", tabindex: 0 },
-      el(
-        "table",
-        { class: "bars" },
-        el(
-          "tbody",
-          {},
-          run.gpus.map((gpu) => rankRow(gpu, whole, gpu === shown, onChoose)),
-        ),
-      ),
-    ),
-  );
+  const rows = run.gpus.map((gpu) => rankRow(gpu, whole, gpu === shown, onChoose));
+  const columns = [{}, { className: "figure" }, { className: "wide" }, {}];
+  return panel("ranks", `${run.title}, by rank`, dim(note), barTable(columns, rows));
 }

@@ -1,12 +1,19 @@
 // How tensors and holes lie in the allocator's segments.
 import { DATA } from "./data.js";
-import { dim, el, panel, percentOf } from "./dom.js";
+import { barTable, dim, el, panel, percentOf } from "./dom.js";
 import { paintOf } from "./terms.js";
 import { termFigures, withTooltip } from "./tooltip.js";
 import { countWords, sized, sizeWords, withoutFolders } from "./words.js";
 
 // Of the largest. Segments with smaller holes are left out, since a huge full one would dwarf those that matter.
 const LEAST_HOLE = 1 / 16;
+
+const SEGMENT_COLUMNS = [
+  { title: "Size", className: "figure" },
+  { title: "Tensors, and holes in grey", className: "wide" },
+  { title: "Largest hole", className: "figure" },
+  { title: "Bordered by" },
+];
 
 function segmentBar(segment, sites, whole) {
   const parts = segment.parts.map(([offset, bytes, role, site, count]) =>
@@ -35,54 +42,25 @@ export function segmentsView(gpu) {
   const largest = Math.max(...drawn.map((segment) => segment.size));
   // A request that dwarfs every segment is cut off, so that they stay readable.
   const whole = Math.max(largest, Math.min(request, 2 * largest));
-  const row = (size, bar, hole, pin) =>
-    el(
-      "tr",
-      {},
-      el("td", { class: "figure" }, sized(size)),
-      el("td", { class: "wide" }, bar),
-      el("td", { class: "figure" }, hole),
-      el("td", {}, pin),
-    );
   const refused = el("div", {
     class: `segment request${request > whole ? " cut" : ""}`,
     style: { width: percentOf(Math.min(request, whole), whole) },
   });
+  const rows = drawn.map((segment) => [
+    sized(segment.size),
+    segmentBar(segment, segments.sites, whole),
+    sized(segment.hole),
+    [
+      segment.pin && el("span", { title: segment.pin }, withoutFolders(segment.pin)),
+      segment.isForGraph && dim(" (CUDA graph)"),
+    ],
+  ]);
+  if (request) rows.unshift([sized(request), refused, null, el("span", { class: "alarm" }, "the refused request")]);
   const shown = segments.count > drawn.length ? ", of which these have the largest holes" : "";
   return panel(
     "segments",
     request ? "The allocator's segments when memory ran out" : `The allocator's segments at ${segments.moment}`,
     dim(`${sizeWords(segments.cache)} is free in ${countWords(segments.count, "segment")}${shown}.`),
-    el(
-      "div",
-      { class: "scroller short", tabindex: 0 },
-      el(
-        "table",
-        { class: "bars" },
-        el(
-          "thead",
-          {},
-          el(
-            "tr",
-            {},
-            el("th", { class: "figure" }, "Size"),
-            el("th", {}, "Tensors, and holes in grey"),
-            el("th", { class: "figure" }, "Largest hole"),
-            el("th", {}, "Bordered by"),
-          ),
-        ),
-        el(
-          "tbody",
-          {},
-          request > 0 && row(request, refused, null, el("span", { class: "alarm" }, "the refused request")),
-          drawn.map((segment) =>
-            row(segment.size, segmentBar(segment, segments.sites, whole), sized(segment.hole), [
-              segment.pin && el("span", { title: segment.pin }, withoutFolders(segment.pin)),
-              segment.isForGraph && dim(" (CUDA graph)"),
-            ]),
-          ),
-        ),
-      ),
-    ),
+    barTable(SEGMENT_COLUMNS, rows),
   );
 }

@@ -1,6 +1,6 @@
 // Tables of the tensors that the flamegraph's zoom and search leave.
 import { DATA } from "./data.js";
-import { dim, el, fill, percentOf, switcher } from "./dom.js";
+import { dim, el, fill, percentOf, switcher, table } from "./dom.js";
 import { paintOf, termLabel } from "./terms.js";
 import { Tally } from "./tree.js";
 import { changeWords, countWords, placeWords, shapeWords, sized, withoutFolders } from "./words.js";
@@ -154,11 +154,7 @@ export class Tables {
       this.draw(this.items);
       this.element.querySelectorAll("th button")[index].focus();
     };
-    return el(
-      "th",
-      { scope: "col", class: column.className, "aria-sort": order },
-      el("button", { type: "button", onclick }, column.title),
-    );
+    return { title: el("button", { type: "button", onclick }, column.title), className: column.className, sort: order };
   }
 
   moreButton(hidden) {
@@ -194,33 +190,8 @@ export class Tables {
         (this.isReversed ? -1 : 1) * ((a.order > b.order) - (a.order < b.order)) ||
         Math.abs(b.change) - Math.abs(a.change),
     );
-    fill(
-      this.element,
-      el(
-        "table",
-        {},
-        el(
-          "thead",
-          {},
-          el(
-            "tr",
-            {},
-            columns.map((column, index) => this.heading(column, index)),
-          ),
-        ),
-        el(
-          "tbody",
-          {},
-          rows.slice(0, this.shown).map((row) =>
-            el(
-              "tr",
-              {},
-              columns.map((column) => el("td", { class: column.className }, column.show(row, largest))),
-            ),
-          ),
-        ),
-      ),
-      rows.length > this.shown && this.moreButton(rows.length - this.shown),
-    );
+    const headings = columns.map((column, index) => this.heading(column, index));
+    const cells = rows.slice(0, this.shown).map((row) => columns.map((column) => column.show(row, largest)));
+    fill(this.element, table(headings, cells), rows.length > this.shown && this.moreButton(rows.length - this.shown));
   }
 }

@@ -107,6 +107,7 @@ export class Timeline {
       { class: "switcher" },
       button("+", "Zoom in", () => this.zoom(0.5)),
       button("−", "Zoom out", () => this.zoom(2)),
+      this.history.gpu.hasSteps && button("Step", "Show the chosen moment's step", () => this.showStep()),
       button("All", "Show the whole run", () => this.show(0, this.history.end)),
     );
   }
@@ -254,6 +255,12 @@ export class Timeline {
   ) {
     const allowed = Math.max(factor, Math.min(1, FEWEST_IN_VIEW / this.span));
     this.show(around - (around - this.view.from) * allowed, around + (this.view.to - around) * allowed);
+  }
+
+  showStep() {
+    const { step, x } = this.history;
+    const [first, last] = [step.indexOf(step[this.point]), step.lastIndexOf(step[this.point])];
+    this.show(x[first], this.history.isThinnedAfter(last) ? x[last] + 1 : x[last + 1]);
   }
 
   pan(shift) {
