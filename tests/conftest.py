@@ -1,7 +1,6 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("browser", "harness")
 
@@ -30,6 +29,8 @@ def allocate(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def chromium():
+    from playwright.sync_api import sync_playwright  # Here, so that the other tests run without it.
+
     assert shutil.which("chromium"), "run the tests with scripts/test, which installs Chromium"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
