@@ -33,6 +33,12 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Playwright drives the system's own. Ubuntu has it only as a snap.
+install_chromium() {
+    install_packages fonts-dejavu-core
+    command -v chromium >/dev/null || install_packages chromium
+}
+
 # Makes $MEMTRACE_CACHE/NAME from scripts/requirements/NAME.txt.
 python_environment() {
     local folder=$MEMTRACE_CACHE/$1 requirements=$ROOT/scripts/requirements/$1.txt
