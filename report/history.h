@@ -53,7 +53,7 @@ typedef enum { MT_EXACT, MT_ANY_SHAPE, MT_ROLE_ALONE } mt_group_detail;
 typedef struct {
     mt_tensor_kind kind;
     mt_group_detail detail;
-    int64_t typical_size;
+    int64_t typical_size;  /* of one tensor; 0 unless the group is exact */
     uint32_t stack;        /* Python's calls, any autograd node, then native calls */
     uint32_t site, module; /* ids, from 1 */
 } mt_group;

@@ -228,7 +228,6 @@ typedef struct {
 
 typedef struct {
     const char *run;
-    const char *moment_name; /* as typed */
     bool is_virtual;
     bool has_repeated_rank;      /* two processes claim one rank and device: perhaps two jobs */
     MT_LIST(mt_gpu) gpus;        /* by rank, then device */

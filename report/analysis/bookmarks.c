@@ -1,7 +1,6 @@
 #include "report/analysis/bookmarks.h"
 
 #include "report/analysis/moment.h"
-#include "report/replay/run.h"
 
 #include <inttypes.h>
 
@@ -34,23 +33,9 @@ static void mark_phases(const marker *run, uint64_t step) {
         mark(run, mt_format("%" PRIu64 ":%s", step, mt_phase_names[phases[i]]));
 }
 
-static int highest_first(const void *a, const void *b) {
-    return mt_largest_first(&((const mt_range_peak *)a)->peak, &((const mt_range_peak *)b)->peak);
-}
-
-static void mark_ranges(const marker *run) {
-    const mt_device_survey *surveyed = &run->survey->devices[run->device];
-    MT_LIST(mt_range_peak) ranges = {0};
-    for (size_t i = 0; i < surveyed->ranges.count; i++)
-        *MT_APPEND(ranges) = surveyed->ranges.items[i];
-    MT_SORT(ranges, highest_first);
-    for (size_t i = 0; i < ranges.count && i < RANGES_MARKED; i++)
-        mark(run, mt_format("range:%s", mt_string(run->trace->reader, ranges.items[i].name)));
-    free(ranges.items);
-}
-
-void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, unsigned device, mt_history *history) {
-    const marker run = {trace, survey, device, history};
+void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, const mt_gpu *gpu,
+                      mt_history *history) {
+    const marker run = {trace, survey, gpu->device, history};
     mark(&run, "oom");
     mark(&run, "peak");
     mark(&run, "steady");
@@ -63,5 +48,6 @@ void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, unsigned d
             mark_phases(&run, mt_span_at(&survey->timeline, history->bookmarks.items[i].position)->step);
         mark_phases(&run, survey->timeline.steps);
     }
-    mark_ranges(&run);
+    for (size_t i = 0; i < gpu->ranges.count && i < RANGES_MARKED; i++)
+        mark(&run, mt_format("range:%s", gpu->ranges.items[i].name));
 }

@@ -5,4 +5,4 @@
 #include "report/history.h"
 
 /* Adds them after the report's own, those that matter most first. Their points are left for the thinning. */
-void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, unsigned device, mt_history *history);
+void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, const mt_gpu *gpu, mt_history *history);

@@ -202,7 +202,7 @@ static int64_t tell_changes(mt_diff *diff, change *changes, size_t count, bool g
 }
 
 static void tell_total(mt_diff *diff) {
-    const char *name = diff->a->moment_name;
+    const char *name = diff->a->lead->moment.name;
     const char *subject = strcmp(name, "peak") == 0     ? "The peak"
                           : strcmp(name, "steady") == 0 ? "The steady peak"
                                                         : mt_format("Memory at %s", name);

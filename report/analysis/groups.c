@@ -144,7 +144,7 @@ static void describe_groups(const mt_grouper *grouper, bool with_native) {
         const likeness *key = &drafted->key;
         mt_group *group = MT_APPEND(history->groups);
         *group = (mt_group){mt_tensor_kind_of(reader, key->shape, key->role), key->detail,
-                            .typical_size = drafted->typical_size};
+                            .typical_size = key->detail == MT_EXACT ? drafted->typical_size : 0};
         if (key->detail == MT_ROLE_ALONE)
             continue;
         const mt_context *context = grouper->trace->contexts[key->context].facts;

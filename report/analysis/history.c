@@ -73,8 +73,8 @@ static mt_read_status build(const mt_trace *trace, const mt_survey *survey, mt_g
     mt_history *history = gpu->history;
     if (gpu->has_moment)
         *MT_APPEND(history->bookmarks) = (mt_bookmark){gpu->moment.name, gpu->moment.position, 0};
-    if (budget->points > 0 || !gpu->has_moment)
-        mt_add_bookmarks(trace, survey, gpu->device, history);
+    if (budget->points > 0)
+        mt_add_bookmarks(trace, survey, gpu, history);
     mt_hindsight hindsight;
     mt_read_status status = mt_choose_points(trace, survey, gpu->device, budget->points, history, &hindsight);
     if (status == MT_READ_OK)

@@ -5,7 +5,8 @@
 #include "report/support/error.h"
 
 typedef struct {
-    size_t points; /* about as many as there may be; 0 for the report's own moment alone */
+    size_t points; /* about as many as there may be; 0 for the report's own moment alone, which the GPU must
+                      have */
     size_t groups; /* likewise; 0 for totals by role alone */
     bool with_native;
 } mt_history_budget;

@@ -230,8 +230,7 @@ static mt_error explain_absence(const builder *building) {
 }
 
 mt_error mt_build_report(const char *run, const mt_report_request *request, mt_report *report) {
-    *report = (mt_report){
-        .run = mt_intern(run), .moment_name = request->moment.name, .has_segments = request->with_segments};
+    *report = (mt_report){.run = mt_intern(run), .has_segments = request->with_segments};
     builder building = {request, report, .lowest_rank = INT64_MAX, .highest_rank = INT64_MIN};
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);

@@ -55,9 +55,9 @@ static const char *cost_of_model(const mt_gpu *gpu) {
 
 void mt_summarise(mt_gpu *gpu) {
     static const char *(*const sentences[])(const mt_gpu *) = {largest_role, largest_tensors, cost_of_model};
-    for (size_t i = 0;
-         gpu->moment.allocated > 0 && gpu->moment.sites.count > 0 && i < sizeof sentences / sizeof *sentences;
-         i++) {
+    if (gpu->moment.allocated <= 0 || gpu->moment.sites.count == 0)
+        return;
+    for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
         const char *sentence = sentences[i](gpu);
         if (sentence)
             *MT_APPEND(gpu->summary) = sentence;

@@ -39,16 +39,9 @@ static json_t *module_row_json(const mt_module_row *row) {
     return json_pack("{so sI}", "name", mt_json_text(row->name), "bytes", (json_int_t)row->bytes);
 }
 
-static json_t *shape_json(const mt_tensor_kind *kind) {
-    json_t *shape = kind->dimensions == MT_UNKNOWN ? json_null() : json_array();
-    for (int i = 0; i < kind->dimensions; i++)
-        json_array_append_new(shape, json_integer((json_int_t)kind->size[i]));
-    return shape;
-}
-
 static json_t *tensor_row_json(const mt_tensor_row *row) {
     return json_pack("{ss so so sI sI}", "role", mt_role_names[row->kind.role], "dtype",
-                     mt_json_text(row->kind.dtype), "shape", shape_json(&row->kind), "count",
+                     mt_json_text(row->kind.dtype), "shape", mt_json_shape(&row->kind), "count",
                      (json_int_t)row->count, "bytes", (json_int_t)row->bytes);
 }
 
@@ -151,7 +144,7 @@ static json_t *oom_json(const mt_oom *oom) {
     MT_SET("caught", json_boolean(oom->caught));
     MT_SET("description", mt_json_text(oom->description));
     MT_SET("dtype", mt_json_text(oom->tensor.dtype));
-    MT_SET("shape", shape_json(&oom->tensor));
+    MT_SET("shape", mt_json_shape(&oom->tensor));
     MT_SET("library", mt_json_text(oom->library));
     MT_SET("range", mt_json_text(oom->range));
     return with_stacks(object, &oom->stacks);

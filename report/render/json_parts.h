@@ -15,6 +15,13 @@ static inline json_t *mt_json_number(int64_t value) {
     return value == MT_UNKNOWN ? json_null() : json_integer(value);
 }
 
+static inline json_t *mt_json_shape(const mt_tensor_kind *kind) {
+    json_t *shape = kind->dimensions == MT_UNKNOWN ? json_null() : json_array();
+    for (int i = 0; i < kind->dimensions; i++)
+        json_array_append_new(shape, json_integer((json_int_t)kind->size[i]));
+    return shape;
+}
+
 /* An array, with one element made from each item of a list. */
 #define MT_ARRAY_OF(list, item_json)                                                                         \
     __extension__({                                                                                          \

@@ -135,7 +135,6 @@ static json_t *gpu_json(const mt_report *report, const mt_gpu *gpu) {
     MT_SET("rank", json_integer(gpu->rank));
     MT_SET("device", json_integer(gpu->device));
     MT_SET("capacity", mt_json_number(gpu->capacity));
-    MT_SET("peak", json_integer(gpu->max_allocated));
     MT_SET("request",
            gpu->ooms.count ? json_integer(gpu->ooms.items[gpu->ooms.count - 1].request) : json_null());
     MT_SET("moment", gpu->has_moment ? moment_json(&gpu->moment) : json_null());
@@ -154,7 +153,7 @@ static json_t *run_json(const mt_report *report) {
         if (i < GPUS_LISTED || report->gpus.items[i].history)
             json_array_append_new(gpus, gpu_json(report, &report->gpus.items[i]));
     MT_SET("name", mt_json_shown(report->run));
-    MT_SET("title", mt_json_shown(mt_moment_title(report->moment_name)));
+    MT_SET("title", mt_json_shown(mt_moment_title(report->lead->moment.name)));
     MT_SET("isVirtual", json_boolean(report->is_virtual));
     MT_SET("gpuCount", json_integer((json_int_t)report->gpus.count));
     MT_SET("gpus", gpus);

@@ -53,17 +53,14 @@ static json_t *changes_json(const mt_history *history) {
         push(array, change->point - (i ? change[-1].point : 0));
         push(array, change->group);
         push(array, change->count);
-        push(array, change->bytes - (group->detail == MT_EXACT ? change->count * group->typical_size : 0));
+        push(array, change->bytes - change->count * group->typical_size);
     }
     return array;
 }
 
 static json_t *kind_json(const mt_group *group) {
-    json_t *shape = group->kind.dimensions == MT_UNKNOWN ? json_null() : json_array();
-    for (int i = 0; i < group->kind.dimensions; i++)
-        push(shape, (int64_t)group->kind.size[i]);
-    return json_pack("[i o o i I]", group->kind.role, mt_json_shown(group->kind.dtype), shape, group->detail,
-                     (json_int_t)(group->detail == MT_EXACT ? group->typical_size : 0));
+    return json_pack("[i o o i I]", group->kind.role, mt_json_shown(group->kind.dtype),
+                     mt_json_shape(&group->kind), group->detail, (json_int_t)group->typical_size);
 }
 
 /* Fours: a kind, and the ids of a stack, a site and a module. Layers share their kinds. */
@@ -75,7 +72,7 @@ static void set_groups(json_t *object, const mt_history *history) {
         const struct {
             mt_tensor_kind kind;
             int64_t detail, size;
-        } key = {group->kind, group->detail, group->detail == MT_EXACT ? group->typical_size : 0};
+        } key = {group->kind, group->detail, group->typical_size};
         size_t kind = mt_index_of(&index, &key, sizeof key);
         if (kind == json_array_size(kinds))
             json_array_append_new(kinds, kind_json(group));

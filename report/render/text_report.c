@@ -17,7 +17,7 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     }
     when = when ? mt_format(" in %s,", when) : "";
     mt_put_paragraph(terminal, MT_BOLD,
-                     mt_format("%s: %s%s on %s", mt_moment_title(report->moment_name),
+                     mt_format("%s: %s%s on %s", mt_moment_title(report->lead->moment.name),
                                mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
     mt_put_paragraph(terminal, MT_PLAIN, mt_facts_sentence(gpu));
 }
@@ -32,7 +32,7 @@ static void put_oom(const mt_terminal *terminal, const mt_report *report) {
         text = mt_format("%s%s%s%s%s", text, i ? " " : "", finding->text, finding->advice ? " " : "",
                          finding->advice ? finding->advice : "");
     }
-    if (strcmp(report->moment_name, "oom") != 0)
+    if (strcmp(report->lead->moment.name, "oom") != 0)
         text = mt_format("%s See that moment with --at oom.", text);
     mt_put_paragraph(terminal, last->caught ? MT_PLAIN : MT_RED, text);
     mt_put_stacks(terminal, &last->stacks);
