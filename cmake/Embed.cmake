@@ -7,20 +7,6 @@ function(embed_string target text symbol)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
-# Embeds Python modules, each given after those that it imports. They become one, so that the job's own imports
-# cannot meet them: imports of one another are dropped, and all top-level names must differ.
-function(embed_python target symbol folder)
-  list(JOIN ARGN "|" siblings)
-  set(source "from __future__ import annotations\n")
-  foreach(name IN LISTS ARGN)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${name}.py)
-    file(READ ${folder}/${name}.py text)
-    string(REGEX REPLACE "\nfrom (__future__|${siblings}) import (\\([^)]*\\)|[^\n]*)" "" text "${text}")
-    string(APPEND source "${text}")
-  endforeach()
-  embed_string(${target} "${source}" ${symbol})
-endfunction()
-
 # Appends a JavaScript module to `script`, after those that it imports. They become one module, so that the page
 # needs no other file: imports are dropped, and all top-level names must differ.
 function(append_module folder name)

@@ -13,10 +13,10 @@ add_library(memtrace_preload SHARED
   cuda/calls.c cuda/driver.c cuda/hooks.c cuda/injection.c cuda/nvml.c cuda/nvtx.c cuda/pools.c cuda/sampler.c
   host/blocks.c host/heap.c host/mappings.c host/pinned.c host/sampler.c host/settings.c host/tensors.c
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
-  torch/allocator.c torch/backward.c torch/helper.c torch/helper_calls.c torch/landmarks.c torch/library.c
-  torch/modules.c torch/ranges.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c)
-embed_python(memtrace_preload mt_labels_source ${CMAKE_CURRENT_SOURCE_DIR}/torch/python
-  native tensors models frameworks older walk labels)
+  torch/allocator.c torch/backward.c torch/helper.c torch/landmarks.c torch/library.c
+  torch/modules.c torch/ranges.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
+  torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c torch/labels/models.c
+  torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c torch/labels/walk.c)
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)
 target_link_libraries(memtrace_preload PRIVATE cupti_subscriber recording)
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind

@@ -30,6 +30,6 @@ uint32_t mt_capture_context(mt_request request, unsigned device) {
     /* In a job on a GPU, a module on the CPU only prepares data. */
     bool is_model = device != MT_HOST_DEVICE || (!mt_is_torch_on_gpu() && !mt_is_worker());
     if (request == MT_ASKED_OF_ALLOCATOR && !backward.is_running && is_model)
-        mt_follow_module_calls(&record.context, python.outside_marked);
+        mt_follow_module_calls(&record.context, &python);
     return id;
 }

@@ -78,7 +78,7 @@ const char *mt_begin_attach(const char *folder, mt_trace_path *trace) {
     bool has_torch = mt_is_torch_loaded();
     connect_to_job(devices, has_torch);
     if (has_torch)
-        mt_run_helper_from_outside(MT_RESTATE);
+        mt_restate_from_outside();
     mt_end_restating(!has_torch);
     catch_up();
     return NULL;

@@ -3,6 +3,7 @@
 #include "interpose/core/abi.h"
 #include "interpose/core/backlog.h"
 #include "interpose/core/cap.h"
+#include "interpose/core/clock.h"
 #include "interpose/core/definitions.h"
 #include "interpose/core/journal.h"
 #include "interpose/core/message.h"
@@ -14,7 +15,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { LARGEST_JOURNAL = 4 << 20 };
@@ -29,12 +29,6 @@ static _Atomic int unsaid_error;
 static uint64_t started_at;
 static _Atomic unsigned own_threads_inside;
 static MT_THREAD_LOCAL bool busy, is_mute, is_own_thread;
-
-static uint64_t microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
 
 bool mt_is_recording(void) {
     return state == RECORDING;
@@ -143,7 +137,7 @@ static void await_backlog(void) {
 }
 
 void mt_emit(mt_record *event) {
-    event->time = microseconds();
+    event->time = mt_microseconds();
     if (mt_backlog_is_empty() && pthread_mutex_trylock(&lock) == 0) {
         append_event(event);
         unlock();
@@ -281,7 +275,7 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
         mt_begin_cap(path);
         keeps_journal |= use != MT_ONLY_TRACE;
         is_attach = use == MT_TRACE_OF_ATTACH;
-        started_at = microseconds();
+        started_at = mt_microseconds();
         state = RECORDING;
     } else if (opened) {
         mt_writer_close(opened);
@@ -295,7 +289,7 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
 static bool close_with(mt_record last) {
     pthread_mutex_lock(&lock);
     write_backlog();
-    last.time = microseconds() - started_at;
+    last.time = mt_microseconds() - started_at;
     bool whole = append(&last);
     say_failure();
     mt_end_cap();

@@ -76,6 +76,24 @@ bool mt_is_python_exiting(void) {
     return exiting_thread != NULL;
 }
 
+bool mt_is_exiting_thread(void) {
+    return exiting_thread && exiting_thread == mt_python()->PyGILState_GetThisThreadState();
+}
+
+static const mt_live_frame *innermost_frame(const mt_python_layout *layout, const void *thread) {
+    const mt_live_frame *frame = mt_pointer_at(thread, layout->thread_frame);
+    return frame && layout->through_c_frame ? mt_pointer_at(frame, layout->c_frame_frame) : frame;
+}
+
+size_t mt_count_python_threads(void) {
+    const mt_python_api *python = mt_python();
+    size_t count = 0;
+    for (const void *thread = python->PyInterpreterState_ThreadHead(python->PyInterpreterState_Main());
+         thread; thread = python->PyThreadState_Next(thread))
+        count += innermost_frame(python->layout, thread) != NULL;
+    return count;
+}
+
 static void walk_frames(const mt_python_api *python, walk *stack) {
     stack->depth = 0;
     stack->is_cut = false;
@@ -84,9 +102,7 @@ static void walk_frames(const mt_python_api *python, walk *stack) {
     if (!thread || (exiting_thread && thread != exiting_thread))
         return;
     const mt_python_layout *layout = python->layout;
-    const mt_live_frame *frame = mt_pointer_at(thread, layout->thread_frame);
-    if (frame && layout->through_c_frame)
-        frame = mt_pointer_at(frame, layout->c_frame_frame);
+    const mt_live_frame *frame = innermost_frame(layout, thread);
     for (; frame && stack->depth < DEEPEST_STACK; frame = mt_pointer_at(frame, layout->frame_previous)) {
         if (owner_of(layout, frame) >= layout->first_shim_owner)
             continue;

@@ -20,10 +20,14 @@ mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_m
 
 size_t mt_python_depth(void);
 
+/* How many threads have a frame. Needs the GIL. */
+size_t mt_count_python_threads(void);
+
 /* From now on, every other thread has no frames: the interpreter is about to free them, even while a
  * daemon thread is still allocating. */
 void mt_python_is_exiting(void);
 bool mt_is_python_exiting(void);
+bool mt_is_exiting_thread(void);
 
 /* The outermost frame that passes, or NULL. Slow. */
 const mt_live_frame *mt_find_python_frame(mt_frame_test *passes);

@@ -19,6 +19,7 @@ static void find_python(void) {
     if (!api.running_thread) /* Its name before 3.13. */
         api.running_thread = dlsym(RTLD_DEFAULT, "_PyThreadState_UncheckedGet");
     api.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
+    api.getter_type = dlsym(RTLD_DEFAULT, "PyGetSetDescr_Type");
     api.none = dlsym(RTLD_DEFAULT, "_Py_NoneStruct");
     api.false_value = dlsym(RTLD_DEFAULT, "_Py_FalseStruct");
     dlerror();
@@ -45,4 +46,9 @@ const mt_python_api *mt_python(void) {
 bool mt_holds_gil(void) {
     const void *own = api.PyGILState_GetThisThreadState();
     return own && own == api.running_thread();
+}
+
+const PyGetSetDef *mt_getter_of(const PyObject *descriptor) {
+    bool is_getter = descriptor && mt_type_of(descriptor) == api.getter_type;
+    return is_getter ? mt_pointer_at(descriptor, MT_DESCRIPTOR_DEFINITION) : NULL;
 }

@@ -15,41 +15,71 @@ typedef struct {
     const char *doc;
 } PyMethodDef;
 
-enum { MT_METH_VARARGS = 1, MT_PY_FILE_INPUT = 257 };
+typedef struct {
+    const char *name;
+    PyObject *(*get)(PyObject *self, void *closure);
+    int (*set)(PyObject *self, PyObject *value, void *closure);
+    const char *doc;
+    void *closure;
+} PyGetSetDef;
+
+typedef struct {
+    const char *name;
+    int type;
+    ssize_t offset;
+    int flags;
+    const char *doc;
+} PyMemberDef;
+
+enum { MT_METH_VARARGS = 1, MT_METH_ONE_ARGUMENT = 8, MT_MEMBER_IS_SLOT = 16 };
 
 #define MT_PYTHON_FUNCTIONS(F)                                                                               \
     F(const char *, Py_GetVersion, (void))                                                                   \
     F(int, Py_IsInitialized, (void))                                                                         \
     F(int, Py_AddPendingCall, (int (*)(void *), void *))                                                     \
     F(void, Py_DecRef, (PyObject *))                                                                         \
+    F(void, Py_IncRef, (PyObject *))                                                                         \
     F(PyObject *, Py_BuildValue, (const char *, ...))                                                        \
-    F(PyObject *, Py_CompileString, (const char *, const char *, int))                                       \
     F(int, PyArg_ParseTuple, (PyObject *, const char *, ...))                                                \
+    F(const char *, PyBytes_AsString, (PyObject *))                                                          \
+    F(ssize_t, PyBytes_Size, (PyObject *))                                                                   \
+    F(PyObject *, PyCMethod_New, (PyMethodDef *, PyObject *, PyObject *, void *))                            \
     F(int, PyCode_Addr2Line, (const void *, int))                                                            \
+    F(PyObject *, PyDict_GetItem, (PyObject *, PyObject *))                                                  \
     F(PyObject *, PyDict_GetItemString, (PyObject *, const char *))                                          \
-    F(int, PyDict_SetItemString, (PyObject *, const char *, PyObject *))                                     \
+    F(int, PyDict_Next, (PyObject *, ssize_t *, PyObject **, PyObject **))                                   \
     F(void, PyErr_Clear, (void))                                                                             \
-    F(PyObject *, PyEval_EvalCode, (PyObject *, PyObject *, PyObject *))                                     \
-    F(PyObject *, PyEval_GetBuiltins, (void))                                                                \
     F(void, PyEval_RestoreThread, (void *))                                                                  \
     F(void *, PyEval_SaveThread, (void))                                                                     \
     F(int, PyGILState_Ensure, (void))                                                                        \
     F(void *, PyGILState_GetThisThreadState, (void))                                                         \
     F(void, PyGILState_Release, (int))                                                                       \
+    F(PyObject *, PyImport_GetModuleDict, (void))                                                            \
+    F(PyObject *, PyImport_ImportModule, (const char *))                                                     \
+    F(void *, PyInterpreterState_Main, (void))                                                               \
+    F(const void *, PyInterpreterState_ThreadHead, (void *))                                                 \
     F(int, PyList_Append, (PyObject *, PyObject *))                                                          \
     F(PyObject *, PyList_GetItem, (PyObject *, ssize_t))                                                     \
     F(PyObject *, PyList_New, (ssize_t))                                                                     \
     F(ssize_t, PyList_Size, (PyObject *))                                                                    \
     F(ssize_t, PyLong_AsSsize_t, (PyObject *))                                                               \
-    F(int, PyModule_AddFunctions, (PyObject *, PyMethodDef *))                                               \
-    F(PyObject *, PyModule_GetDict, (PyObject *))                                                            \
-    F(PyObject *, PyModule_New, (const char *))                                                              \
+    F(PyObject *, PyObject_CallFunction, (PyObject *, const char *, ...))                                    \
+    F(PyObject *, PyObject_CallFunctionObjArgs, (PyObject *, ...))                                           \
     F(PyObject *, PyObject_CallMethod, (PyObject *, const char *, const char *, ...))                        \
-    F(PyObject *, PyObject_CallObject, (PyObject *, PyObject *))                                             \
-    F(PyObject *, PyObject_GenericGetDict, (PyObject *, void *))                                             \
+    F(PyObject *, PyObject_GetAttrString, (PyObject *, const char *))                                        \
+    F(PyObject *, PyObject_Repr, (PyObject *))                                                               \
+    F(const void *, PyThreadState_Next, (const void *))                                                      \
     F(PyObject *, PyTuple_GetItem, (PyObject *, ssize_t))                                                    \
     F(ssize_t, PyTuple_Size, (PyObject *))                                                                   \
-    F(int, PyType_IsSubtype, (const void *, const void *))
+    F(int, PyType_IsSubtype, (const void *, const void *))                                                   \
+    F(PyObject *, PyUnicode_AsEncodedString, (PyObject *, const char *, const char *))                       \
+    F(const char *, PyUnicode_AsUTF8, (PyObject *))                                                          \
+    F(int, PyUnicode_CompareWithASCIIString, (PyObject *, const char *))                                     \
+    F(PyObject *, PyUnicode_EncodeFSDefault, (PyObject *))                                                   \
+    F(PyObject *, PyUnicode_InternFromString, (const char *))                                                \
+    F(PyObject *, PyWeakref_NewRef, (PyObject *, PyObject *))                                                \
+    F(PyObject **, _PyObject_GetDictPtr, (PyObject *))                                                       \
+    F(PyObject *, _PyType_Lookup, (const void *, PyObject *))
 
 typedef struct {
 #define MT_MEMBER(result, name, parameters)                                                                  \
@@ -58,7 +88,7 @@ typedef struct {
     MT_PYTHON_FUNCTIONS(MT_MEMBER)
 #undef MT_MEMBER
     void *(*running_thread)(void);
-    void *code_type;
+    void *code_type, *getter_type;
     PyObject *none, *false_value;
     const mt_python_layout *layout;
 } mt_python_api;
@@ -76,3 +106,15 @@ static inline const void *mt_pointer_at(const void *base, size_t offset) {
 static inline const void *mt_type_of(const PyObject *object) {
     return mt_pointer_at(object, MT_OBJECT_TYPE);
 }
+
+static inline unsigned long mt_type_flags(const void *type) {
+    return *(const unsigned long *)((const char *)type + MT_TYPE_FLAGS);
+}
+
+/* An object with none is being freed. */
+static inline bool mt_has_references(const PyObject *object) {
+    return *(const ssize_t *)object != 0;
+}
+
+/* What a descriptor for an attribute that is computed in C calls; NULL for any other object, and for NULL. */
+const PyGetSetDef *mt_getter_of(const PyObject *descriptor);

@@ -1,4 +1,4 @@
-/* Where each release of CPython keeps what the stack walk reads. Byte offsets, from its own headers. */
+/* Where each release of CPython keeps what is read of its objects. Byte offsets, from its own headers. */
 #pragma once
 
 #include <stdbool.h>
@@ -29,12 +29,27 @@ enum {
     MT_OBJECT_TYPE = 8,
     MT_TYPE_NAME = 24,
     MT_TYPE_DEALLOCATOR = 48,
+    MT_TYPE_FLAGS = 168,
+    MT_TYPE_MEMBERS = 240,
+    MT_TYPE_BASE = 256,
+    MT_TYPE_ATTRIBUTES = 264,
+    MT_DESCRIPTOR_DEFINITION = 40,
+    MT_WEAK_REFERENT = 16,
     MT_TEXT_LENGTH = 16,
     MT_TEXT_STATE = 32,
     MT_TEXT_IS_COMPACT = 0x20,
     MT_TEXT_IS_ASCII = 0x40,
     MT_OWNED_BY_GENERATOR = 1,
 };
+
+/* Among a type's flags. */
+#define MT_TYPE_IS_ON_HEAP (1UL << 9)
+#define MT_TYPE_IS_INT (1UL << 24)
+#define MT_TYPE_IS_LIST (1UL << 25)
+#define MT_TYPE_IS_TUPLE (1UL << 26)
+#define MT_TYPE_IS_TEXT (1UL << 28)
+#define MT_TYPE_IS_DICT (1UL << 29)
+#define MT_TYPE_IS_TYPE (1UL << 31)
 
 /* From the text of Py_GetVersion; NULL for a release or build that is not in the table. */
 const mt_python_layout *mt_python_layout_for(const char *version);

@@ -127,7 +127,7 @@ static bool is_in_allocator(const void *caller) {
 }
 
 /* PyTorch reads it once too, at its first allocation. */
-static bool is_caching_off(void) {
+bool mt_is_caching_off(void) {
     static _Atomic enum { UNREAD, ON, OFF } caching;
     if (caching == UNREAD) {
         const char *setting = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
@@ -138,5 +138,5 @@ static bool is_caching_off(void) {
 
 bool mt_is_tensor_itself(const mt_cuda_call *call, const void *caller) {
     return caller && is_in_allocator(caller) &&
-           (call->memory == MT_IN_POOL || (call->memory == MT_IN_DEVICE && is_caching_off()));
+           (call->memory == MT_IN_POOL || (call->memory == MT_IN_DEVICE && mt_is_caching_off()));
 }

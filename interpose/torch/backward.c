@@ -5,6 +5,7 @@
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/python.h"
+#include "interpose/torch/labels/gradients.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
 #include "interpose/torch/safe_points.h"
@@ -48,20 +49,22 @@ static void mark(mt_mark kind) {
 /* Passes nest under reentrant checkpointing. */
 static pass begin_pass(void) {
     pass begun = {.before = position};
-    if (!mt_is_recording())
-        return begun;
-    begun.is_outermost = !mt_current_backward().is_running;
+    bool is_recorded = mt_is_recording();
+    begun.is_outermost = is_recorded && !mt_current_backward().is_running;
     if (begun.is_outermost) {
         mt_begin_training();
         mt_end_module_call();
         mark(MT_MARK_BACKWARD_BEGIN);
         mt_at_safe_point(MT_BEFORE_BACKWARD);
     }
-    position = (thread_position){true, mt_python_depth()};
+    if (is_recorded)
+        position = (thread_position){true, mt_python_depth()};
+    mt_backward_begins();
     return begun;
 }
 
 static void end_pass(const pass *ended) {
+    mt_backward_ends();
     position = ended->before;
     if (ended->is_outermost) {
         mark(MT_MARK_BACKWARD_END);

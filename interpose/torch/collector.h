@@ -1,4 +1,4 @@
-/* Whether this thread is inside a run of Python's garbage collector, which the helper's entry in gc.callbacks
+/* Whether this thread is inside a run of Python's garbage collector, which our entry in gc.callbacks
  * says. That entry is a C function, so no bytecode runs for it. */
 #pragma once
 

@@ -4,6 +4,8 @@
 #include "interpose/core/place.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
+#include "interpose/torch/backward.h"
+#include "interpose/torch/labels/labeller.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
 
@@ -12,24 +14,26 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 /* Only a deadlock takes this long: another thread keeping the GIL while it waits for the caller. */
 enum { PATIENCE_SECONDS = 60, OUTSIDERS_PATIENCE_SECONDS = 5 };
 
-extern const char mt_labels_source[];
+typedef struct {
+    mt_caller caller;
+    PyObject *step_arguments; /* of the optimizer's step that the caller is in */
+    bool restates;
+} task;
 
-/* One request at a time. Its objects are borrowed from the waiting caller's frames. */
+/* A thread that got the GIL too late finds no request, or takes that of a later caller. */
 static struct {
     pthread_mutex_t lock;
-    bool is_waiting;
-    mt_helper_task task;
-    PyObject *module, *positional, *keywords, *optimizer_arguments;
-} request = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_cond_t answered;
+    enum { NONE, WAITING, TAKEN, ANSWERED } stage;
+    task asked;
+    size_t objects_read;
+} request = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .stage = NONE};
 
-typedef enum { NOBODY, THE_JOB, AN_OUTSIDER } user;
-
-static _Atomic user in_use_by;
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool has_failed, has_walked;
 
 static void give_up(const char *cause) {
@@ -38,70 +42,59 @@ static void give_up(const char *cause) {
                cause);
 }
 
-/* The module is not put in sys.modules, so the job cannot see it. */
-static PyObject *load(const mt_python_api *python) {
-    PyObject *module = python->PyModule_New("memtrace");
-    if (!module || python->PyModule_AddFunctions(module, mt_helper_calls) != 0)
-        return NULL;
-    PyObject *globals = python->PyModule_GetDict(module);
-    if (python->PyDict_SetItemString(globals, "__builtins__", python->PyEval_GetBuiltins()) != 0)
-        return NULL;
-    PyObject *code = python->Py_CompileString(mt_labels_source, "<memtrace>", MT_PY_FILE_INPUT);
-    PyObject *result = code ? python->PyEval_EvalCode(code, globals, globals) : NULL;
-    python->Py_DecRef(code);
-    python->Py_DecRef(result);
-    return result ? python->PyObject_CallMethod(module, "Labeller", "O", module) : NULL;
+static bool take_request(void) {
+    pthread_mutex_lock(&request.lock);
+    bool is_waiting = request.stage == WAITING;
+    if (is_waiting)
+        request.stage = TAKEN;
+    pthread_mutex_unlock(&request.lock);
+    return is_waiting;
 }
 
-static PyObject *take_arguments(const mt_python_api *python) {
-    PyObject *objects[] = {request.module, request.positional, request.keywords, request.optimizer_arguments};
-    for (size_t i = 0; i < sizeof objects / sizeof objects[0]; i++)
-        objects[i] = objects[i] ? objects[i] : python->none;
-    return python->Py_BuildValue("(iO(OO)O)", request.task, objects[0], objects[1], objects[2], objects[3]);
+static void answer(void) {
+    mt_items arguments = {.container = request.asked.step_arguments};
+    request.asked.caller.optimizer = mt_next_item(&arguments) ? arguments.value : NULL;
+    mt_labelling result = mt_label_everything(&request.asked.caller, request.asked.restates);
+    if (result.failure)
+        give_up(result.failure);
+    request.objects_read = result.objects_read;
 }
 
 static void *serve(void *unused) {
-    static PyObject *labeller;
     const mt_python_api *python = mt_python();
     int gil = python->PyGILState_Ensure();
-    pthread_mutex_lock(&request.lock);
-    bool is_wanted = request.is_waiting;
-    PyObject *arguments = is_wanted ? take_arguments(python) : NULL;
-    request.is_waiting = false;
-    pthread_mutex_unlock(&request.lock);
-
-    if (arguments && !labeller)
-        labeller = load(python);
-    PyObject *result = arguments && labeller ? python->PyObject_CallObject(labeller, arguments) : NULL;
-    const char *failure = NULL;
-    if (is_wanted && !result)
-        give_up("the helper could not run");
-    else if (result && python->PyArg_ParseTuple(result, "z", &failure) && failure)
-        give_up(failure);
-    python->PyErr_Clear();
-    python->Py_DecRef(result);
-    python->Py_DecRef(arguments);
+    bool is_wanted = take_request();
+    if (is_wanted)
+        answer();
     python->PyGILState_Release(gil);
+    pthread_mutex_lock(&request.lock);
+    if (is_wanted)
+        request.stage = ANSWERED;
+    pthread_cond_signal(&request.answered);
+    pthread_mutex_unlock(&request.lock);
     return unused;
 }
 
-static void set_waiting(bool is_waiting) {
-    pthread_mutex_lock(&request.lock);
-    request.is_waiting = is_waiting;
-    pthread_mutex_unlock(&request.lock);
-}
-
-/* False if the deadline passed. */
-static bool serve_until(time_t deadline) {
-    set_waiting(true);
+/* False if the deadline passed. A request that was taken is always waited for: it borrows the caller's
+ * objects. */
+static bool serve_until(const struct timespec *deadline, const task *asked) {
     pthread_t thread;
-    bool has_started = mt_start_thread(&thread, serve);
-    bool is_late =
-        has_started && pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = deadline}) != 0;
-    set_waiting(false);
+    pthread_mutex_lock(&request.lock);
+    request.asked = *asked;
+    request.objects_read = 0;
+    request.stage = mt_start_thread(&thread, serve) ? WAITING : NONE;
+    bool has_started = request.stage == WAITING;
+    while (request.stage == WAITING &&
+           pthread_cond_timedwait(&request.answered, &request.lock, deadline) == 0)
+        continue;
+    while (request.stage == TAKEN)
+        pthread_cond_wait(&request.answered, &request.lock);
+    bool is_late = request.stage == WAITING;
+    request.stage = NONE;
+    pthread_mutex_unlock(&request.lock);
     if (!has_started)
         give_up("no thread could be started");
-    if (is_late)
+    else if (is_late || pthread_timedjoin_np(thread, NULL, deadline) != 0)
         pthread_detach(thread);
     return !is_late;
 }
@@ -111,60 +104,52 @@ static const mt_python_api *usable_python(void) {
     return python && python->Py_IsInitialized() ? python : NULL;
 }
 
+/* Once the interpreter is exiting, only its own thread has frames, and it must not end while a walk is under
+ * way. So that thread takes the last turn. */
+static size_t take_turn(const task *asked, time_t patience, bool is_last) {
+    const struct timespec deadline = {.tv_sec = time(NULL) + patience};
+    if (pthread_mutex_timedlock(&turn, &deadline) != 0)
+        return 0;
+    size_t objects_read = 0;
+    if (usable_python() && (is_last || !mt_is_python_exiting())) {
+        if (!serve_until(&deadline, asked) && asked->caller.thread)
+            give_up("the interpreter did not answer");
+        objects_read = request.objects_read;
+    }
+    has_walked = !asked->restates;
+    pthread_mutex_unlock(&turn);
+    return objects_read;
+}
+
 /* Its first local is the step's arguments, which begin with the optimizer. */
 static bool is_optimizer_step(const char *file, const char *function) {
     return strcmp(function, "wrapper") == 0 && mt_is_torch_file(file, "/optim/optimizer.py");
 }
 
-/* The job waits for an outsider, whose walk it could disturb, but not for one of its own threads. */
-static bool take_turn(user next, time_t deadline) {
-    for (user present = NOBODY; !atomic_compare_exchange_strong(&in_use_by, &present, next);
-         present = NOBODY) {
-        if (present == next || time(NULL) > deadline)
-            return false;
-        usleep(500);
-    }
-    return true;
-}
-
-static void run_for_job(mt_helper_task task) {
-    time_t deadline = time(NULL) + PATIENCE_SECONDS;
-    if (!take_turn(THE_JOB, deadline))
-        return;
-    const mt_live_frame *call = mt_find_python_frame(mt_is_module_call);
-    request.task = task;
-    request.module = mt_python_local(call, 0);
-    request.positional = mt_python_local(call, 1);
-    request.keywords = mt_python_local(call, 2);
-    request.optimizer_arguments = mt_python_local(mt_find_python_frame(is_optimizer_step), 0);
-    if (!serve_until(deadline))
-        give_up("the interpreter did not answer");
-    has_walked = true;
-    in_use_by = NOBODY;
-}
-
-void mt_run_helper(mt_helper_task task) {
+size_t mt_run_helper(void) {
     const mt_python_api *python = usable_python();
     if (!python)
-        return;
+        return 0;
     int saved_errno = errno;
+    const mt_live_frame *call = mt_find_python_frame(mt_is_module_call);
+    const task asked = {{mt_thread_number(), mt_current_backward().is_running, mt_python_local(call, 0),
+                         mt_python_local(call, 1), .keywords = mt_python_local(call, 2)},
+                        .step_arguments = mt_python_local(mt_find_python_frame(is_optimizer_step), 0)};
+    bool is_last = mt_is_exiting_thread();
     void *held = mt_holds_gil() ? python->PyEval_SaveThread() : NULL;
-    run_for_job(task);
+    size_t objects_read = take_turn(&asked, PATIENCE_SECONDS, is_last);
     if (held)
         python->PyEval_RestoreThread(held);
     errno = saved_errno;
+    return objects_read;
 }
 
-void mt_run_helper_from_outside(mt_helper_task task) {
-    time_t deadline = time(NULL) + OUTSIDERS_PATIENCE_SECONDS;
-    if (!take_turn(AN_OUTSIDER, deadline))
-        return;
-    request.task = task;
-    request.module = request.positional = request.keywords = request.optimizer_arguments = NULL;
-    has_walked = task != MT_RESTATE;
-    if (usable_python() && !mt_is_python_exiting())
-        serve_until(deadline);
-    in_use_by = NOBODY;
+void mt_restate_from_outside(void) {
+    take_turn(&(task){.restates = true}, OUTSIDERS_PATIENCE_SECONDS, false);
+}
+
+void mt_walk_from_outside(void) {
+    take_turn(&(task){.restates = false}, OUTSIDERS_PATIENCE_SECONDS, false);
 }
 
 bool mt_awaits_whole_walk(void) {
@@ -172,6 +157,8 @@ bool mt_awaits_whole_walk(void) {
 }
 
 void mt_abandon_helper(void) {
-    request.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    in_use_by = NOBODY;
+    turn = request.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    request.answered = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    request.stage = NONE;
+    mt_abandon_labeller();
 }

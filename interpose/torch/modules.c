@@ -12,7 +12,9 @@
 typedef struct {
     uintptr_t address;
     const void *type; /* NULL once forgotten */
-    uint32_t id, generation, name;
+    uint64_t name_hash;
+    uint32_t id, generation, trainer;
+    bool is_familiar; /* it has been named or called */
     UT_hash_handle hh;
 } known_module;
 
@@ -23,7 +25,6 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static known_module *modules;
-static mt_cache familiar; /* ids that have been named or called */
 static _Atomic uintptr_t deaths;
 static MT_THREAD_LOCAL outermost_call current;
 
@@ -52,7 +53,8 @@ static known_module *find_or_define(const PyObject *module) {
     }
     if (found->type != mt_type_of(module)) {
         found->type = mt_type_of(module);
-        found->name = 0;
+        found->name_hash = found->trainer = 0;
+        found->is_familiar = false;
         uint32_t class_name = mt_define_string(mt_pointer_at(found->type, MT_TYPE_NAME));
         found->id = mt_define(
             &(mt_record){.type = MT_MODULE, .module = {class_name, found->address, found->generation}});
@@ -60,9 +62,7 @@ static known_module *find_or_define(const PyObject *module) {
     return found;
 }
 
-uint32_t mt_module_id(const PyObject *module) {
-    if (!module)
-        return 0;
+static uint32_t id_of(const PyObject *module) {
     pthread_mutex_lock(&lock);
     const known_module *known = find_or_define(module);
     uint32_t id = known ? known->id : 0;
@@ -78,7 +78,7 @@ static uint32_t module_of_frame(mt_cache *seen, const mt_live_frame *frame) {
     const mt_cached *found = mt_cache_find(seen, key, sizeof key);
     if (found)
         return found->id;
-    uint32_t id = mt_module_id(module);
+    uint32_t id = id_of(module);
     mt_cache_remember(seen, key, sizeof key, (mt_cached){.id = id});
     return id;
 }
@@ -89,25 +89,41 @@ void mt_identify_modules(const mt_python_stack *stack, mt_context *context) {
     context->outermost_module = module_of_frame(&outermost, stack->outermost_marked);
 }
 
-/* False if it already was. */
-static bool make_familiar(uint32_t id) {
-    enum { MOST_BYTES = 2 << 20 }; /* A job may make a new module at every step. */
-    if (familiar.bytes > MOST_BYTES)
-        mt_cache_clear(&familiar);
-    return !mt_cache_find(&familiar, &id, sizeof id) &&
-           mt_cache_add(&familiar, &id, sizeof id, (mt_cached){0});
-}
-
-void mt_name_module(const PyObject *module, const char *name) {
-    uint32_t name_id = mt_define_string(name);
+uint32_t mt_name_module(const PyObject *module, const char *name) {
+    uint64_t hash = XXH3_64bits(name, strlen(name));
     pthread_mutex_lock(&lock);
     known_module *known = find_or_define(module);
-    if (known && known->name != name_id) {
-        known->name = name_id;
-        make_familiar(known->id);
-        mt_redefine(&(mt_record){.type = MT_MODULE_NAME, .module_name = {known->id, name_id}});
+    if (known && known->name_hash != hash) {
+        known->name_hash = hash;
+        known->is_familiar = true;
+        uint32_t text = mt_define_string(name);
+        if (known->id && text)
+            mt_redefine(&(mt_record){.type = MT_MODULE_NAME, .module_name = {known->id, text}});
     }
+    uint32_t id = known ? known->id : 0;
     pthread_mutex_unlock(&lock);
+    return id;
+}
+
+uint32_t mt_trainer_of_module(const PyObject *module) {
+    pthread_mutex_lock(&lock);
+    const known_module *known = find((uintptr_t)module);
+    uint32_t trainer = known && known->type == mt_type_of(module) ? known->trainer : 0;
+    pthread_mutex_unlock(&lock);
+    return trainer;
+}
+
+/* Whether it is a stranger: one that has been neither named nor called before. */
+static bool note_call(const PyObject *module, const mt_context *context) {
+    pthread_mutex_lock(&lock);
+    known_module *known = find_or_define(module);
+    bool is_stranger = known && !known->is_familiar;
+    if (known)
+        known->is_familiar = true;
+    if (known && context->flags & MT_CONTEXT_GRAD_ENABLED && known->trainer != context->thread)
+        known->trainer = known->trainer ? MT_SEVERAL_THREADS : (uint32_t)context->thread;
+    pthread_mutex_unlock(&lock);
+    return is_stranger;
 }
 
 void mt_forget_module(uintptr_t address) {
@@ -127,7 +143,8 @@ void mt_end_module_call(void) {
 
 /* Nothing tells us of a call's entry. A new one shows as another module, another calling line, or the
  * call's first allocation coming round again. */
-void mt_follow_module_calls(const mt_context *context, uint32_t call_site) {
+void mt_follow_module_calls(const mt_context *context, const mt_python_stack *stack) {
+    uint32_t call_site = stack->outside_marked;
     if (!context->outermost_module) {
         mt_end_module_call();
         return;
@@ -145,16 +162,12 @@ void mt_follow_module_calls(const mt_context *context, uint32_t call_site) {
         return;
     current = (outermost_call){*context, call_site, operator_digest};
     mt_emit_mark(context->device == MT_HOST_DEVICE ? MT_MARK_HOST_MODULE_CALL : MT_MARK_MODULE_CALL);
-
-    pthread_mutex_lock(&lock);
-    bool is_stranger = make_familiar((uint32_t)context->outermost_module);
-    pthread_mutex_unlock(&lock);
+    bool is_stranger = note_call(mt_python_local(stack->outermost_marked, 0), context);
     mt_on_module_call(is_stranger, context->flags & MT_CONTEXT_GRAD_ENABLED);
 }
 
 void mt_abandon_modules(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     modules = NULL;
-    familiar = (mt_cache){0};
     mt_end_module_call();
 }

@@ -8,19 +8,21 @@
 /* Its locals are self, args and kwargs. */
 bool mt_is_module_call(const char *file, const char *function);
 
-/* The id of a live module; 0 for NULL. */
-uint32_t mt_module_id(const PyObject *module);
-
 /* Sets the context's two modules, from a stack whose module calls are marked. */
 void mt_identify_modules(const mt_python_stack *stack, mt_context *context);
 
-void mt_name_module(const PyObject *module, const char *name);
+/* Returns its id. */
+uint32_t mt_name_module(const PyObject *module, const char *name);
+
+/* The number of the thread that has made an outermost call of it with gradients on; 0 if none has. */
+#define MT_SEVERAL_THREADS UINT32_MAX
+uint32_t mt_trainer_of_module(const PyObject *module);
 
 /* The module at this address has died, and the next one there is another. */
 void mt_forget_module(uintptr_t address);
 
 /* Marks the start of each outermost call. Give it every allocation outside backward, before its event. */
-void mt_follow_module_calls(const mt_context *context, uint32_t call_site);
+void mt_follow_module_calls(const mt_context *context, const mt_python_stack *stack);
 void mt_end_module_call(void);
 
 /* In a forked child. */

@@ -1,58 +1,73 @@
 #include "interpose/torch/safe_points.h"
 
+#include "interpose/core/abi.h"
 #include "interpose/core/place.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
 #include "interpose/cuda/sampler.h"
 #include "interpose/host/sampler.h"
 #include "interpose/torch/helper.h"
+#include "interpose/torch/labels/objects.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
+#include "interpose/torch/walk_budget.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
 
-enum { WISH_WALK = 1, WISH_SEARCH = 2, WISH_MODULE_MODE = 4 };
+/* What the main thread is asked to do: a bit for each mt_walk_reason, and this one. */
+enum { WISH_MODULE_MODE = 1 << MT_WALK_REASONS };
 
 /* The first few of anything are all looked at; after that, those whose count is a power of two. */
 enum { EARLY_VISITS = 3, EARLY_SURPRISES = 16 };
 
 enum { IDLE_MS = 200, LONGEST_WAIT_MS = 2000 };
 
-/* Smaller growth in setup is not worth a search of the heap. */
+/* Smaller growth in setup is not worth a walk. */
 #define LEAST_SETUP_GROWTH (UINT64_C(128) << 20)
 
 static _Atomic unsigned wishes;
-static _Atomic bool is_past_setup, has_searched, has_moved;
-static _Atomic uint64_t visits[MT_SAFE_POINTS];
+static _Atomic bool is_past_setup, is_attached, has_stepped, has_moved;
 static _Atomic uint64_t allocated[MT_MAX_DEVICES], next_setup_walk[MT_MAX_DEVICES];
 
-static bool is_due(_Atomic uint64_t *counter, uint64_t early) {
-    uint64_t count = ++*counter;
+/* Each thread counts its own visits, since it may train a model of its own. */
+static _Atomic uint64_t fresh_starts;
+static MT_THREAD_LOCAL struct { uint64_t since_start, at[MT_SAFE_POINTS]; } visits;
+
+static bool is_due(uint64_t count, uint64_t early) {
     return count <= early || (count & (count - 1)) == 0;
 }
 
 static void start_afresh(void) {
-    for (int point = 0; point < MT_SAFE_POINTS; point++)
-        visits[point] = 0;
-    has_searched = false;
+    fresh_starts++;
+}
+
+static uint64_t count_visit(mt_safe_point point) {
+    if (visits.since_start != fresh_starts)
+        visits = (__typeof__(visits)){.since_start = fresh_starts};
+    return ++visits.at[point];
 }
 
 void mt_on_attach(void) {
     start_afresh();
-    is_past_setup = has_searched = true;
+    mt_renew_walk_budget();
+    is_past_setup = is_attached = true;
 }
 
-/* Reads the instance's dictionary, since an attribute look-up could run the job's code. */
-static void record_module_mode(const mt_python_api *python) {
+/* A busy job may leave the sampler no quiet moment of its own. */
+static void take_samples(void) {
+    MT_GUARD(guard);
+    if (guard.entered)
+        mt_await_samples();
+}
+
+static void walk(void) {
+    mt_pay_for_walk(mt_run_helper());
+}
+
+static void record_module_mode(void) {
     PyObject *module = mt_python_local(mt_find_python_frame(mt_is_module_call), 0);
-    PyObject *attributes = module ? python->PyObject_GenericGetDict(module, NULL) : NULL;
-    if (!attributes) {
-        python->PyErr_Clear();
-        return;
-    }
-    bool is_eval = python->PyDict_GetItemString(attributes, "training") == python->false_value;
-    python->Py_DecRef(attributes);
+    bool is_eval = mt_attribute(module, MT_KEY("training")) == mt_python()->false_value;
     MT_GUARD(guard);
     if (guard.entered && is_eval)
         mt_emit_mark(MT_MARK_EVAL_MODE);
@@ -63,9 +78,12 @@ static int grant_wishes(void *unused) {
     (void)unused;
     unsigned wished = atomic_exchange(&wishes, 0);
     if (wished & WISH_MODULE_MODE && mt_is_recording())
-        record_module_mode(mt_python());
-    if (wished & (WISH_WALK | WISH_SEARCH))
-        mt_run_helper(wished & WISH_SEARCH ? MT_SEARCH_AND_WALK : MT_WALK);
+        record_module_mode();
+    bool can_afford = false;
+    for (mt_walk_reason reason = 0; reason < MT_WALK_REASONS; reason++)
+        can_afford |= wished & 1U << reason && mt_can_afford_walk(reason);
+    if (can_afford)
+        walk();
     return 0;
 }
 
@@ -78,26 +96,26 @@ static void wish(unsigned what) {
 
 /* The helper must be loaded to learn of the interpreter's exit. */
 void mt_on_first_allocation(void) {
-    if (!has_searched)
-        wish(WISH_WALK);
+    if (!is_attached)
+        wish(1U << MT_WALK_AGAIN);
 }
 
 /* What ran on the CPU before was part of setup. */
 void mt_on_first_gpu_allocation(void) {
-    if (has_searched)
+    if (is_attached)
         return;
-    is_past_setup = false;
+    is_past_setup = has_stepped = false;
     start_afresh();
+    mt_renew_walk_budget();
     mt_end_module_call();
-    wish(WISH_WALK);
+    wish(1U << MT_WALK_AGAIN);
 }
 
 void mt_before_detach(void) {
     for (int waited = 0, idle = 0; mt_awaits_whole_walk() && waited < LONGEST_WAIT_MS; waited++) {
         idle = atomic_exchange(&has_moved, false) ? 0 : idle + 1;
         if (idle == IDLE_MS) {
-            wish(WISH_WALK); /* Should the job wake meanwhile, this holds it. */
-            mt_run_helper_from_outside(MT_WALK);
+            mt_walk_from_outside();
             return;
         }
         usleep(1000);
@@ -110,15 +128,15 @@ void mt_on_allocated_total(unsigned device, uint64_t bytes) {
     if (is_past_setup || bytes < next_setup_walk[device] + LEAST_SETUP_GROWTH)
         return;
     next_setup_walk[device] = bytes + bytes / 10;
-    wish(WISH_SEARCH);
+    wish(1U << MT_WALK_AGAIN);
 }
 
 void mt_on_module_call(bool is_stranger, bool grad_enabled) {
     static _Atomic uint64_t strangers;
     bool is_first = !atomic_exchange(&is_past_setup, true);
-    if (is_first || (is_stranger && is_due(&strangers, EARLY_SURPRISES))) {
+    if (is_first || (is_stranger && is_due(++strangers, EARLY_SURPRISES))) {
         start_afresh();
-        wish(WISH_SEARCH);
+        wish(1U << MT_WALK_FOR_WEIGHTS);
     }
     if (!grad_enabled)
         wish(WISH_MODULE_MODE);
@@ -126,9 +144,9 @@ void mt_on_module_call(bool is_stranger, bool grad_enabled) {
 
 void mt_on_out_of_memory(void) {
     static _Atomic uint64_t failures;
-    if (is_due(&failures, EARLY_SURPRISES)) {
+    if (is_due(++failures, EARLY_SURPRISES)) {
         start_afresh();
-        wish(WISH_SEARCH);
+        wish(1U << MT_WALK_FOR_OOM);
     }
 }
 
@@ -141,37 +159,39 @@ static bool has_grown_since_last_step(void) {
     if (total <= before + before / 50)
         return false;
     highest = total;
-    return before > 0 && is_due(&growths, EARLY_SURPRISES);
+    return before > 0 && is_due(++growths, EARLY_SURPRISES);
 }
 
-/* A busy job may leave the sampler no quiet moment of its own. */
-static void take_samples(void) {
-    MT_GUARD(guard);
-    if (guard.entered)
-        mt_await_samples();
+static mt_walk_reason reason_for(mt_safe_point point, uint64_t visit) {
+    if (visit > 1 || point == MT_BEFORE_BACKWARD || point == MT_BEFORE_OPTIMIZER)
+        return MT_WALK_AGAIN;
+    return point == MT_AFTER_BACKWARD ? MT_WALK_FOR_GRADIENTS : MT_WALK_FOR_STATE;
 }
 
 void mt_at_safe_point(mt_safe_point point) {
     if (!mt_is_torch_connected() || !mt_is_recording() || mt_is_worker())
         return;
     is_past_setup = true;
-    if (point == MT_AFTER_OPTIMIZER || (point == MT_AFTER_BACKWARD && visits[MT_AFTER_OPTIMIZER] == 0))
+    if (point == MT_AFTER_OPTIMIZER)
+        has_stepped = true;
+    if (point == MT_AFTER_OPTIMIZER || (point == MT_AFTER_BACKWARD && !has_stepped))
         mt_ask_for_host_sample();
     if (point == MT_AFTER_OPTIMIZER && has_grown_since_last_step())
         start_afresh();
     /* Once steps repeat, the walk after a phase sees all that the one before it would. */
     bool is_after = point == MT_AFTER_BACKWARD || point == MT_AFTER_OPTIMIZER;
-    uint64_t earlier = visits[point];
-    if (!is_due(&visits[point], EARLY_VISITS) || (!is_after && earlier >= EARLY_VISITS))
+    uint64_t visit = count_visit(point);
+    if (!is_due(visit, EARLY_VISITS) || (!is_after && visit > EARLY_VISITS) ||
+        !mt_can_afford_walk(reason_for(point, visit)))
         return;
     take_samples();
-    mt_run_helper(is_after && earlier == 0 && !has_searched ? MT_SEARCH_AND_WALK : MT_WALK);
+    walk();
 }
 
 void mt_at_interpreter_exit(void) {
     mt_python_is_exiting();
     take_samples();
-    mt_run_helper(MT_SEARCH_AND_WALK);
+    walk();
     MT_GUARD(guard);
     if (!guard.entered)
         return;

@@ -17,7 +17,7 @@ typedef enum {
 void mt_at_safe_point(mt_safe_point point);
 void mt_at_interpreter_exit(void);
 
-/* The steps that follow are looked at as a job's first are, but the attach has searched the heap for them. */
+/* The steps that follow are looked at as a job's first are. */
 void mt_on_attach(void);
 
 /* Waits a little for a first walk, or makes it if the job is idle. From outside the job, and a guard. */

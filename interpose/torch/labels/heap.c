@@ -1,0 +1,165 @@
+#include "interpose/torch/labels/heap.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+
+/* PyGC_Head, which lies before each tracked object. The low bits of both links are flags. */
+typedef struct {
+    uintptr_t next, previous;
+} link;
+
+/* struct gc_generation: the head of a ring of objects, with the newest last. */
+typedef struct {
+    link head;
+    int threshold, count;
+} generation;
+
+enum { GENERATIONS = 3, LINK_FLAGS = 3 };
+
+/* Imports come first in a list, and a model is built either before or after the job's data. */
+enum { MOST_FROM_EACH_END = 2 << 20 };
+
+static generation *youngest;
+static const generation *frozen;
+static PyObject *bookmark; /* the last young object that was looked at */
+static uintptr_t last_frozen;
+static _Atomic bool has_seen_all;
+static int pauses, count_before_pause;
+
+static const link *follow(uintptr_t pointer) {
+    return (const link *)(pointer & ~(uintptr_t)LINK_FLAGS);
+}
+
+static const link *link_of(const PyObject *object) {
+    return (const link *)object - 1;
+}
+
+static void move_bookmark(void) {
+    mt_pause_collector();
+    mt_python()->Py_DecRef(bookmark);
+    bookmark = mt_python()->PyList_New(0);
+    mt_python()->PyErr_Clear();
+    mt_resume_collector();
+}
+
+static PyObject *call_gc(const char *name) {
+    PyObject *function = mt_loaded("gc", name);
+    return function ? mt_python()->PyObject_CallFunction(function, NULL) : NULL;
+}
+
+/* A new object is the last of the youngest ring, so its next link leads to the collector's own state. */
+static generation *find_youngest(void) {
+    const mt_python_api *python = mt_python();
+    PyObject *newest = python->PyList_New(0);
+    generation *found = newest ? (generation *)follow(link_of(newest)->next) : NULL;
+    mt_take_result(newest);
+    PyObject *thresholds = found ? call_gc("get_threshold") : NULL;
+    int first, second;
+    bool is_known = thresholds && python->PyArg_ParseTuple(thresholds, "ii|i", &first, &second, &(int){0}) &&
+                    found[0].threshold == first && found[1].threshold == second;
+    python->Py_DecRef(thresholds);
+    python->PyErr_Clear();
+    return is_known ? found : NULL;
+}
+
+/* The GIL is kept throughout, so no other thread sees the collector off. */
+bool mt_find_heap(void) {
+    bool is_enabled = mt_take_number(call_gc("isenabled")) == 1;
+    mt_take_result(call_gc("disable"));
+    generation *found = find_youngest();
+    if (is_enabled)
+        mt_take_result(call_gc("enable"));
+    if (!found)
+        return false;
+    youngest = found;
+    /* Before CPython 3.14, a pointer to the youngest ring lies between the oldest and the frozen one. */
+    const uintptr_t *after = (const uintptr_t *)(found + GENERATIONS);
+    frozen = (const generation *)(after + (*after == (uintptr_t)found));
+    return true;
+}
+
+typedef struct {
+    const mt_objects *classes;
+    mt_objects *found;
+    const void *unwanted[64]; /* Most objects are of a few types. */
+    size_t read;
+} search;
+
+static void look_at(search *through, const link *entry) {
+    PyObject *object = (PyObject *)(entry + 1);
+    const void *type = mt_type_of(object), **remembered = &through->unwanted[(uintptr_t)type / 32 % 64];
+    through->read++;
+    if (*remembered == type || !mt_has_references(object))
+        return;
+    for (size_t i = 0; mt_type_flags(type) & MT_TYPE_IS_ON_HEAP && i < through->classes->count; i++)
+        if (mt_is_instance(object, through->classes->items[i])) {
+            MT_PUSH(*through->found, object);
+            return;
+        }
+    *remembered = type;
+}
+
+/* From the newest object of a ring back to `end`, or to the ring's start. Gives what it finds oldest first.
+ */
+static void read_newest(search *through, const link *head, const link *end, size_t most) {
+    size_t first = through->found->count;
+    for (const link *at = follow(head->previous); at != head && at != end && most--;
+         at = follow(at->previous))
+        look_at(through, at);
+    PyObject **found = through->found->items;
+    for (size_t last = through->found->count; first + 1 < last; first++, last--) {
+        PyObject *newer = found[first];
+        found[first] = found[last - 1];
+        found[last - 1] = newer;
+    }
+}
+
+static void read_both_ends(search *through, const generation *ring) {
+    const link *at = follow(ring->head.next);
+    for (size_t left = MOST_FROM_EACH_END; at != &ring->head && left > 0; at = follow(at->next), left--)
+        look_at(through, at);
+    read_newest(through, &ring->head, follow(at->previous), MOST_FROM_EACH_END);
+}
+
+void mt_find_young_instances(const mt_objects *classes, mt_objects *found) {
+    if (!has_seen_all)
+        return;
+    read_newest(&(search){classes, .found = found}, &youngest->head, bookmark ? link_of(bookmark) : NULL,
+                SIZE_MAX);
+    move_bookmark();
+}
+
+size_t mt_find_missed_instances(const mt_objects *classes, mt_objects *found) {
+    search through = {classes, .found = found};
+    bool is_afresh = !atomic_exchange(&has_seen_all, true);
+    if (is_afresh || frozen->head.previous != last_frozen)
+        read_both_ends(&through, frozen);
+    last_frozen = frozen->head.previous;
+    for (int age = GENERATIONS; is_afresh && age-- > 0;)
+        read_both_ends(&through, youngest + age);
+    if (is_afresh)
+        move_bookmark();
+    return through.read;
+}
+
+void mt_forget_heap(void) {
+    has_seen_all = false;
+}
+
+void mt_pause_collector(void) {
+    if (pauses++ > 0)
+        return;
+    count_before_pause = youngest->count;
+    youngest->count = INT_MIN / 2;
+}
+
+void mt_resume_collector(void) {
+    if (--pauses == 0)
+        youngest->count = count_before_pause;
+}
+
+void mt_abandon_heap(void) {
+    while (pauses > 0)
+        mt_resume_collector();
+    mt_forget_heap();
+}

@@ -1,0 +1,253 @@
+#include "interpose/torch/labels/models.h"
+
+#include "interpose/core/hash.h"
+#include "interpose/torch/labels/registry.h"
+#include "interpose/torch/labels/tensors.h"
+#include "interpose/torch/modules.h"
+#include "trace/address_map.h"
+
+#include <stdio.h>
+
+/* A module that lies deeper is taken for a model of its own. */
+enum { DEEPEST_TREE = 256 };
+
+typedef struct {
+    uint32_t first, end;
+} span;
+
+typedef struct {
+    PyObject *module;
+    span children, weights, buffers;
+    uint32_t trainable, measured_in; /* the second is a tree's root, plus one */
+    mt_owner owner;
+    bool is_child, is_named;
+} node;
+
+typedef struct {
+    PyObject *name;
+    uint32_t node;
+} edge;
+
+typedef struct {
+    uint32_t root, discovery;
+    uint64_t trainable, size;
+} tree;
+
+typedef struct {
+    uint64_t key, value;
+} number_by_key;
+
+/* Each module's dictionaries are read once, into these. */
+typedef struct {
+    MT_ARRAY(node) nodes;
+    MT_ARRAY(edge) edges;
+    MT_ARRAY(tree) trees;
+    mt_objects tensors;
+    mt_address_map node_numbers, title_counts;
+    mt_models result;
+    char name[MT_MAX_STRING];
+} forest;
+
+/* Its index plus one; 0 if memory ran out. */
+static uint32_t node_of(forest *all, PyObject *module) {
+    number_by_key *entry = mt_map_enter(&all->node_numbers, (uintptr_t)module, sizeof *entry);
+    if (entry && !entry->value && MT_PUSH(all->nodes, (node){.module = module}))
+        entry->value = all->nodes.count;
+    all->result.is_short |= !entry || !entry->value;
+    return entry ? (uint32_t)entry->value : 0;
+}
+
+/* A TorchScript module keeps its tensors in C++, and lists them as pairs. */
+static PyObject *table_of_script(forest *all, PyObject *wrapper) {
+    PyObject *native = mt_attribute(wrapper, MT_KEY("_c"));
+    if (!mt_is_native_to_torch(native))
+        return NULL;
+    PyObject *pairs = mt_python()->PyObject_CallMethod(native, "items", NULL);
+    if (pairs && MT_PUSH(all->result.references, pairs))
+        return pairs;
+    mt_take_result(pairs);
+    return NULL;
+}
+
+static span read_tensors(forest *all, PyObject *table) {
+    span read = {.first = (uint32_t)all->tensors.count};
+    bool is_dict = mt_is_dict(table);
+    for (mt_items each = {.container = is_dict ? table : table_of_script(all, table)}; mt_next_item(&each);) {
+        mt_items pair = {.container = each.value, .position = 1};
+        PyObject *tensor = is_dict ? each.value : mt_next_item(&pair) ? pair.value : NULL;
+        if (mt_is_tensor(tensor))
+            all->result.is_short |= !MT_PUSH(all->tensors, tensor);
+    }
+    read.end = (uint32_t)all->tensors.count;
+    return read;
+}
+
+static span read_children(forest *all, PyObject *table, const PyObject *module_class) {
+    span read = {.first = (uint32_t)all->edges.count};
+    PyObject *children = mt_is_dict(table) ? table : mt_attribute(table, MT_KEY("_python_modules"));
+    for (mt_items each = {.container = children}; mt_next_item(&each) && each.key;) {
+        uint32_t child = mt_is_instance(each.value, module_class) ? node_of(all, each.value) : 0;
+        if (child && MT_PUSH(all->edges, (edge){each.key, child - 1}))
+            all->nodes.items[child - 1].is_child = true;
+    }
+    read.end = (uint32_t)all->edges.count;
+    return read;
+}
+
+/* A module that is still being constructed has no tables yet. */
+static void read_nodes(forest *all) {
+    const PyObject *module_class = mt_module_class();
+    for (size_t i = 0; i < all->nodes.count; i++) {
+        PyObject *attributes = mt_attributes(all->nodes.items[i].module);
+        span children = read_children(all, mt_item(attributes, MT_KEY("_modules")), module_class);
+        node *module = &all->nodes.items[i];
+        module->children = children;
+        module->weights = read_tensors(all, mt_item(attributes, MT_KEY("_parameters")));
+        module->buffers = read_tensors(all, mt_item(attributes, MT_KEY("_buffers")));
+        for (uint32_t weight = module->weights.first; weight < module->weights.end; weight++)
+            module->trainable += mt_requires_grad(all->tensors.items[weight]);
+    }
+}
+
+static void measure(forest *all, uint32_t index, int depth, tree *whole) {
+    node *module = &all->nodes.items[index];
+    if (module->measured_in == whole->root + 1 || depth > DEEPEST_TREE)
+        return;
+    module->measured_in = whole->root + 1;
+    whole->trainable += module->trainable;
+    whole->size++;
+    for (uint32_t i = module->children.first; i < module->children.end; i++)
+        measure(all, all->edges.items[i].node, depth + 1, whole);
+}
+
+/* A loss that is made afresh at each step is known well enough by its class. */
+static void add_tree(forest *all, uint32_t root) {
+    tree added = {.root = root};
+    measure(all, root, 0, &added);
+    const node *module = &all->nodes.items[root];
+    bool is_bare = added.size == 1 && module->weights.first == module->buffers.end;
+    const mt_registered *entry = is_bare ? NULL : mt_register(module->module, MT_A_MODULE);
+    added.discovery = entry ? entry->number : 0;
+    if (!is_bare)
+        all->result.is_short |= !MT_PUSH(all->trees, added);
+}
+
+/* The model being trained comes before its frozen copies, and those before odd layers. */
+static int by_importance(const void *first, const void *second) {
+    const tree *a = first, *b = second;
+    if (a->trainable != b->trainable)
+        return a->trainable > b->trainable ? -1 : 1;
+    if (a->size != b->size)
+        return a->size > b->size ? -1 : 1;
+    return (a->discovery > b->discovery) - (a->discovery < b->discovery);
+}
+
+static void find_trees(forest *all) {
+    for (uint32_t i = 0; i < all->nodes.count; i++)
+        if (!all->nodes.items[i].is_child)
+            add_tree(all, i);
+    for (uint32_t i = 0; i < all->nodes.count; i++)
+        if (!all->nodes.items[i].measured_in) /* In a cycle, or too deep. */
+            add_tree(all, i);
+    if (all->trees.count > 0)
+        qsort(all->trees.items, all->trees.count, sizeof *all->trees.items, by_importance);
+}
+
+/* Returns the new length of the name. */
+static size_t extend_name(forest *all, size_t length, PyObject *part) {
+    const mt_python_api *python = mt_python();
+    PyObject *bytes = python->PyUnicode_AsEncodedString(part, "utf-8", "replace");
+    const char *text = bytes ? python->PyBytes_AsString(bytes) : "?";
+    size_t size = bytes ? (size_t)python->PyBytes_Size(bytes) : 1;
+    if (length > 0 && length + 1 < sizeof all->name)
+        all->name[length++] = '.';
+    for (size_t i = 0; i < size && length + 1 < sizeof all->name; i++)
+        all->name[length++] = (char)(text[i] ? text[i] : ' ');
+    all->name[length] = '\0';
+    mt_take_result(bytes);
+    return length;
+}
+
+static void add_members(forest *all, span tensors, mt_owner owner, mt_members *members) {
+    for (uint32_t i = tensors.first; i < tensors.end; i++)
+        all->result.is_short |= !MT_PUSH(*members, (mt_member){all->tensors.items[i], owner});
+}
+
+/* Gives the module the name that is in the forest. Its children's begin with that much of it. */
+static void name_tree(forest *all, uint32_t index, int depth, size_t prefix) {
+    node *module = &all->nodes.items[index];
+    module->is_named = true;
+    mt_registered *entry = mt_register(module->module, MT_A_MODULE);
+    if (entry) {
+        entry->is_named = true;
+        module->owner.module = mt_name_module(module->module, all->name);
+    }
+    all->result.is_short |= !MT_PUSH(all->result.modules, (mt_member){module->module, module->owner});
+    add_members(all, module->weights, module->owner, &all->result.weights);
+    add_members(all, module->buffers, module->owner, &all->result.buffers);
+    for (uint32_t i = module->children.first; i < module->children.end && depth < DEEPEST_TREE; i++) {
+        const edge *child = &all->edges.items[i];
+        if (!all->nodes.items[child->node].is_named)
+            name_tree(all, child->node, depth + 1, extend_name(all, prefix, child->name));
+    }
+}
+
+/* Any model but the first has its class in front, and a number if an earlier one is of that class too. */
+static void name_trees(forest *all) {
+    for (size_t i = 0; i < all->trees.count; i++) {
+        uint32_t root = all->trees.items[i].root;
+        if (all->nodes.items[root].is_named)
+            continue;
+        const char *title = mt_pointer_at(mt_type_of(all->nodes.items[root].module), MT_TYPE_NAME);
+        number_by_key *seen =
+            mt_map_enter(&all->title_counts, XXH3_64bits(title, strlen(title)) | 1, sizeof *seen);
+        if (seen && ++seen->value > 1)
+            snprintf(all->name, sizeof all->name, "%s#%llu", title, (unsigned long long)seen->value);
+        else
+            snprintf(all->name, sizeof all->name, "%s", title);
+        name_tree(all, root, 0, i == 0 ? 0 : strlen(all->name));
+    }
+}
+
+static void spread_trainers(forest *all, uint32_t index, int depth, uint32_t trainers) {
+    node *module = &all->nodes.items[index];
+    if ((module->owner.trainers & trainers) == trainers || depth > DEEPEST_TREE)
+        return;
+    module->owner.trainers |= trainers;
+    for (uint32_t i = module->children.first; i < module->children.end; i++)
+        spread_trainers(all, all->edges.items[i].node, depth + 1, trainers);
+}
+
+static void find_trainers(forest *all, uint32_t thread) {
+    for (uint32_t i = 0; i < all->nodes.count; i++) {
+        uint32_t trainer = mt_trainer_of_module(all->nodes.items[i].module);
+        if (trainer)
+            spread_trainers(all, i, 0, trainer == thread ? MT_TRAINED_BY_CALLER : MT_TRAINED_BY_OTHERS);
+    }
+}
+
+mt_models mt_read_models(uint32_t thread) {
+    forest all = {0};
+    mt_objects known = {0};
+    mt_list_registered(MT_A_MODULE, &known);
+    for (size_t i = 0; i < known.count; i++)
+        node_of(&all, known.items[i]);
+    free(known.items);
+    read_nodes(&all);
+    free(all.node_numbers.slots);
+    find_trees(&all);
+    find_trainers(&all, thread);
+    name_trees(&all);
+    free(all.nodes.items);
+    free(all.edges.items);
+    free(all.trees.items);
+    free(all.tensors.items);
+    free(all.title_counts.slots);
+    return all.result;
+}
+
+void mt_free_models(mt_models *models) {
+    free(models->modules.items);
+    free(models->weights.items);
+    free(models->buffers.items);
+}

@@ -1,0 +1,52 @@
+/* Reads Python objects as they lie in memory, so that no __getattr__, property or __iter__ of the job's runs.
+ * Everything here needs the GIL, takes NULL for "no such object", and gives borrowed references. */
+#pragma once
+
+#include "interpose/stack/python_api.h"
+#include "interpose/torch/labels/list.h"
+
+typedef MT_ARRAY(PyObject *) mt_objects;
+
+/* The interned string of a literal, made once. */
+#define MT_KEY(literal)                                                                                      \
+    __extension__({                                                                                          \
+        static PyObject *key_;                                                                               \
+        key_ ? key_ : (key_ = mt_python()->PyUnicode_InternFromString(literal));                             \
+    })
+
+/* By its real type: isinstance() would wake a lazy proxy. */
+bool mt_is_instance(const PyObject *object, const PyObject *class);
+bool mt_is_dict(const PyObject *object);
+
+/* Whether it is of one of PyTorch's C++ classes, and not of a Python subclass, so that its methods may run.
+ */
+bool mt_is_native_to_torch(const PyObject *object);
+
+/* An instance's own dictionary. */
+PyObject *mt_attributes(PyObject *object);
+
+/* These give NULL for None too. */
+PyObject *mt_item(PyObject *dict, PyObject *key);
+PyObject *mt_item_named(PyObject *dict, const char *key);
+PyObject *mt_attribute(PyObject *object, PyObject *name);
+
+/* A member of a module that the job has imported. */
+PyObject *mt_loaded(const char *module, const char *name);
+
+/* Goes through a list, a tuple or a dictionary's values; anything else has no items. Start it as {object}. */
+typedef struct {
+    PyObject *container;
+    ssize_t position;
+    PyObject *key, *value;
+} mt_items;
+bool mt_is_container(const PyObject *object);
+bool mt_next_item(mt_items *items);
+
+/* Adds what is in an instance's __slots__. */
+void mt_list_slots(const PyObject *object, mt_objects *values);
+
+/* Releases the result of a call, and gives the whole number that it was; -1 if it failed. */
+ssize_t mt_take_number(PyObject *result);
+
+/* Releases the result of a call, and gives whether it succeeded. A failure's exception is cleared. */
+bool mt_take_result(PyObject *result);
