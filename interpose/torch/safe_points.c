@@ -162,6 +162,17 @@ static bool has_grown_since_last_step(void) {
     return before > 0 && is_due(++growths, EARLY_SURPRISES);
 }
 
+/* Then no two steps are alike in the trace, so one step's gradients say little about the next one's. */
+static bool do_threads_take_turns(void) {
+    static _Atomic uint32_t latest;
+    static _Atomic bool have_taken_turns;
+    static MT_THREAD_LOCAL bool has_been_here;
+    if (atomic_exchange(&latest, mt_thread_number()) != mt_thread_number() && has_been_here)
+        have_taken_turns = true;
+    has_been_here = true;
+    return have_taken_turns;
+}
+
 static mt_walk_reason reason_for(mt_safe_point point, uint64_t visit) {
     if (visit > 1 || point == MT_BEFORE_BACKWARD || point == MT_BEFORE_OPTIMIZER)
         return MT_WALK_AGAIN;
@@ -181,10 +192,12 @@ void mt_at_safe_point(mt_safe_point point) {
     /* Once steps repeat, the walk after a phase sees all that the one before it would. */
     bool is_after = point == MT_AFTER_BACKWARD || point == MT_AFTER_OPTIMIZER;
     uint64_t visit = count_visit(point);
-    if (!is_due(visit, EARLY_VISITS) || (!is_after && visit > EARLY_VISITS) ||
-        !mt_can_afford_walk(reason_for(point, visit)))
+    bool is_usual = is_due(visit, EARLY_VISITS) && (is_after || visit <= EARLY_VISITS);
+    bool is_wanted = (point == MT_AFTER_BACKWARD && do_threads_take_turns()) || is_usual;
+    if (!is_wanted || !mt_can_afford_walk(reason_for(point, visit)))
         return;
-    take_samples();
+    if (is_usual)
+        take_samples();
     walk();
 }
 

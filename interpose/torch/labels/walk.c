@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     mt_models *models;
     const mt_caller *caller;
-    bool reads_gradients, is_quiet, has_left_gradients;
+    bool reads_gradients, is_quiet;
     MT_ARRAY(weight) weights;
     mt_address_map entries, storages;
     MT_ARRAY(sparse_tensor) sparse;
@@ -209,10 +209,8 @@ static bool may_read_gradient(const walk *through, const weight *known) {
 
 /* One that is passing through a bucket does not make that a gradient. */
 static void label_gradient(walk *through, const weight *known, mt_owner owner) {
-    if (!may_read_gradient(through, known)) {
-        through->has_left_gradients = true;
+    if (!may_read_gradient(through, known))
         return;
-    }
     PyObject *gradient = mt_gradient_of(known->tensor);
     unpack(through, gradient, MT_LABEL_GRADIENT, owner);
     for (size_t i = 0; i < through->parts.dense.count; i++)
