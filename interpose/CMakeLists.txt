@@ -15,8 +15,9 @@ add_library(memtrace_preload SHARED
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
   torch/allocator.c torch/backward.c torch/helper.c torch/landmarks.c torch/library.c
   torch/modules.c torch/ranges.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
-  torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c torch/labels/models.c
-  torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c torch/labels/walk.c)
+  torch/labels/array.c torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c
+  torch/labels/models.c torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c
+  torch/labels/walk.c)
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)
 target_link_libraries(memtrace_preload PRIVATE cupti_subscriber recording)
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind

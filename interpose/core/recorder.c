@@ -239,11 +239,11 @@ uint32_t mt_define_cached(mt_cache *cache, const mt_record *definition) {
     return id;
 }
 
-void mt_redefine(const mt_record *definition) {
+uint32_t mt_redefine(const mt_record *definition) {
     pthread_mutex_lock(&lock);
-    if (has_room_for(definition->type))
-        define_anew(definition, false);
+    uint32_t id = has_room_for(definition->type) ? define_anew(definition, false) : 0;
     unlock();
+    return id;
 }
 
 void mt_set_number(const char *key, long long value) {

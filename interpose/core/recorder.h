@@ -41,8 +41,9 @@ uint32_t mt_define_vital_string(const char *text);
 /* As mt_define, through a thread's own cache, for the hot path. */
 uint32_t mt_define_cached(mt_cache *cache, const mt_record *definition);
 
-/* Writes a definition again even if it is not new, for those of which the last one counts. */
-void mt_redefine(const mt_record *definition);
+/* Writes a definition even if it is not new, and does not remember it: for those of which the last one
+ * counts, and those that will not come again. */
+uint32_t mt_redefine(const mt_record *definition);
 void mt_set_property(const char *key, const char *value);
 void mt_set_number(const char *key, long long value);
 

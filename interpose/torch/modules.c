@@ -1,22 +1,26 @@
 #include "interpose/torch/modules.h"
 
 #include "interpose/core/abi.h"
-#include "interpose/core/hash.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/native.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
+#include "trace/address_map.h"
 
 #include <pthread.h>
 
 typedef struct {
-    uintptr_t address;
+    uint64_t address;
     const void *type; /* NULL once forgotten */
-    uint64_t name_hash;
-    uint32_t id, generation, trainer;
-    bool is_familiar; /* it has been named or called */
-    UT_hash_handle hh;
+    uint32_t id;
+    uint32_t generation : 31;
+    uint32_t is_familiar : 1; /* it has been named or called */
 } known_module;
+
+/* Only for a module that has been the outermost, with gradients on. */
+typedef struct {
+    uint64_t address, thread;
+} trainer;
 
 typedef struct {
     mt_context first; /* of its first allocation */
@@ -24,7 +28,7 @@ typedef struct {
 } outermost_call;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static known_module *modules;
+static mt_address_map modules, trainers;
 static _Atomic uintptr_t deaths;
 static MT_THREAD_LOCAL outermost_call current;
 
@@ -32,31 +36,22 @@ bool mt_is_module_call(const char *file, const char *function) {
     return strcmp(function, "_wrapped_call_impl") == 0 && mt_is_torch_file(file, "/nn/modules/module.py");
 }
 
-static known_module *find(uintptr_t address) {
-    known_module *found;
-    HASH_FIND(hh, modules, &address, sizeof address, found);
-    return found;
+static void forget_trainer(uint64_t address) {
+    trainer *known = mt_map_find(&trainers, address, sizeof *known);
+    if (known)
+        mt_map_remove(&trainers, known, sizeof *known);
 }
 
-static known_module *find_or_define(const PyObject *module) {
-    known_module *found = find((uintptr_t)module);
-    if (!found) {
-        found = calloc(1, sizeof *found);
-        if (!found)
-            return NULL;
-        found->address = (uintptr_t)module;
-        HASH_ADD(hh, modules, address, sizeof found->address, found);
-        if (!MT_HASH_ADDED(found)) {
-            free(found);
-            return NULL;
-        }
-    }
-    if (found->type != mt_type_of(module)) {
+/* Modules that are made at each step come back to the same addresses, and so to ids that they had. One that
+ * is being named has its own, which need not be remembered. */
+static known_module *find_or_define(const PyObject *module, uint32_t (*define)(const mt_record *definition)) {
+    known_module *found = mt_map_enter(&modules, (uintptr_t)module, sizeof *found);
+    if (found && found->type != mt_type_of(module)) {
         found->type = mt_type_of(module);
-        found->name_hash = found->trainer = 0;
         found->is_familiar = false;
+        forget_trainer(found->address);
         uint32_t class_name = mt_define_string(mt_pointer_at(found->type, MT_TYPE_NAME));
-        found->id = mt_define(
+        found->id = define(
             &(mt_record){.type = MT_MODULE, .module = {class_name, found->address, found->generation}});
     }
     return found;
@@ -64,7 +59,7 @@ static known_module *find_or_define(const PyObject *module) {
 
 static uint32_t id_of(const PyObject *module) {
     pthread_mutex_lock(&lock);
-    const known_module *known = find_or_define(module);
+    const known_module *known = find_or_define(module, mt_define);
     uint32_t id = known ? known->id : 0;
     pthread_mutex_unlock(&lock);
     return id;
@@ -90,50 +85,51 @@ void mt_identify_modules(const mt_python_stack *stack, mt_context *context) {
 }
 
 uint32_t mt_name_module(const PyObject *module, const char *name) {
-    uint64_t hash = XXH3_64bits(name, strlen(name));
+    uint32_t text = mt_redefine(&(mt_record){.type = MT_STRING, .string = {name, strlen(name)}});
     pthread_mutex_lock(&lock);
-    known_module *known = find_or_define(module);
-    if (known && known->name_hash != hash) {
-        known->name_hash = hash;
-        known->is_familiar = true;
-        uint32_t text = mt_define_string(name);
-        if (known->id && text)
-            mt_redefine(&(mt_record){.type = MT_MODULE_NAME, .module_name = {known->id, text}});
-    }
+    known_module *known = find_or_define(module, mt_redefine);
     uint32_t id = known ? known->id : 0;
+    if (known)
+        known->is_familiar = true;
     pthread_mutex_unlock(&lock);
+    if (id && text)
+        mt_redefine(&(mt_record){.type = MT_MODULE_NAME, .module_name = {id, text}});
     return id;
 }
 
 uint32_t mt_trainer_of_module(const PyObject *module) {
     pthread_mutex_lock(&lock);
-    const known_module *known = find((uintptr_t)module);
-    uint32_t trainer = known && known->type == mt_type_of(module) ? known->trainer : 0;
+    const trainer *known = mt_map_find(&trainers, (uintptr_t)module, sizeof *known);
+    uint32_t thread = known ? (uint32_t)known->thread : 0;
     pthread_mutex_unlock(&lock);
-    return trainer;
+    return thread;
 }
 
 /* Whether it is a stranger: one that has been neither named nor called before. */
 static bool note_call(const PyObject *module, const mt_context *context) {
     pthread_mutex_lock(&lock);
-    known_module *known = find_or_define(module);
+    known_module *known = find_or_define(module, mt_define);
     bool is_stranger = known && !known->is_familiar;
     if (known)
         known->is_familiar = true;
-    if (known && context->flags & MT_CONTEXT_GRAD_ENABLED && known->trainer != context->thread)
-        known->trainer = known->trainer ? MT_SEVERAL_THREADS : (uint32_t)context->thread;
+    trainer *by = context->flags & MT_CONTEXT_GRAD_ENABLED
+                      ? mt_map_enter(&trainers, (uintptr_t)module, sizeof *by)
+                      : NULL;
+    if (by && by->thread != context->thread)
+        by->thread = by->thread ? MT_SEVERAL_THREADS : context->thread;
     pthread_mutex_unlock(&lock);
     return is_stranger;
 }
 
 void mt_forget_module(uintptr_t address) {
     pthread_mutex_lock(&lock);
-    known_module *known = find(address);
+    known_module *known = mt_map_find(&modules, address, sizeof *known);
     if (known) {
         known->type = NULL;
         known->generation++;
         deaths++;
     }
+    forget_trainer(address);
     pthread_mutex_unlock(&lock);
 }
 
@@ -168,6 +164,6 @@ void mt_follow_module_calls(const mt_context *context, const mt_python_stack *st
 
 void mt_abandon_modules(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    modules = NULL;
+    modules = trainers = (mt_address_map){0};
     mt_end_module_call();
 }

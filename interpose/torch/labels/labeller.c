@@ -10,6 +10,7 @@
 #include "interpose/torch/labels/tensors.h"
 #include "interpose/torch/safe_points.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Looking at an object of the heap costs about this many times less than reading a module or a tensor. */
@@ -104,7 +105,7 @@ static void record_whether_it_has_optimizer(void) {
     mt_objects optimizers = {0};
     mt_list_registered(MT_AN_OPTIMIZER, &optimizers);
     int has_optimizer = optimizers.count > 0;
-    free(optimizers.items);
+    MT_FREE(optimizers);
     if (has_optimizer != said_has_optimizer)
         mt_set_number("has_optimizer", has_optimizer);
     said_has_optimizer = has_optimizer;
@@ -159,7 +160,7 @@ mt_labelling mt_label_everything(const mt_caller *caller, bool restates) {
     /* Outside the guard, so that a tensor whose last reference this is has its free recorded. */
     for (size_t i = 0; i < references.count; i++)
         mt_python()->Py_DecRef(references.items[i]);
-    free(references.items);
+    MT_FREE(references);
     mt_resume_collector();
     return result;
 }
@@ -168,6 +169,7 @@ void mt_abandon_labeller(void) {
     has_named_folder = false;
     said_has_optimizer = -1;
     mt_abandon_heap();
+    mt_abandon_names();
     mt_abandon_gradients();
     mt_abandon_walks();
 }

@@ -7,6 +7,7 @@
 #include "trace/address_map.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* A module that lies deeper is taken for a model of its own. */
 enum { DEEPEST_TREE = 256 };
@@ -29,7 +30,7 @@ typedef struct {
 } edge;
 
 typedef struct {
-    uint32_t root, discovery;
+    uint32_t root;
     uint64_t trainable, size;
 } tree;
 
@@ -39,22 +40,21 @@ typedef struct {
 
 /* Each module's dictionaries are read once, into these. */
 typedef struct {
-    MT_ARRAY(node) nodes;
+    MT_ARRAY(node) nodes; /* one for each entry of the registry, with no module if that is none */
     MT_ARRAY(edge) edges;
     MT_ARRAY(tree) trees;
     mt_objects tensors;
-    mt_address_map node_numbers, title_counts;
+    mt_address_map title_counts;
     mt_models result;
     char name[MT_MAX_STRING];
 } forest;
 
-/* Its index plus one; 0 if memory ran out. */
-static uint32_t node_of(forest *all, PyObject *module) {
-    number_by_key *entry = mt_map_enter(&all->node_numbers, (uintptr_t)module, sizeof *entry);
-    if (entry && !entry->value && MT_PUSH(all->nodes, (node){.module = module}))
-        entry->value = all->nodes.count;
-    all->result.is_short |= !entry || !entry->value;
-    return entry ? (uint32_t)entry->value : 0;
+/* False if memory ran out. */
+static bool add_nodes_up_to(forest *all, size_t count) {
+    for (size_t i = all->nodes.count; i < count; i++)
+        if (!MT_PUSH(all->nodes, (node){.module = mt_registered_object(i, MT_A_MODULE)}))
+            return false;
+    return true;
 }
 
 /* A TorchScript module keeps its tensors in C++, and lists them as pairs. */
@@ -86,9 +86,14 @@ static span read_children(forest *all, PyObject *table, const PyObject *module_c
     span read = {.first = (uint32_t)all->edges.count};
     PyObject *children = mt_is_dict(table) ? table : mt_attribute(table, MT_KEY("_python_modules"));
     for (mt_items each = {.container = children}; mt_next_item(&each) && each.key;) {
-        uint32_t child = mt_is_instance(each.value, module_class) ? node_of(all, each.value) : 0;
-        if (child && MT_PUSH(all->edges, (edge){each.key, child - 1}))
-            all->nodes.items[child - 1].is_child = true;
+        if (!mt_is_instance(each.value, module_class))
+            continue;
+        size_t child = mt_register(each.value, MT_A_MODULE);
+        if (child != SIZE_MAX && add_nodes_up_to(all, child + 1) &&
+            MT_PUSH(all->edges, (edge){each.key, (uint32_t)child}))
+            all->nodes.items[child].is_child = true;
+        else
+            all->result.is_short = true;
     }
     read.end = (uint32_t)all->edges.count;
     return read;
@@ -126,8 +131,6 @@ static void add_tree(forest *all, uint32_t root) {
     measure(all, root, 0, &added);
     const node *module = &all->nodes.items[root];
     bool is_bare = added.size == 1 && module->weights.first == module->buffers.end;
-    const mt_registered *entry = is_bare ? NULL : mt_register(module->module, MT_A_MODULE);
-    added.discovery = entry ? entry->number : 0;
     if (!is_bare)
         all->result.is_short |= !MT_PUSH(all->trees, added);
 }
@@ -139,7 +142,7 @@ static int by_importance(const void *first, const void *second) {
         return a->trainable > b->trainable ? -1 : 1;
     if (a->size != b->size)
         return a->size > b->size ? -1 : 1;
-    return (a->discovery > b->discovery) - (a->discovery < b->discovery);
+    return (a->root > b->root) - (a->root < b->root);
 }
 
 static void find_trees(forest *all) {
@@ -177,11 +180,12 @@ static void add_members(forest *all, span tensors, mt_owner owner, mt_members *m
 static void name_tree(forest *all, uint32_t index, int depth, size_t prefix) {
     node *module = &all->nodes.items[index];
     module->is_named = true;
-    mt_registered *entry = mt_register(module->module, MT_A_MODULE);
-    if (entry) {
-        entry->is_named = true;
-        module->owner.module = mt_name_module(module->module, all->name);
-    }
+    mt_registered *entry = &mt_known_objects.items[index];
+    uint32_t hash = (uint32_t)XXH3_64bits(all->name, strlen(all->name)) | 1;
+    if (entry->name_hash != hash)
+        entry->module = mt_name_module(module->module, all->name);
+    entry->name_hash = hash;
+    module->owner.module = entry->module;
     all->result.is_short |= !MT_PUSH(all->result.modules, (mt_member){module->module, module->owner});
     add_members(all, module->weights, module->owner, &all->result.weights);
     add_members(all, module->buffers, module->owner, &all->result.buffers);
@@ -220,7 +224,7 @@ static void spread_trainers(forest *all, uint32_t index, int depth, uint32_t tra
 
 static void find_trainers(forest *all, uint32_t thread) {
     for (uint32_t i = 0; i < all->nodes.count; i++) {
-        uint32_t trainer = mt_trainer_of_module(all->nodes.items[i].module);
+        uint32_t trainer = all->nodes.items[i].module ? mt_trainer_of_module(all->nodes.items[i].module) : 0;
         if (trainer)
             spread_trainers(all, i, 0, trainer == thread ? MT_TRAINED_BY_CALLER : MT_TRAINED_BY_OTHERS);
     }
@@ -228,26 +232,21 @@ static void find_trainers(forest *all, uint32_t thread) {
 
 mt_models mt_read_models(uint32_t thread) {
     forest all = {0};
-    mt_objects known = {0};
-    mt_list_registered(MT_A_MODULE, &known);
-    for (size_t i = 0; i < known.count; i++)
-        node_of(&all, known.items[i]);
-    free(known.items);
+    all.result.is_short = !add_nodes_up_to(&all, mt_known_objects.count);
     read_nodes(&all);
-    free(all.node_numbers.slots);
     find_trees(&all);
     find_trainers(&all, thread);
     name_trees(&all);
-    free(all.nodes.items);
-    free(all.edges.items);
-    free(all.trees.items);
-    free(all.tensors.items);
+    MT_FREE(all.nodes);
+    MT_FREE(all.edges);
+    MT_FREE(all.trees);
+    MT_FREE(all.tensors);
     free(all.title_counts.slots);
     return all.result;
 }
 
 void mt_free_models(mt_models *models) {
-    free(models->modules.items);
-    free(models->weights.items);
-    free(models->buffers.items);
+    MT_FREE(models->modules);
+    MT_FREE(models->weights);
+    MT_FREE(models->buffers);
 }

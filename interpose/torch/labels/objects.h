@@ -3,7 +3,7 @@
 #pragma once
 
 #include "interpose/stack/python_api.h"
-#include "interpose/torch/labels/list.h"
+#include "interpose/torch/labels/array.h"
 
 typedef MT_ARRAY(PyObject *) mt_objects;
 

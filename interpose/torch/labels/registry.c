@@ -5,12 +5,16 @@
 #include "interpose/torch/modules.h"
 #include "trace/address_map.h"
 
-/* A weak reference has forgotten its object by the time that it calls back. */
+/* By the object, and by its weak reference, which has forgotten the object by the time that it calls back. */
 typedef struct {
-    PyObject *reference, *object;
-} referent;
+    PyObject *key;
+    size_t index;
+} place;
 
-static mt_address_map by_object, by_reference;
+mt_registry mt_known_objects;
+static mt_address_map places;
+static size_t dead_count;
+static bool has_stale_names;
 
 PyObject *mt_module_class(void) {
     return mt_loaded("torch.nn.modules.module", "Module");
@@ -20,25 +24,41 @@ PyObject *mt_optimizer_class(void) {
     return mt_loaded("torch.optim", "Optimizer");
 }
 
-static void forget(PyObject *reference) {
-    referent *dead = mt_map_find(&by_reference, (uintptr_t)reference, sizeof *dead);
-    mt_registered *entry = dead ? mt_map_find(&by_object, (uintptr_t)dead->object, sizeof *entry) : NULL;
-    if (entry && entry->is_named)
-        mt_forget_module((uintptr_t)entry->object);
+static place *place_of(const PyObject *key) {
+    return mt_map_find(&places, (uintptr_t)key, sizeof(place));
+}
+
+static bool set_place(PyObject *key, size_t index) {
+    place *entry = mt_map_enter(&places, (uintptr_t)key, sizeof *entry);
     if (entry)
-        mt_map_remove(&by_object, entry, sizeof *entry);
-    if (dead)
-        mt_map_remove(&by_reference, dead, sizeof *dead);
+        entry->index = index;
+    return entry != NULL;
+}
+
+static void remove_place(const PyObject *key) {
+    place *entry = place_of(key);
+    if (entry)
+        mt_map_remove(&places, entry, sizeof *entry);
+}
+
+static void forget(mt_registered *entry) {
+    mt_registered dead = *entry;
+    *entry = (mt_registered){0};
+    dead_count++;
+    if (dead.name_hash)
+        mt_forget_module((uintptr_t)dead.object);
+    remove_place(dead.object);
+    remove_place(dead.reference);
     mt_pause_collector();
-    mt_python()->Py_DecRef(reference);
+    mt_python()->Py_DecRef(dead.reference);
     mt_resume_collector();
 }
 
-/* The job can get at this through weakref.getweakrefs, so it does not trust its argument. */
 static PyObject *on_death(PyObject *self, PyObject *reference) {
     (void)self;
-    if (mt_map_find(&by_reference, (uintptr_t)reference, sizeof(referent)))
-        forget(reference);
+    const place *known = place_of(reference);
+    if (known)
+        forget(&mt_known_objects.items[known->index]);
     return mt_python()->Py_BuildValue("");
 }
 
@@ -55,26 +75,38 @@ static PyObject *refer_weakly(PyObject *object) {
     return reference;
 }
 
-mt_registered *mt_register(PyObject *object, mt_object_kind kind) {
-    static uint32_t discoveries;
-    mt_registered *entry = mt_map_find(&by_object, (uintptr_t)object, sizeof *entry);
-    PyObject *reference = entry ? NULL : refer_weakly(object);
-    if (!reference)
-        return entry;
-    referent *way_back = mt_map_enter(&by_reference, (uintptr_t)reference, sizeof *way_back);
-    if (way_back) {
-        way_back->object = object;
-        entry = mt_map_enter(&by_object, (uintptr_t)object, sizeof *entry);
+size_t mt_register(PyObject *object, mt_object_kind kind) {
+    const place *known = place_of(object);
+    if (known)
+        return known->index;
+    size_t index = mt_known_objects.count;
+    if (!MT_PUSH(mt_known_objects, (mt_registered){object, .kind = (uint8_t)kind}))
+        return SIZE_MAX;
+    mt_registered *entry = &mt_known_objects.items[index];
+    entry->reference = refer_weakly(object);
+    if (entry->reference && set_place(object, index) && set_place(entry->reference, index))
+        return index;
+    forget(entry);
+    return SIZE_MAX;
+}
+
+static void drop_the_dead(void) {
+    size_t kept = 0;
+    for (size_t i = 0; i < mt_known_objects.count; i++) {
+        mt_registered entry = mt_known_objects.items[i];
+        if (!entry.object)
+            continue;
+        place_of(entry.object)->index = place_of(entry.reference)->index = kept;
+        mt_known_objects.items[kept++] = entry;
     }
-    if (entry)
-        *entry = (mt_registered){object, reference, ++discoveries, (uint8_t)kind, false};
-    else
-        forget(reference);
-    return entry;
+    mt_known_objects.count = kept;
+    dead_count = 0;
 }
 
 /* Classes are looked up each time, since the job may import a framework at any point. */
 static size_t register_objects(bool wants_missed) {
+    if (dead_count > mt_known_objects.count / 2)
+        drop_the_dead();
     PyObject *module = mt_module_class(), *optimizer = mt_optimizer_class();
     mt_objects classes = {0}, found = {0};
     MT_PUSH(classes, module);
@@ -86,23 +118,9 @@ static size_t register_objects(bool wants_missed) {
         mt_register(found.items[i], mt_is_instance(found.items[i], module)      ? MT_A_MODULE
                                     : mt_is_instance(found.items[i], optimizer) ? MT_AN_OPTIMIZER
                                                                                 : MT_A_FRAMEWORK_OBJECT);
-    free(classes.items);
-    free(found.items);
+    MT_FREE(classes);
+    MT_FREE(found);
     return read;
-}
-
-/* Other weak references' callbacks may run before ours, while the object is already being freed. */
-static bool is_alive(const mt_registered *entry) {
-    return mt_pointer_at(entry->reference, MT_WEAK_REFERENT) == entry->object &&
-           mt_has_references(entry->object);
-}
-
-void mt_list_registered(mt_object_kind kind, mt_objects *objects) {
-    for (size_t i = 0; i < mt_map_capacity(&by_object); i++) {
-        const mt_registered *entry = (const mt_registered *)mt_map_slot(&by_object, i, sizeof *entry);
-        if (entry->object && entry->kind == kind && is_alive(entry))
-            MT_PUSH(*objects, entry->object);
-    }
 }
 
 void mt_register_young_objects(void) {
@@ -110,5 +128,27 @@ void mt_register_young_objects(void) {
 }
 
 size_t mt_register_all_objects(void) {
+    for (size_t i = 0; has_stale_names && i < mt_known_objects.count; i++)
+        mt_known_objects.items[i].name_hash = 0;
+    has_stale_names = false;
     return register_objects(true);
+}
+
+/* Other weak references' callbacks may run before ours, while the object is already being freed. */
+PyObject *mt_registered_object(size_t index, mt_object_kind kind) {
+    const mt_registered *entry = &mt_known_objects.items[index];
+    bool is_wanted = entry->object && entry->kind == kind &&
+                     mt_pointer_at(entry->reference, MT_WEAK_REFERENT) == entry->object &&
+                     mt_has_references(entry->object);
+    return is_wanted ? entry->object : NULL;
+}
+
+void mt_list_registered(mt_object_kind kind, mt_objects *objects) {
+    for (size_t i = 0; i < mt_known_objects.count; i++)
+        if (mt_registered_object(i, kind))
+            MT_PUSH(*objects, mt_known_objects.items[i].object);
+}
+
+void mt_abandon_names(void) {
+    has_stale_names = true;
 }

@@ -6,11 +6,15 @@
 typedef enum { MT_A_MODULE, MT_AN_OPTIMIZER, MT_A_FRAMEWORK_OBJECT } mt_object_kind;
 
 typedef struct {
-    PyObject *object, *reference;
-    uint32_t number; /* in order of discovery */
+    PyObject *object, *reference; /* NULL once it has died */
+    uint32_t name_hash;           /* of a module's name in the trace; 0 if it has none */
+    uint32_t module;              /* its id there */
     uint8_t kind;
-    bool is_named; /* the trace must then hear of its death */
 } mt_registered;
+
+/* In order of discovery. An entry keeps its index until the next call that takes on objects from the heap. */
+typedef MT_ARRAY(mt_registered) mt_registry;
+extern mt_registry mt_known_objects;
 
 /* Takes on those that were made since the last call. For the start of each collection. */
 void mt_register_young_objects(void);
@@ -18,11 +22,15 @@ void mt_register_young_objects(void);
 /* The same, and those that were missed. Returns how many older objects had to be read for that. */
 size_t mt_register_all_objects(void);
 
-/* The object's entry, which is added if it is new. NULL if memory ran out. Adding moves other entries. */
-mt_registered *mt_register(PyObject *object, mt_object_kind kind);
+/* The index of the object's entry, which is added if it is new. SIZE_MAX if memory ran out. */
+size_t mt_register(PyObject *object, mt_object_kind kind);
 
-/* The living ones, in no order. */
+/* The entry's object, if it is alive and of that kind. */
+PyObject *mt_registered_object(size_t index, mt_object_kind kind);
 void mt_list_registered(mt_object_kind kind, mt_objects *objects);
 
 PyObject *mt_module_class(void);
 PyObject *mt_optimizer_class(void);
+
+/* In a forked child, whose trace has no names yet. Needs no GIL, and touches no entry. */
+void mt_abandon_names(void);

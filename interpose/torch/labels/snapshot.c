@@ -175,6 +175,6 @@ void mt_label_older_buckets(mt_objects *loggers) {
     for_each_live_block(snapshot, label_if_bucket, &sizes);
     mt_python()->Py_DecRef(snapshot);
     free(sizes.slots);
-    free(loggers->items);
+    MT_FREE(*loggers);
     forget_older_blocks();
 }

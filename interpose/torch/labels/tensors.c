@@ -50,8 +50,8 @@ bool mt_connect_tensors(PyObject *tensor_class) {
     METHODS(FIND_METHOD)
 #undef FIND_GETTER
 #undef FIND_METHOD
-        /* data_ptr() would make a copy-on-write tensor copy itself. */
-        PyObject *const_data_ptr = mt_tensor_descriptor("const_data_ptr");
+    /* data_ptr() would make a copy-on-write tensor copy itself. */
+    PyObject *const_data_ptr = mt_tensor_descriptor("const_data_ptr");
     base.data_ptr = const_data_ptr ? const_data_ptr : base.data_ptr;
     return has_all;
 }
@@ -188,7 +188,7 @@ static void add_wrapped(PyObject *wrapper, int depth, int *items_left, mt_parts 
     mt_list_slots(wrapper, &slots);
     for (size_t i = 0; i < slots.count; i++)
         add_value(slots.items[i], depth + 1, items_left, parts);
-    free(slots.items);
+    MT_FREE(slots);
     PyObject *attributes = parts->dense.count == before ? mt_attributes(wrapper) : NULL;
     for (mt_items each = {.container = attributes}; mt_next_item(&each);)
         if (!mt_kind_of_weights_attribute(each.key))
@@ -213,6 +213,6 @@ void mt_add_parts(PyObject *value, mt_parts *parts) {
 }
 
 void mt_free_parts(mt_parts *parts) {
-    free(parts->dense.items);
-    free(parts->sparse.items);
+    MT_FREE(parts->dense);
+    MT_FREE(parts->sparse);
 }

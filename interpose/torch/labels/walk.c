@@ -41,27 +41,26 @@ typedef struct {
     mt_models *models;
     const mt_caller *caller;
     bool reads_gradients, is_quiet;
+    bool has_hidden_weights; /* that no module shows */
     MT_ARRAY(weight) weights;
-    mt_address_map entries, storages;
+    mt_address_map storages;
     MT_ARRAY(sparse_tensor) sparse;
     mt_parts parts;
     uint64_t parameters[MT_MAX_DEVICES][2]; /* trainable, frozen */
     size_t tensors_read;
 } walk;
 
-/* A sharded parameter leaves its module while that runs, so the last walk's owners are kept. */
-static mt_address_map former_entries;
+/* A sharded parameter leaves its module while that runs, so entries last into the next walk, for their
+ * owners. */
+static mt_address_map entries;
 
 /* NULL if it is no tensor, or memory ran out. Earlier results are then stale. */
 static weight *weight_of(walk *through, PyObject *tensor) {
     if (!mt_is_tensor(tensor))
         return NULL;
-    weight_entry *entry = mt_map_enter(&through->entries, (uintptr_t)tensor, sizeof *entry);
-    if (entry && !entry->number) {
-        const weight_entry *former = mt_map_find(&former_entries, (uintptr_t)tensor, sizeof *former);
-        if (MT_PUSH(through->weights, (weight){tensor, .owner.module = former ? former->module : 0}))
-            entry->number = (uint32_t)through->weights.count;
-    }
+    weight_entry *entry = mt_map_enter(&entries, (uintptr_t)tensor, sizeof *entry);
+    if (entry && !entry->number && MT_PUSH(through->weights, (weight){tensor, .owner.module = entry->module}))
+        entry->number = (uint32_t)through->weights.count;
     through->models->is_short |= !entry || !entry->number;
     return entry && entry->number ? &through->weights.items[entry->number - 1] : NULL;
 }
@@ -71,14 +70,21 @@ static mt_owner owner_of(walk *through, PyObject *tensor) {
     return known ? known->owner : (mt_owner){0};
 }
 
-static void remember_owners(walk *through) {
-    for (size_t i = 0; i < mt_map_capacity(&through->entries); i++) {
-        weight_entry *entry = (weight_entry *)mt_map_slot(&through->entries, i, sizeof *entry);
+static weight_entry *entry_at(size_t index) {
+    return (weight_entry *)mt_map_slot(&entries, index, sizeof(weight_entry));
+}
+
+/* Keeps only those that this walk met. Removing one moves another into its slot. */
+static void remember_owners(const walk *through) {
+    for (size_t i = 0; i < mt_map_capacity(&entries); i++)
+        while (entry_at(i)->object && !entry_at(i)->number)
+            mt_map_remove(&entries, entry_at(i), sizeof(weight_entry));
+    for (size_t i = 0; i < mt_map_capacity(&entries); i++) {
+        weight_entry *entry = entry_at(i);
         if (entry->number)
-            entry->module = through->weights.items[entry->number - 1].owner.module;
+            *entry = (weight_entry){entry->object,
+                                    .module = through->weights.items[entry->number - 1].owner.module};
     }
-    free(former_entries.slots);
-    former_entries = through->entries;
 }
 
 static bool storage_is(const walk *through, uint64_t address, uint64_t flag) {
@@ -181,8 +187,8 @@ static void label_frameworks(walk *through) {
     for (const mt_holding *each = held.items; each && each < held.items + held.count; each++)
         if (each->kind != MT_LABEL_PARAMETER)
             label_for_framework(through, each->value, each->kind, owner_of(through, each->value));
-    free(holders.items);
-    free(held.items);
+    MT_FREE(holders);
+    MT_FREE(held);
 }
 
 static void label_optimizer(walk *through, PyObject *optimizer) {
@@ -250,7 +256,7 @@ static bool label_weight(walk *through, const weight *known) {
         emit_label(part, kind, known->owner.module);
         if (part->storage && (is_shown || !storage_is(through, part->storage, COUNTED)))
             through->parameters[mt_device_of(part->tensor)][is_frozen] += part->elements;
-        if (is_shown)
+        if (is_shown && through->has_hidden_weights)
             mark_storage(through, part->storage, COUNTED);
     }
     return is_kept;
@@ -267,11 +273,13 @@ static bool is_view_of_counted_weight(walk *through, PyObject *tensor) {
 /* An optimizer that updates its own tensors in place of the model's narrower ones holds masters. */
 static void label_weights(walk *through) {
     const weight *all = through->weights.items;
+    for (size_t i = 0; i < through->weights.count; i++)
+        through->has_hidden_weights |= all[i].source == IN_FRAMEWORK || all[i].source == IN_OPTIMIZER;
     uint64_t narrowest_left_out = UINT64_MAX;
     for (size_t i = 0; i < through->weights.count; i++) {
         bool is_kept =
             (all[i].source == IN_MODULE || all[i].source == IN_FRAMEWORK) && label_weight(through, all + i);
-        if (is_kept && all[i].source == IN_MODULE && !all[i].is_optimized &&
+        if (is_kept && through->has_hidden_weights && all[i].source == IN_MODULE && !all[i].is_optimized &&
             mt_requires_grad(all[i].tensor)) {
             uint64_t width = mt_element_size(all[i].tensor);
             narrowest_left_out = width < narrowest_left_out ? width : narrowest_left_out;
@@ -331,14 +339,14 @@ size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients)
     label_sparse(&through);
     mt_let_backward_go();
     remember_owners(&through);
-    free(optimizers.items);
-    free(through.weights.items);
+    MT_FREE(optimizers);
+    MT_FREE(through.weights);
     free(through.storages.slots);
-    free(through.sparse.items);
+    MT_FREE(through.sparse);
     mt_free_parts(&through.parts);
     return through.tensors_read;
 }
 
 void mt_abandon_walks(void) {
-    former_entries = (mt_address_map){0};
+    entries = (mt_address_map){0};
 }
