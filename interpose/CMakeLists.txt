@@ -1,7 +1,7 @@
 # Apart, so that the unit tests can link it without the hooks.
 add_library(recording STATIC
-  core/backlog.c core/cache.c core/cap.c core/definitions.c core/journal.c core/message.c core/recorder.c
-  core/relocations.c core/summary.c cuda/ledger.c host/tree.c host/usage.c stack/fingerprint.c stack/pipeless.c
+  core/backlog.c core/bus_errors.c core/cache.c core/cap.c core/definitions.c core/flusher.c core/journal.c
+  core/message.c core/recorder.c core/relocations.c core/summary.c cuda/ledger.c host/tree.c host/usage.c stack/fingerprint.c stack/pipeless.c
   stack/unwinder.c)
 target_link_libraries(recording PUBLIC trace_writer Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -9,7 +9,7 @@ add_library(memtrace_preload SHARED
   context.c
   attach/descriptor.c attach/imports.c attach/listener.c attach/older.c attach/recording.c attach/socket_file.c
   core/ending.c core/exceptions.c core/fork.c core/life_cycle.c core/loader.c core/place.c core/ranges.c
-  core/trace_file.c core/unloading.c
+  core/signal_hooks.c core/trace_file.c core/unloading.c core/worker_traces.c
   cuda/calls.c cuda/driver.c cuda/hooks.c cuda/injection.c cuda/nvml.c cuda/nvtx.c cuda/pools.c cuda/sampler.c
   host/blocks.c host/heap.c host/mappings.c host/pinned.c host/sampler.c host/settings.c host/tensors.c
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c

@@ -67,10 +67,11 @@ static bool copy_events(const mt_trace *trace, mt_writer *writer, uint64_t count
 
 static void replace_with_start(const char *path, const mt_trace *trace, uint64_t events) {
     const char *draft = mt_format("%s.cut", path);
-    mt_writer *writer = mt_writer_create(draft, MT_WRITE_MAPPED);
+    mt_writer *writer = mt_writer_create(draft, MT_WRITE_BUFFERED);
     if (!writer)
         return;
-    bool is_whole = mt_copy_definitions(trace->reader, writer) && copy_events(trace, writer, events);
+    bool is_whole = mt_copy_definitions(trace->reader, writer) && copy_events(trace, writer, events) &&
+                    mt_writer_flush(writer);
     mt_writer_close(writer);
     if (!is_whole || rename(draft, path) != 0)
         unlink(draft);

@@ -3,8 +3,9 @@ add_library(trace_format STATIC
   words.c)
 
 add_library(trace_writer STATIC
-  writer.c abridge/abridge.c abridge/draft.c abridge/gauges.c abridge/plan.c abridge/source.c abridge/walk.c)
-target_link_libraries(trace_writer PUBLIC trace_format)
+  disk.c handover.c writer.c
+  abridge/abridge.c abridge/draft.c abridge/gauges.c abridge/plan.c abridge/source.c abridge/walk.c)
+target_link_libraries(trace_writer PUBLIC trace_format Threads::Threads)
 
 add_library(trace_reader STATIC copy.c reader.c)
 target_link_libraries(trace_reader PUBLIC trace_writer)

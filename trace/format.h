@@ -30,6 +30,7 @@ typedef struct {
     uint32_t chunk_count; /* raised only once a chunk is on disk, so a shorter file has been cut */
     uint64_t lost_events; /* here, since a full disk leaves no room for a record */
     mt_stamps stamps;
+    uint32_t worth; /* not 0 for a worker's trace, which a later worker may remove to make room */
 } mt_file_header;
 
 typedef enum {

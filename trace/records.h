@@ -118,6 +118,10 @@ typedef enum {
 /* A property: new stacks, shapes and names are left out from some point on, to stay under the size limit. */
 #define MT_DEFINITIONS_FULL "definitions_full"
 
+/* A property: this process removed the traces of some workers that had ended, to stay under the size limit.
+ */
+#define MT_WORKERS_REMOVED "workers_removed"
+
 /* The values of the property "attached": whether the tensors that were live then are in the trace. */
 #define MT_OLDER_LISTED "listed"
 #define MT_OLDER_UNLISTED "unlisted"

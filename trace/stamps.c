@@ -30,14 +30,16 @@ void mt_stamp_trace(const char *path, mt_stamps stamps) {
     stamp_at(AT_FDCWD, path, stamps);
 }
 
-/* From HOST-PID-TIME.mtrace; 0 for any other name. */
-static long pid_in(const char *name, const char *hostname) {
+/* A host whose name only begins with ours has a pid where the time would be. */
+mt_trace_name mt_read_trace_name(const char *name, const char *hostname) {
+    enum { HIGHEST_PID = 1 << 22 };
     size_t length = strlen(hostname);
     if (strncmp(name, hostname, length) != 0 || name[length] != '-' || !strstr(name, MT_TRACE_SUFFIX))
-        return 0;
+        return (mt_trace_name){0};
     char *end;
-    long pid = strtol(name + length + 1, &end, 10);
-    return *end == '-' && pid > 0 ? pid : 0;
+    mt_trace_name read = {.pid = strtol(name + length + 1, &end, 10)};
+    read.time = *end == '-' ? strtoll(end + 1, NULL, 10) : 0;
+    return read.pid > 0 && read.time > HIGHEST_PID ? read : (mt_trace_name){0};
 }
 
 void mt_stamp_run(const char *folder, bool (*passes)(long pid, long argument), long argument,
@@ -51,7 +53,7 @@ void mt_stamp_run(const char *folder, bool (*passes)(long pid, long argument), l
     for (long size; (size = syscall(SYS_getdents64, listing, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            long pid = pid_in(entry->d_name, hostname);
+            long pid = mt_read_trace_name(entry->d_name, hostname).pid;
             if (pid && passes(pid, argument))
                 stamp_at(listing, entry->d_name, stamps);
             at += entry->d_reclen;

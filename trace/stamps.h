@@ -6,6 +6,14 @@
 
 #include <stdbool.h>
 
+typedef struct {
+    long pid;
+    long long time;
+} mt_trace_name;
+
+/* From HOST-PID-TIME.mtrace, or the name of its draft; zeros for any other name. */
+mt_trace_name mt_read_trace_name(const char *name, const char *hostname);
+
 /* Each field that is not 0, where the trace's still is. */
 void mt_stamp_trace(const char *path, mt_stamps stamps);
 

@@ -1,128 +1,36 @@
-#include "trace/writer.h"
-
-#include "trace/codec.h"
-#include "trace/format.h"
-#include "trace/stamps.h"
+#include "trace/disk.h"
+#include "trace/writer_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-/* A part of the file: a mapping of it, or a copy whose changes are written out. */
-typedef struct {
-    uint8_t *bytes;
-    int64_t offset;
-    bool mapped;
-} window;
+/* Past this, appending waits for the disk. */
+enum { MOST_BUFFERED_CHUNKS = 64 };
 
-typedef struct {
-    window chunk;
-    uint32_t used, chunks;
-    mt_codec codec;
-} stream;
-
-struct mt_writer {
-    char *path;
-    mt_write_mode mode;
-    window header;
-    stream definitions, events;
-};
-
-enum { WINDOW_SIZE = MT_CHUNK_SIZE, POPULATE_FOR_WRITING = 23 /* MADV_POPULATE_WRITE */ };
-_Static_assert((int)MT_HEADER_SIZE == (int)WINDOW_SIZE, "the header is reserved like a chunk");
-
-static void close_window(window *part) {
-    if (part->mapped)
-        munmap(part->bytes, WINDOW_SIZE);
-    else
-        free(part->bytes);
-    *part = (window){0};
+/* Not from malloc, since the trace may be closed from a signal handler. */
+static void *map_zeros(void *place, size_t size) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0);
+    void *mapping = mmap(place, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-/* Reserving first means that a full disk is an error here, not SIGBUS later. */
-static bool reserve(int file, int64_t offset) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)offset + WINDOW_SIZE > limit.rlim_cur) {
-        errno = EFBIG; /* Going past the limit would raise SIGXFSZ. */
+static bool make_header(int file, void *data) {
+    mt_writer *writer = data;
+    const mt_file_header header = {.magic = MT_TRACE_MAGIC, .version = MT_FORMAT_VERSION};
+    if (!mt_reserve(file, 0) || !mt_write_at(file, &header, sizeof header, 0))
         return false;
-    }
-    do
-        errno = posix_fallocate(file, offset, WINDOW_SIZE);
-    while (errno == EINTR);
-    return errno == 0;
-}
-
-/* Keeps errno. A number that was closed under us may be the job's by now. */
-static void release(int file) {
-    int error = errno;
-    if (error != EBADF)
-        close(file);
-    errno = error;
-}
-
-static bool try_opening_window(mt_write_mode mode, const char *path, int flags, int64_t offset,
-                               window *part) {
-    int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
-    if (file < 0)
-        return false;
-    *part = (window){.offset = offset};
-    if (reserve(file, offset)) {
-        void *mapping = MAP_FAILED;
-        if (mode == MT_WRITE_MAPPED)
-            mapping = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
-        part->mapped = mapping != MAP_FAILED;
-        if (!part->mapped && mode == MT_WRITE_MAPPED && errno == EBADF)
-            return false;
-        if (part->mapped) /* One call in place of a fault for each page. Older kernels just refuse. */
-            madvise(mapping, WINDOW_SIZE, POPULATE_FOR_WRITING);
-        part->bytes = part->mapped ? mapping : calloc(1, WINDOW_SIZE);
-    }
-    release(file);
-    return part->bytes != NULL;
-}
-
-/* Another thread of the job may close our descriptor even in the moment that we have one. */
-static bool is_worth_another_try(int *tries) {
-    enum { MOST_TRIES = 1000 };
-    return errno == EBADF && ++*tries < MOST_TRIES;
-}
-
-static bool open_window(mt_write_mode mode, const char *path, int flags, int64_t offset, window *part) {
-    for (int tries = 0; !try_opening_window(mode, path, flags, offset, part); flags &= ~O_EXCL)
-        if (!is_worth_another_try(&tries))
-            return false;
-    return true;
-}
-
-static bool transfer(const char *path, int direction, void *bytes, size_t size, int64_t offset) {
-    bool is_done;
-    int tries = 0;
-    do {
-        int file = open(path, direction | O_CLOEXEC | O_NOFOLLOW);
-        if (file < 0)
-            return false;
-        errno = direction == O_RDONLY ? EIO : ENOSPC; /* The cause of a short one. */
-        is_done = (direction == O_RDONLY ? pread(file, bytes, size, offset)
-                                         : pwrite(file, bytes, size, offset)) == (ssize_t)size;
-        release(file);
-    } while (!is_done && is_worth_another_try(&tries));
-    return is_done;
-}
-
-/* Makes a change to a window reach the file, after every earlier change. */
-static bool publish(const char *path, const window *part, void *changed, size_t size) {
-    return part->mapped ||
-           transfer(path, O_WRONLY, changed, size, part->offset + ((uint8_t *)changed - part->bytes));
-}
-
-static bool publish_count(const mt_writer *writer, const window *part, uint32_t *count, uint32_t value) {
-    __atomic_store_n(count, value, __ATOMIC_RELEASE);
-    return publish(writer->path, part, count, sizeof *count);
+    writer->header = writer->mode == MT_WRITE_MAPPED ? (mt_file_header *)mt_map_part(file, 0) : NULL;
+    if (writer->header || (writer->mode == MT_WRITE_MAPPED && errno == EBADF))
+        return writer->header != NULL;
+    writer->mode = MT_WRITE_BUFFERED;
+    writer->header = map_zeros(NULL, MT_HEADER_SIZE);
+    return writer->header != NULL;
 }
 
 /* The file gets its name only once it has a header, so that a reader never meets it half made. */
@@ -134,12 +42,8 @@ static bool create_file(mt_writer *writer) {
     }
     if (asprintf(&draft, "%s.new", writer->path) < 0)
         return false;
-    bool created = open_window(writer->mode, draft, O_CREAT | O_EXCL, 0, &writer->header);
-    if (created) {
-        mt_file_header *header = (mt_file_header *)writer->header.bytes;
-        *header = (mt_file_header){.magic = MT_TRACE_MAGIC, .version = MT_FORMAT_VERSION};
-        created = publish(draft, &writer->header, header, sizeof *header) && rename(draft, writer->path) == 0;
-    }
+    bool created =
+        mt_with_file(draft, O_CREAT | O_EXCL, make_header, writer) && rename(draft, writer->path) == 0;
     int error = errno;
     if (!created)
         unlink(draft);
@@ -152,133 +56,227 @@ mt_writer *mt_writer_create(const char *path, mt_write_mode preferred) {
     mt_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
-    writer->mode = preferred;
-    writer->path = strdup(path);
+    *writer = (mt_writer){strdup(path), preferred, .flushing = PTHREAD_MUTEX_INITIALIZER};
     if (writer->path && create_file(writer))
         return writer;
     int error = errno;
+    writer->mode = MT_WRITE_MAPPED; /* There is nothing to flush. */
     mt_writer_close(writer);
     errno = error;
     return NULL;
 }
 
-static bool begin_chunk(mt_writer *writer, stream *records, mt_chunk_kind kind) {
-    uint32_t index = writer->definitions.chunks + writer->events.chunks;
-    window chunk;
-    if (!open_window(writer->mode, writer->path, 0, mt_chunk_offset(index), &chunk))
+mt_write_mode mt_writer_mode(const mt_writer *writer) {
+    return writer->mode;
+}
+
+/* Records first and their count after, so that a reader sees only whole ones. */
+static bool flush_buffer(mt_writer *writer, int file, mt_buffer *buffer) {
+    const mt_chunk_header *own = (const mt_chunk_header *)buffer->bytes;
+    mt_chunk_header header = {own->kind, own->sequence,
+                              .used = __atomic_load_n(&own->used, __ATOMIC_ACQUIRE)};
+    int64_t offset = mt_chunk_offset(buffer->index);
+    uint32_t start = sizeof header + buffer->flushed, count = buffer->index + 1;
+    bool is_new = count > writer->chunks_on_disk;
+    if (!is_new && header.used == buffer->flushed)
+        return true;
+    if ((is_new && !mt_reserve(file, offset)) ||
+        !mt_write_at(file, buffer->bytes + start, header.used - buffer->flushed, offset + start) ||
+        !mt_write_at(file, &header, sizeof header, offset) ||
+        (is_new && !mt_write_at(file, &count, sizeof count, offsetof(mt_file_header, chunk_count))))
         return false;
-    *(mt_chunk_header *)chunk.bytes = (mt_chunk_header){.kind = kind, .sequence = records->chunks};
-    mt_file_header *header = (mt_file_header *)writer->header.bytes;
-    if (!publish(writer->path, &chunk, chunk.bytes, sizeof(mt_chunk_header)) ||
-        !publish_count(writer, &writer->header, &header->chunk_count, index + 1)) {
-        close_window(&chunk);
+    writer->chunks_on_disk += is_new;
+    buffer->flushed = header.used;
+    return true;
+}
+
+/* The stamps between the two fields are other processes' to write. */
+static bool flush_header(const mt_writer *writer, int file) {
+    uint64_t lost = __atomic_load_n(&writer->header->lost_events, __ATOMIC_RELAXED);
+    uint32_t worth = __atomic_load_n(&writer->header->worth, __ATOMIC_RELAXED);
+    return (!lost || mt_write_at(file, &lost, sizeof lost, offsetof(mt_file_header, lost_events))) &&
+           mt_write_at(file, &worth, sizeof worth, offsetof(mt_file_header, worth));
+}
+
+/* It stops at the buffer that was last when it began, since every earlier chunk of that kind was whole by
+ * then. */
+static bool flush_to(int file, void *data) {
+    mt_writer *writer = data;
+    if (!mt_is_trace_of(file, writer->chunks_on_disk) || !flush_header(writer, file))
+        return false;
+    const mt_buffer *last = writer->lasting_error ? NULL : writer->last;
+    for (mt_buffer *_Atomic *link = &writer->first; last;) {
+        mt_buffer *buffer = *link;
+        bool is_sealed = buffer->is_sealed;
+        if (!flush_buffer(writer, file, buffer))
+            return false;
+        if (buffer == last)
+            break;
+        if (is_sealed) {
+            *link = buffer->next;
+            munmap(buffer, sizeof *buffer);
+        } else {
+            link = &buffer->next;
+        }
+    }
+    return true;
+}
+
+static bool is_sound(const mt_writer *writer) {
+    int error = writer->lasting_error;
+    if (error)
+        errno = error;
+    return !error;
+}
+
+bool mt_flush_buffers(mt_writer *writer) {
+    if (writer->mode == MT_WRITE_BUFFERED && writer->lasting_error != ESTALE &&
+        !mt_with_file(writer->path, 0, flush_to, writer) && !writer->lasting_error) {
+        writer->lasting_error = errno;
+        mt_writer_count_loss(writer); /* At least one was waiting. */
+    }
+    return is_sound(writer);
+}
+
+bool mt_writer_flush(mt_writer *writer) {
+    pthread_mutex_lock(&writer->flushing);
+    bool is_flushed = mt_flush_buffers(writer);
+    pthread_mutex_unlock(&writer->flushing);
+    return is_flushed;
+}
+
+mt_buffer *mt_new_buffer(uint32_t index) {
+    mt_buffer *buffer = map_zeros(NULL, sizeof *buffer);
+    if (buffer)
+        buffer->index = index;
+    return buffer;
+}
+
+void mt_queue_buffer(mt_writer *writer, mt_buffer *buffer) {
+    mt_buffer *last = writer->last;
+    *(last ? &last->next : &writer->first) = buffer;
+    writer->last = buffer;
+}
+
+static bool begin_buffered_chunk(mt_writer *writer, mt_stream *records, mt_chunk_header header) {
+    uint32_t index = mt_chunks_written(writer);
+    if (index - writer->chunks_on_disk >= MOST_BUFFERED_CHUNKS && !mt_writer_flush(writer))
+        return false;
+    mt_buffer *buffer = mt_new_buffer(index);
+    if (!buffer)
+        return false;
+    *(mt_chunk_header *)buffer->bytes = header;
+    if (records->chunk)
+        ((mt_buffer *)records->chunk)->is_sealed = true;
+    records->chunk = buffer->bytes;
+    mt_queue_buffer(writer, buffer);
+    return true;
+}
+
+typedef struct {
+    uint32_t index;
+    uint8_t *mapping;
+} new_chunk;
+
+static bool map_new_chunk(int file, void *data) {
+    new_chunk *chunk = data;
+    int64_t offset = mt_chunk_offset(chunk->index);
+    return mt_is_trace_of(file, chunk->index) && mt_reserve(file, offset) &&
+           (chunk->mapping = mt_map_part(file, offset));
+}
+
+static bool begin_mapped_chunk(mt_writer *writer, mt_stream *records, mt_chunk_header header) {
+    new_chunk chunk = {.index = mt_chunks_written(writer)};
+    if (!mt_with_file(writer->path, 0, map_new_chunk, &chunk)) {
+        writer->lasting_error = errno == ESTALE ? ESTALE : 0;
         return false;
     }
-    close_window(&records->chunk);
-    *records = (stream){.chunk = chunk, .chunks = records->chunks + 1};
+    if (records->chunk)
+        munmap(records->chunk, MT_CHUNK_SIZE);
+    records->chunk = chunk.mapping;
+    atomic_signal_fence(
+        memory_order_seq_cst); /* mt_writer_survive_fault must know of it before it is touched. */
+    *(mt_chunk_header *)chunk.mapping = header;
+    __atomic_store_n(&writer->header->chunk_count, chunk.index + 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+static bool begin_chunk(mt_writer *writer, mt_stream *records, mt_chunk_kind kind) {
+    const mt_chunk_header header = {.kind = kind, .sequence = records->chunks};
+    if (!(writer->mode == MT_WRITE_MAPPED ? begin_mapped_chunk : begin_buffered_chunk)(writer, records,
+                                                                                       header))
+        return false;
+    records->open_index = mt_chunks_written(writer);
+    records->chunks++;
+    records->used = 0;
+    records->codec = (mt_codec){0};
     return true;
 }
 
 bool mt_writer_append(mt_writer *writer, const mt_record *record) {
-    bool is_event = mt_is_event(record->type);
-    stream *records = is_event ? &writer->events : &writer->definitions;
-    if ((!records->chunk.bytes || records->used + mt_encoded_size_bound(record) > MT_CHUNK_ROOM) &&
-        !begin_chunk(writer, records, is_event ? MT_CHUNK_EVENTS : MT_CHUNK_DEFINITIONS))
+    int stream = mt_is_event(record->type) ? MT_EVENTS_STREAM : MT_DEFINITIONS_STREAM;
+    mt_stream *records = &writer->streams[stream];
+    mt_chunk_header *header = (mt_chunk_header *)records->chunk;
+    /* A mapping shows another file's bytes once that is copied over ours, and zeros after a fault. */
+    if (header && (header->kind != mt_kind_of_stream(stream) || header->used != records->used))
+        writer->lasting_error = ESTALE;
+    if (!is_sound(writer) || ((!header || records->used + mt_encoded_size_bound(record) > MT_CHUNK_ROOM) &&
+                              !begin_chunk(writer, records, mt_kind_of_stream(stream))))
         return false;
-
-    mt_chunk_header *header = (mt_chunk_header *)records->chunk.bytes;
-    uint8_t *out = (uint8_t *)(header + 1) + records->used;
-    mt_codec codec = records->codec;
-    uint32_t size = (uint32_t)mt_encode(&codec, record, out);
-    if (!publish(writer->path, &records->chunk, out, size) ||
-        !publish_count(writer, &records->chunk, &header->used, records->used + size))
-        return false;
-    records->used += size;
-    records->codec = codec;
+    header = (mt_chunk_header *)records->chunk;
+    records->used += (uint32_t)mt_encode(&records->codec, record, (uint8_t *)(header + 1) + records->used);
+    __atomic_store_n(&header->used, records->used, __ATOMIC_RELEASE);
     return true;
 }
 
 void mt_writer_count_loss(mt_writer *writer) {
-    mt_file_header *header = (mt_file_header *)writer->header.bytes;
-    header->lost_events++;
-    publish(writer->path, &writer->header, &header->lost_events, sizeof header->lost_events);
+    if (writer->lasting_error != ESTALE)
+        __atomic_fetch_add(&writer->header->lost_events, 1, __ATOMIC_RELAXED);
+}
+
+void mt_writer_set_worth(mt_writer *writer, uint32_t worth) {
+    if (writer->lasting_error != ESTALE)
+        __atomic_store_n(&writer->header->worth, worth, __ATOMIC_RELAXED);
+}
+
+bool mt_writer_survive_fault(mt_writer *writer, const void *address) {
+    void *parts[] = {writer->header, writer->streams[0].chunk, writer->streams[1].chunk};
+    for (size_t i = 0; writer->mode == MT_WRITE_MAPPED && i < sizeof parts / sizeof *parts; i++)
+        if (parts[i] && (uintptr_t)address - (uintptr_t)parts[i] < MT_CHUNK_SIZE) {
+            writer->lasting_error = ESTALE;
+            return map_zeros(parts[i], MT_CHUNK_SIZE) != NULL;
+        }
+    return false;
 }
 
 uint64_t mt_writer_size(const mt_writer *writer) {
-    return (uint64_t)mt_chunk_offset(writer->definitions.chunks + writer->events.chunks);
+    return (uint64_t)mt_chunk_offset(mt_chunks_written(writer));
 }
 
 uint64_t mt_writer_definitions_size(const mt_writer *writer) {
-    return (uint64_t)writer->definitions.chunks * MT_CHUNK_SIZE;
-}
-
-static uint32_t index_of(const window *chunk) {
-    return (uint32_t)((chunk->offset - MT_HEADER_SIZE) / MT_CHUNK_SIZE);
+    return (uint64_t)writer->streams[MT_DEFINITIONS_STREAM].chunks * MT_CHUNK_SIZE;
 }
 
 uint32_t mt_writer_open_chunk(const mt_writer *writer) {
-    return writer->events.chunks ? index_of(&writer->events.chunk) : 0;
+    return writer->streams[MT_EVENTS_STREAM].open_index;
 }
 
-/* Each chunk goes in through the draft's own writer, which so ends with the right two open. */
-static bool copy_chunks(const mt_writer *writer, uint32_t first_kept_chunk, mt_writer *draft) {
-    for (uint32_t index = 0; index < writer->definitions.chunks + writer->events.chunks; index++) {
-        mt_chunk_header old;
-        if (!transfer(writer->path, O_RDONLY, &old, sizeof old, mt_chunk_offset(index)))
-            return false;
-        if (old.kind == MT_CHUNK_EVENTS && index < first_kept_chunk)
-            continue;
-        stream *records = old.kind == MT_CHUNK_EVENTS ? &draft->events : &draft->definitions;
-        if (old.used > MT_CHUNK_ROOM || !begin_chunk(draft, records, old.kind))
-            return false;
-        mt_chunk_header *header = (mt_chunk_header *)records->chunk.bytes;
-        header->used = records->used = old.used;
-        if (!transfer(writer->path, O_RDONLY, header + 1, old.used,
-                      mt_chunk_offset(index) + (int64_t)sizeof old) ||
-            !publish(draft->path, &records->chunk, header, sizeof old + old.used))
-            return false;
+void mt_unmap_chunks(mt_writer *writer) {
+    for (int stream = 0; writer->mode == MT_WRITE_MAPPED && stream < MT_STREAMS; stream++)
+        if (writer->streams[stream].chunk)
+            munmap(writer->streams[stream].chunk, MT_CHUNK_SIZE);
+    for (mt_buffer *buffer = writer->first, *next; buffer; buffer = next) {
+        next = buffer->next;
+        munmap(buffer, sizeof *buffer);
     }
-    draft->events.codec = writer->events.codec;
-    return true;
-}
-
-static bool reopen_draft(mt_writer *draft, const mt_file_header *old) {
-    mt_file_header header;
-    if (!transfer(draft->path, O_RDONLY, &header, sizeof header, 0) ||
-        !open_window(draft->mode, draft->path, 0, 0, &draft->header))
-        return false;
-    header.lost_events = old->lost_events;
-    draft->events.chunks = header.chunk_count;
-    return publish(draft->path, &draft->header, memcpy(draft->header.bytes, &header, sizeof header),
-                   sizeof header);
-}
-
-static void close_windows(mt_writer *writer) {
-    close_window(&writer->header);
-    close_window(&writer->definitions.chunk);
-    close_window(&writer->events.chunk);
-}
-
-bool mt_writer_replace_start(mt_writer *writer, const char *draft, uint32_t first_kept_chunk) {
-    mt_writer next = {(char *)draft, .mode = writer->mode};
-    mt_file_header *old = (mt_file_header *)writer->header.bytes;
-    if (!reopen_draft(&next, old) || !copy_chunks(writer, first_kept_chunk, &next) ||
-        !(writer->header.mapped || transfer(writer->path, O_RDONLY, old, sizeof *old, 0)) ||
-        rename(draft, writer->path) != 0) {
-        int error = errno;
-        close_windows(&next);
-        errno = error;
-        return false;
-    }
-    mt_stamp_trace(writer->path, old->stamps); /* Only now, since other processes write them. */
-    close_windows(writer);
-    next.path = writer->path;
-    *writer = next;
-    return true;
+    writer->first = writer->last = NULL;
 }
 
 void mt_writer_close(mt_writer *writer) {
-    close_windows(writer);
+    mt_writer_flush(writer);
+    mt_unmap_chunks(writer);
+    if (writer->header)
+        munmap(writer->header, MT_HEADER_SIZE);
     free(writer->path);
     free(writer);
 }

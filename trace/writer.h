@@ -1,24 +1,37 @@
-/* Appends records to a trace so that each survives SIGKILL once the call returns.
+/* Appends records to a trace.
  *
- * Chunks are reserved on disk and then written through a shared mapping, or with plain writes where the
- * filesystem cannot map. No descriptor is held between calls, since a job may close or reuse it, and no
- * failure raises a signal. The caller serialises calls. */
+ * Where the filesystem can map, each record is stored straight into the file's pages, and so survives SIGKILL
+ * once the call returns. Elsewhere records wait in memory for mt_writer_flush. The caller serialises calls,
+ * but for those that say otherwise. */
 #pragma once
 
 #include "trace/records.h"
 
 typedef struct mt_writer mt_writer;
 
-typedef enum { MT_WRITE_MAPPED, MT_WRITE_PLAIN } mt_write_mode;
+typedef enum { MT_WRITE_MAPPED, MT_WRITE_BUFFERED } mt_write_mode;
 
 /* Only its owner can read the file. Never replaces one. NULL with errno set on failure. */
 mt_writer *mt_writer_create(const char *path, mt_write_mode preferred);
+mt_write_mode mt_writer_mode(const mt_writer *writer);
 
-/* False with errno set if the record was not written; the trace is still whole up to the one before. */
+/* False with errno set if the record was not written; the trace is still whole up to some earlier one. ESTALE
+ * means that someone has emptied or replaced the file, which is then left alone. */
 bool mt_writer_append(mt_writer *writer, const mt_record *record);
 
-/* Counts an event that could not be appended. Needs no new room on disk. */
+/* Writes out what is buffered. Any thread may call it, beside the rest. A failure here fails later appends
+ * too. */
+bool mt_writer_flush(mt_writer *writer);
+
+/* These set fields of the header, and so need no new room on disk. The first is for an event that could not
+ * be appended. */
 void mt_writer_count_loss(mt_writer *writer);
+void mt_writer_set_worth(mt_writer *writer, uint32_t worth);
+
+/* A mapping raises SIGBUS once its file is cut or its disk fails. For that signal's handler, on the thread
+ * that was writing: if the address is the writer's, the interrupted call can go on, and the next append
+ * fails. */
+bool mt_writer_survive_fault(mt_writer *writer, const void *address);
 
 /* Of the file, and of its definitions alone. */
 uint64_t mt_writer_size(const mt_writer *writer);
@@ -27,8 +40,5 @@ uint64_t mt_writer_definitions_size(const mt_writer *writer);
 /* The index of the chunk that events go to. Those before it will not change. */
 uint32_t mt_writer_open_chunk(const mt_writer *writer);
 
-/* Puts a draft in the trace's place, and goes on writing there. The draft has events only, and stands for
- * those before that chunk. The rest of the trace is first added to it. On failure nothing has changed. */
-bool mt_writer_replace_start(mt_writer *writer, const char *draft, uint32_t first_kept_chunk);
-
+/* Flushes first. */
 void mt_writer_close(mt_writer *writer);

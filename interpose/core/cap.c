@@ -4,34 +4,42 @@
 #include "interpose/core/thread.h"
 #include "trace/abridge/abridge.h"
 #include "trace/format.h"
+#include "trace/handover.h"
 #include "trace/size.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The trace and its draft share the cap, so the work starts at half of it and goes on beside the job, which
- * waits only if it outruns the work. In sixteenths. */
-enum { START = 8, MOST_WHILE_WORKING = 9, DRAFT = 7 };
+/* The trace and its draft share the cap, in sixteenths. A small cap has too few chunks to share, so there the
+ * trace may fill it, and the draft is briefly over it. */
+enum { TRACE = 9, DRAFT = 7, SMALL_TRACE = 16, SMALL_DRAFT = 14 };
+enum { SMALLEST_SHARED_CAP = 8 << 20, LEAST_ROOM_FOR_DEFINITIONS = 512 << 10 };
 
-/* A smaller cap has too few chunks to share. The trace may fill it, and the job waits for a moment. */
-enum { SMALLEST_SHARED_CAP = 8 << 20, DRAFT_OF_SMALL_CAP = 14, LEAST_ROOM_FOR_DEFINITIONS = 512 << 10 };
+/* The work goes on beside the job, which waits only if it outruns it. What the job writes meanwhile goes into
+ * the draft too, and may take this part of the room there. */
+enum { PART_FOR_MEANWHILE = 3 };
 
-static uint64_t cap = MT_DEFAULT_CAP, start_at, wait_at;
+static uint64_t cap = MT_DEFAULT_CAP, most_in_trace, most_in_draft;
 static char trace[PATH_MAX], draft[PATH_MAX + 16];
 
+static mt_writer *capped;
 static mt_abridgement work;
+static mt_handover handover;
 static pthread_t worker;
-static enum { IDLE, ON_THREAD, DONE_IN_PLACE } stage;
-static atomic_bool is_done;
+static _Atomic bool is_at_work;
+static bool has_thread;
+static sem_t is_prepared, is_handed_over;
 static int error;
 
-static uint64_t sixteenths(uint64_t count) {
-    return cap / 16 * count / MT_CHUNK_SIZE * MT_CHUNK_SIZE;
+static uint64_t whole_chunks(uint64_t bytes) {
+    return bytes / MT_CHUNK_SIZE * MT_CHUNK_SIZE;
 }
 
-static uint64_t read_cap(void) {
+uint64_t mt_read_cap(void) {
     static bool has_warned;
     const char *text = getenv(MT_MAX_SIZE_VARIABLE);
     uint64_t size = text && *text ? mt_read_size(text) : MT_DEFAULT_CAP;
@@ -44,73 +52,107 @@ static uint64_t read_cap(void) {
 }
 
 void mt_begin_cap(const char *path) {
-    cap = read_cap();
-    start_at = cap < SMALLEST_SHARED_CAP ? sixteenths(16) : sixteenths(START);
-    wait_at = cap < SMALLEST_SHARED_CAP ? start_at : sixteenths(MOST_WHILE_WORKING);
+    cap = mt_read_cap();
+    most_in_trace = whole_chunks(cap / 16 * (cap < SMALLEST_SHARED_CAP ? SMALL_TRACE : TRACE));
+    most_in_draft = whole_chunks(cap / 16 * (cap < SMALLEST_SHARED_CAP ? SMALL_DRAFT : DRAFT));
     snprintf(trace, sizeof trace, "%s", path);
-    snprintf(draft, sizeof draft, "%s.abridged", path);
+    snprintf(draft, sizeof draft, "%s" MT_DRAFT_SUFFIX, path);
 }
 
 uint64_t mt_room_for_definitions(void) {
     return cap / 4 > LEAST_ROOM_FOR_DEFINITIONS ? cap / 4 : LEAST_ROOM_FOR_DEFINITIONS;
 }
 
-static void abridge(void) {
-    error = mt_abridge(&work) ? 0 : errno;
-    is_done = true;
+static void prepare_draft(void) {
+    error =
+        mt_writer_flush(capped) && mt_abridge(&work) && mt_prepare_handover(capped, &handover) ? 0 : errno;
+    sem_post(&is_prepared);
 }
 
+static void await(sem_t *signal) {
+    while (sem_wait(signal) != 0)
+        continue;
+}
+
+/* It keeps the old file open past the handover, so that freeing that falls to this thread and not to the job.
+ */
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "memtrace-cap");
-    mt_use_own_descriptors();
-    abridge();
+    int old_file = mt_use_own_descriptors() ? open(trace, O_RDONLY | O_CLOEXEC) : -1;
+    prepare_draft();
+    await(&is_handed_over);
+    if (old_file >= 0)
+        close(old_file);
     return unused;
 }
 
-static void start(const mt_writer *writer) {
-    /* What is written meanwhile goes into the draft too, as does the chunk that is open. */
-    uint64_t taken =
-        MT_HEADER_SIZE + mt_writer_definitions_size(writer) + (wait_at - start_at) + MT_CHUNK_SIZE;
-    uint64_t whole = sixteenths(cap < SMALLEST_SHARED_CAP ? DRAFT_OF_SMALL_CAP : DRAFT);
-    work = (mt_abridgement){trace, draft, mt_writer_open_chunk(writer),
-                            .room = whole > taken ? whole - taken : 0};
-    is_done = false;
-    stage = mt_start_thread(&worker, run) ? ON_THREAD : DONE_IN_PLACE;
-    if (stage == DONE_IN_PLACE)
-        abridge();
+static void await_thread(void) {
+    if (has_thread)
+        pthread_join(worker, NULL);
+    has_thread = false;
 }
 
-static void await_work(void) {
-    if (stage == ON_THREAD)
-        pthread_join(worker, NULL);
-    stage = IDLE;
+/* What the draft has for events, besides the chunk that is open. */
+static uint64_t room_for_events(const mt_writer *writer) {
+    uint64_t taken = MT_HEADER_SIZE + mt_writer_definitions_size(writer) + MT_CHUNK_SIZE;
+    return most_in_draft > taken ? most_in_draft - taken : 0;
+}
+
+static void start(mt_writer *writer) {
+    await_thread();
+    uint64_t room = room_for_events(writer), size = mt_writer_size(writer);
+    uint64_t meanwhile = most_in_trace > size ? most_in_trace - size : 0;
+    capped = writer;
+    work = (mt_abridgement){trace, draft, mt_writer_open_chunk(writer),
+                            .room = room > meanwhile ? room - meanwhile : 0};
+    handover = (mt_handover){draft, .first_kept_chunk = work.end_chunk};
+    sem_init(&is_prepared, 0, 0);
+    sem_init(&is_handed_over, 0, 0);
+    is_at_work = true;
+    has_thread = mt_start_thread(&worker, run);
+    if (!has_thread)
+        prepare_draft();
+}
+
+static void finish(bool wants_draft) {
+    if (wants_draft && !error && !mt_hand_over(capped, &handover))
+        error = errno;
+    if (!wants_draft || error)
+        unlink(draft);
+    is_at_work = false;
+    sem_post(&is_handed_over);
 }
 
 bool mt_make_room(mt_writer *writer) {
     uint64_t size = mt_writer_size(writer);
-    if (size < start_at)
-        return true;
-    if (stage == IDLE)
+    if (!is_at_work) {
+        if (size + whole_chunks(room_for_events(writer) / PART_FOR_MEANWHILE) < most_in_trace)
+            return true;
         start(writer);
-    if (size < wait_at && !is_done)
-        return true;
-    await_work();
-    if (!error && !mt_writer_replace_start(writer, draft, work.end_chunk)) {
-        error = errno;
-        unlink(draft);
     }
+    if (size >= most_in_trace)
+        await(&is_prepared);
+    else if (sem_trywait(&is_prepared) != 0)
+        return true;
+    finish(true);
     errno = error ? error : EOVERFLOW;
-    return !error && mt_writer_size(writer) < start_at;
+    return !error && mt_writer_size(writer) < most_in_trace;
 }
 
 void mt_end_cap(void) {
-    if (stage == IDLE)
-        return;
-    work.is_cancelled = true;
-    await_work();
-    unlink(draft);
+    if (is_at_work) {
+        work.is_cancelled = true;
+        await(&is_prepared);
+        finish(false);
+    }
+    await_thread();
+}
+
+void mt_discard_draft(void) {
+    if (is_at_work)
+        unlink(draft);
 }
 
 void mt_abandon_cap(void) {
-    stage = IDLE;
+    is_at_work = has_thread = false;
 }

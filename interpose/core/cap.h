@@ -4,7 +4,12 @@
 
 #include "trace/writer.h"
 
-/* For a new trace. Reads the variable, and warns once if it is wrong. */
+#define MT_DRAFT_SUFFIX ".abridged"
+
+/* Reads the variable, and warns once if it is wrong. */
+uint64_t mt_read_cap(void);
+
+/* For a new trace. */
 void mt_begin_cap(const char *path);
 
 /* Call before each record. False with errno set if there is no room: EOVERFLOW if the cap is the cause. */
@@ -15,6 +20,9 @@ uint64_t mt_room_for_definitions(void);
 
 /* Before the writer is closed. Gives up any work under way. */
 void mt_end_cap(void);
+
+/* For a process that is ending with no exit handlers. Needs no lock, and a signal handler may call it. */
+void mt_discard_draft(void);
 
 /* In a forked child. */
 void mt_abandon_cap(void);

@@ -1,6 +1,8 @@
 #include "interpose/core/ending.h"
 
 #include "interpose/core/abi.h"
+#include "interpose/core/cap.h"
+#include "interpose/core/flusher.h"
 #include "trace/cgroup.h"
 #include "trace/process.h"
 #include "trace/run_folder.h"
@@ -33,8 +35,11 @@ void mt_note_own_trace(const char *path) {
 void hook_exit(int status) MT_EXPORT_AS("_exit");
 void hook_exit(int status) {
     const char *path = own_trace;
-    if (path && owner == getpid()) /* After vfork, the memory is still the parent's. */
+    if (path && owner == getpid()) { /* After vfork, the memory is still the parent's. */
+        mt_await_flusher();
+        mt_discard_draft();
         mt_stamp_trace(path, (mt_stamps){.quick_exit = (uint8_t)status + 1U});
+    }
     if (real_exit)
         real_exit(status);
     syscall(SYS_exit_group, status);
@@ -53,6 +58,8 @@ int hook_kill(pid_t target, int signal) {
         mt_stamp_run(folder, is_target, target, (mt_stamps){.stop_signal = (uint32_t)signal});
         errno = saved_errno;
     }
+    if (signal && (target <= 0 || target == getpid()))
+        mt_await_flusher();
     return real_kill ? real_kill(target, signal) : (int)syscall(SYS_kill, target, signal);
 }
 

@@ -4,6 +4,7 @@
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
+#include "interpose/core/worker_traces.h"
 #include "interpose/cuda/sampler.h"
 #include "interpose/host/blocks.h"
 #include "interpose/host/pinned.h"
@@ -20,6 +21,7 @@ void mt_forget_parent(void) {
     mt_recorder_abandon();
     mt_abandon_threads_caches();
     mt_note_own_trace(NULL);
+    mt_abandon_worth();
     mt_forget_summary();
     mt_ranges_await_trace();
     mt_abandon_sampler();

@@ -9,6 +9,7 @@
 #include "interpose/core/ranges.h"
 #include "interpose/core/summary.h"
 #include "interpose/core/trace_file.h"
+#include "interpose/core/worker_traces.h"
 #include "interpose/cuda/injection.h"
 #include "interpose/host/sampler.h"
 #include "interpose/host/settings.h"
@@ -44,10 +45,15 @@ static char *choose_run_folder(void) {
     return mt_absolute_path(named);
 }
 
-static void open_trace(mt_trace_use use) {
-    /* The script may have set the variable itself since we were loaded. */
+/* The script may have set the variable itself since we were loaded. */
+static const char *settle_run_folder(void) {
     if (!run_folder || getenv(MT_OUTPUT_VARIABLE))
         run_folder = choose_run_folder();
+    return run_folder;
+}
+
+static void open_trace(mt_trace_use use) {
+    settle_run_folder();
     bool is_first = false;
     char quoted[PATH_MAX];
     has_trace =
@@ -90,6 +96,9 @@ static void begin_on_host(void) {
         mt_set_worker(false);
     /* Workers come and go by the thousand, and their rank says what they would. */
     mt_divert_messages(mt_is_worker() ? stay_silent : NULL);
+    mt_admission admission = mt_admit_process(settle_run_folder(), mt_is_worker());
+    if (admission.has_no_room)
+        return;
     /* The script may yet set its rank, to one that is not wanted. */
     open_trace(getenv(MT_RANKS_VARIABLE) && !mt_is_worker() ? MT_TRACE_ON_TRIAL : MT_ONLY_TRACE);
     if (!mt_is_worker())
@@ -97,6 +106,7 @@ static void begin_on_host(void) {
     MT_GUARD(guard);
     if (!guard.entered)
         return;
+    mt_record_admission(admission);
     mt_set_property("began_on_host", "1");
     if (mt_is_worker())
         mt_set_property("worker", "1");
@@ -108,6 +118,7 @@ static void carry_trace_to_gpu(bool began_on_host) {
     if (!guard.entered)
         return;
     if (began_on_host) {
+        mt_keep_own_trace();
         mt_set_property("reached_gpu", "1");
         mt_emit_mark(MT_MARK_GPU_BEGINS);
     }
@@ -188,7 +199,10 @@ void mt_begin_on_gpu(void) {
 }
 
 void mt_begin_training(void) {
-    if (!mt_is_worker() || mt_runs_loader_worker())
+    if (mt_is_worker() && mt_runs_loader_worker())
+        return;
+    mt_keep_own_trace();
+    if (!mt_is_worker())
         return;
     int saved_errno = errno;
     pthread_mutex_lock(&beginning);

@@ -2,9 +2,11 @@
 
 #include "interpose/core/abi.h"
 #include "interpose/core/backlog.h"
+#include "interpose/core/bus_errors.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/clock.h"
 #include "interpose/core/definitions.h"
+#include "interpose/core/flusher.h"
 #include "interpose/core/journal.h"
 #include "interpose/core/message.h"
 #include "trace/size.h"
@@ -44,6 +46,10 @@ static void say_failure(void) {
     if (error == EOVERFLOW)
         mt_say("what is live does not fit in a trace of this size, so it ends here. The job goes on. "
                "Raise " MT_MAX_SIZE_VARIABLE " to record all of it.");
+    else if (error == ESTALE)
+        mt_say("the trace was emptied or replaced, or its disk failed, so recording ends here. The job goes "
+               "on. To "
+               "bound a trace's size, use " MT_MAX_SIZE_VARIABLE ".");
     else if (error)
         mt_say(
             "cannot write the trace (%s), so it ends here. The job goes on. %s a folder with room to record "
@@ -86,9 +92,23 @@ static void fail(int error) {
 }
 
 static bool append(const mt_record *record) {
-    if (state == RECORDING && !(mt_make_room(writer) && mt_writer_append(writer, record)))
+    if (state != RECORDING)
+        return false;
+    mt_begin_writing(writer);
+    bool is_written = mt_make_room(writer) && mt_writer_append(writer, record);
+    mt_end_writing();
+    if (is_written)
+        mt_wake_flusher();
+    else
         fail(errno);
-    return state == RECORDING;
+    return is_written;
+}
+
+static void count_loss(void) {
+    mt_begin_writing(writer);
+    mt_writer_count_loss(writer);
+    mt_end_writing();
+    mt_wake_flusher();
 }
 
 /* Its id would be unknown to every later trace. */
@@ -109,7 +129,7 @@ static bool append_definition(const mt_record *definition) {
 static void append_event(mt_record *event) {
     event->time = event->time > started_at ? event->time - started_at : 0;
     if (!append(event) && state == FAILED)
-        mt_writer_count_loss(writer);
+        count_loss();
 }
 
 static void write_backlog(void) {
@@ -157,7 +177,18 @@ void mt_emit(mt_record *event) {
 void mt_count_loss(void) {
     pthread_mutex_lock(&lock);
     if (state != OFF)
-        mt_writer_count_loss(writer);
+        count_loss();
+    unlock();
+}
+
+void mt_set_trace_worth(uint32_t worth) {
+    pthread_mutex_lock(&lock);
+    if (state != OFF) {
+        mt_begin_writing(writer);
+        mt_writer_set_worth(writer, worth);
+        mt_end_writing();
+        mt_wake_flusher();
+    }
     unlock();
 }
 
@@ -264,15 +295,25 @@ uint32_t mt_thread_number(void) {
     return number ? number : (number = ++threads);
 }
 
+static bool write_journal(mt_writer *opened) {
+    if (mt_writer_mode(opened) == MT_WRITE_MAPPED)
+        mt_catch_bus_errors();
+    mt_begin_writing(opened);
+    bool is_written = mt_journal_write(opened);
+    mt_end_writing();
+    return is_written;
+}
+
 bool mt_recorder_open(const char *path, mt_trace_use use) {
     pthread_mutex_lock(&lock);
     errno = EBUSY;
     mt_writer *opened = state == OFF && can_open ? mt_writer_create(path, MT_WRITE_MAPPED) : NULL;
-    bool is_open = opened && mt_journal_write(opened);
+    bool is_open = opened && write_journal(opened);
     int error = errno;
     if (is_open) {
         writer = opened;
         mt_begin_cap(path);
+        mt_start_flusher(writer);
         keeps_journal |= use != MT_ONLY_TRACE;
         is_attach = use == MT_TRACE_OF_ATTACH;
         started_at = mt_microseconds();
@@ -290,7 +331,12 @@ static bool close_with(mt_record last) {
     pthread_mutex_lock(&lock);
     write_backlog();
     last.time = mt_microseconds() - started_at;
+    mt_stop_flusher(); /* A reader that sees the trailer must have all the definitions. */
     bool whole = append(&last);
+    if (state != OFF && !mt_writer_flush(writer) && whole) {
+        fail(errno);
+        whole = false;
+    }
     say_failure();
     mt_end_cap();
     if (state != OFF &&
@@ -319,6 +365,8 @@ void mt_recorder_abandon(void) {
     own_threads_inside = 0;
     mt_abandon_backlog();
     mt_abandon_cap();
+    mt_abandon_flusher();
+    mt_inherit_bus_action();
     mt_abandon_definitions();
     mt_journal_abandon();
 }

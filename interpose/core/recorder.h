@@ -30,6 +30,9 @@ void mt_emit_mark(mt_mark kind);
 /* For an event that the caller had to drop. */
 void mt_count_loss(void);
 
+/* See worker_traces.h. */
+void mt_set_trace_worth(uint32_t worth);
+
 /* The id of a definition, written only if it is new. 0 if it could not be written, or if definitions have
  * had their share of the trace; a context then only loses its stacks. */
 uint32_t mt_define(const mt_record *definition);

@@ -5,10 +5,11 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-/* With every signal blocked, so that none of the job's is delivered to it. */
+/* With signals blocked, so that none of the job's is delivered to it; all but SIGBUS, for bus_errors.h. */
 static inline bool mt_start_thread(pthread_t *thread, void *(*run)(void *unused)) {
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(thread, NULL, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

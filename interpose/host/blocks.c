@@ -2,6 +2,7 @@
 
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
+#include "interpose/core/worker_traces.h"
 #include "interpose/torch/collector.h"
 
 #include <pthread.h>
@@ -36,6 +37,7 @@ static bool is_mapped(mt_host_kind kind) {
 static void count(const mt_host_block *block, uint64_t change) {
     *(block->kind == MT_HOST_FILE ? &in_files : &total) += change;
     mt_note_total(MT_LEVEL_TENSORS, MT_HOST_DEVICE, total + in_files);
+    mt_note_host_total(total);
 }
 
 static void drop(entry *old) {

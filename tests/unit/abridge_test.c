@@ -2,6 +2,7 @@
 #include "tests/unit/made_up_job.h"
 #include "tests/unit/scratch.h"
 #include "trace/abridge/abridge.h"
+#include "trace/handover.h"
 #include "trace/stamps.h"
 
 #include <criterion/criterion.h>
@@ -18,7 +19,9 @@ static bool abridge(void) {
     const char *draft = mt_format("%s.abridged", scratch_path());
     const mt_abridgement wanted = {scratch_path(), draft, mt_writer_open_chunk(capped), .room = room};
     abridgements++;
-    return mt_abridge(&wanted) && mt_writer_replace_start(capped, draft, wanted.end_chunk);
+    mt_handover handover = {draft, .first_kept_chunk = wanted.end_chunk};
+    return mt_writer_flush(capped) && mt_abridge(&wanted) && mt_prepare_handover(capped, &handover) &&
+           mt_hand_over(capped, &handover);
 }
 
 static void write_to_both(const mt_record *record) {
@@ -115,7 +118,7 @@ Test(abridge, steps_too_long_to_keep_whole_are_still_counted) {
 }
 
 Test(abridge, plain_writes_go_on_in_the_new_file) {
-    check(PLAIN_LOOP, 500, 70, MT_WRITE_PLAIN);
+    check(PLAIN_LOOP, 500, 70, MT_WRITE_BUFFERED);
 }
 
 static void begin_with_blocks(uint64_t count, bool are_freed) {

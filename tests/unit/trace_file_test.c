@@ -40,8 +40,10 @@ static uint64_t count_right_events(const mt_reader *reader) {
 
 static void check_reading_while_writing(mt_write_mode mode) {
     mt_writer *writer = write_events(mode, SEVERAL_CHUNKS);
+    cr_assert(mt_writer_flush(writer));
     mt_reader *early = open_scratch();
     append(writer, nth_event(SEVERAL_CHUNKS));
+    cr_assert(mt_writer_flush(writer));
     mt_reader *late = open_scratch();
     cr_assert_eq(count_right_events(early), SEVERAL_CHUNKS);
     cr_assert_eq(count_right_events(late), SEVERAL_CHUNKS + 1);
@@ -60,8 +62,8 @@ Test(trace_file, a_mapped_trace_reads_while_it_is_written) {
     check_reading_while_writing(MT_WRITE_MAPPED);
 }
 
-Test(trace_file, a_plainly_written_trace_reads_while_it_is_written) {
-    check_reading_while_writing(MT_WRITE_PLAIN);
+Test(trace_file, a_buffered_trace_reads_while_it_is_written) {
+    check_reading_while_writing(MT_WRITE_BUFFERED);
 }
 
 Test(trace_file, never_replaces_a_file) {

@@ -74,7 +74,7 @@ bool mt_abridge(const mt_abridgement *wanted) {
     mt_source source;
     bool is_done = false;
     if (mt_source_open(wanted->trace, wanted->end_chunk, &wanted->is_cancelled, &source)) {
-        uint64_t budget = wanted->room / 3 * 2;
+        uint64_t budget = wanted->room;
         for (int i = 0; i < ATTEMPTS && !is_done && (i == 0 || errno == EOVERFLOW); i++, budget /= SHRINKAGE)
             is_done = attempt(wanted, &source, budget);
     }

@@ -184,9 +184,11 @@ bool mt_write_draft(const mt_source *source, const mt_plan *plan, const mt_survi
     drafting->survivor = survivors->births;
     drafting->survivors_end = survivors->count ? survivors->births + survivors->count : survivors->births;
     drafting->room = room;
-    drafting->writer = mt_writer_create(path, MT_WRITE_MAPPED);
+    drafting->writer = mt_writer_create(path, MT_WRITE_BUFFERED);
     if (drafting->writer) {
         write_all(drafting);
+        if (!mt_writer_flush(drafting->writer) && !walk->error)
+            walk->error = errno;
         mt_writer_close(drafting->writer);
     } else {
         walk->error = errno;

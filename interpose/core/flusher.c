@@ -1,0 +1,78 @@
+#include "interpose/core/flusher.h"
+
+#include "interpose/core/thread.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <time.h>
+
+/* The first event after a lull is written at once. This is how much of a burst SIGKILL can lose. */
+enum { PAUSE_MICROSECONDS = 2000, LONGEST_WAIT_MS = 1000 };
+
+static mt_writer *buffered;
+static pthread_t thread;
+static sem_t woken;
+static _Atomic bool is_running, is_stopping, has_news, is_writing;
+static _Atomic uint64_t rounds;
+
+static void sleep_for(long microseconds) {
+    nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "memtrace-flush");
+    mt_use_own_descriptors();
+    while (!is_stopping) {
+        sem_wait(&woken);
+        is_writing = true;
+        has_news = false;
+        mt_writer_flush(buffered);
+        rounds++;
+        is_writing = false;
+        if (!is_stopping)
+            sleep_for(PAUSE_MICROSECONDS);
+    }
+    return unused;
+}
+
+void mt_start_flusher(mt_writer *writer) {
+    buffered = mt_writer_mode(writer) == MT_WRITE_BUFFERED ? writer : NULL;
+    is_stopping = has_news = is_writing = false;
+    is_running = buffered && sem_init(&woken, 0, 0) == 0 && mt_start_thread(&thread, run);
+}
+
+void mt_wake_flusher(void) {
+    if (!buffered)
+        return;
+    if (!is_running)
+        mt_writer_flush(buffered);
+    else if (!atomic_exchange(&has_news, true))
+        sem_post(&woken);
+}
+
+void mt_stop_flusher(void) {
+    if (atomic_exchange(&is_running, false)) {
+        is_stopping = true;
+        sem_post(&woken);
+        pthread_join(thread, NULL);
+    }
+    if (buffered)
+        mt_writer_flush(buffered);
+    buffered = NULL;
+}
+
+void mt_await_flusher(void) {
+    /* The round under way may have begun too early. Other threads may never stop appending. */
+    uint64_t enough = rounds + 2;
+    int saved_errno = errno;
+    for (int waited = 0;
+         is_running && (has_news || is_writing) && rounds < enough && waited < 10 * LONGEST_WAIT_MS; waited++)
+        sleep_for(100);
+    errno = saved_errno;
+}
+
+void mt_abandon_flusher(void) {
+    buffered = NULL;
+    is_running = false;
+}

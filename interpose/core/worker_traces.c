@@ -1,0 +1,214 @@
+#include "interpose/core/worker_traces.h"
+
+#include "interpose/core/cap.h"
+#include "interpose/core/recorder.h"
+#include "trace/disk.h"
+#include "trace/format.h"
+#include "trace/process.h"
+#include "trace/stamps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The first keeps a run quick to read. Running workers may be one for each MiB of the limit, or the second.
+ */
+enum { MOST_ENDED = 512, LEAST_RUNNING = 32, MOST_ANCESTORS = 16 };
+
+typedef struct {
+    char name[NAME_MAX + 1];
+    uint64_t size;
+    time_t begun;
+    struct timespec written;
+    uint32_t worth;
+} ended_trace;
+
+typedef struct {
+    ended_trace *ended;
+    size_t count, capacity, running;
+    long ancestors[MOST_ANCESTORS]; /* the parent first; then zeros */
+    int eldest_traced;              /* an index into those, or -1 */
+} census;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t own_worth;
+static time_t loaded_at;
+
+/* A forked child keeps it, so for a worker it is near the start of the job. */
+__attribute__((constructor)) static void note_start(void) {
+    loaded_at = time(NULL);
+}
+
+static void find_ancestors(census *found) {
+    mt_process_facts facts = {.parent = getppid()};
+    for (int i = 0; i < MOST_ANCESTORS && facts.parent > 0; i++)
+        if (!mt_read_process(found->ancestors[i] = facts.parent, &facts))
+            break;
+}
+
+static void count_trace(census *found, int folder, const char *name, mt_trace_name parts) {
+    long pid = parts.pid;
+    struct stat status;
+    for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
+        if (found->ancestors[i] == pid)
+            found->eldest_traced = i;
+    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH) {
+        found->running++;
+        return;
+    }
+    if (found->count == found->capacity) {
+        ended_trace *larger = realloc(found->ended, (2 * found->capacity + 16) * sizeof *larger);
+        if (!larger)
+            return;
+        found->ended = larger;
+        found->capacity = 2 * found->capacity + 16;
+    }
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    ended_trace *added = &found->ended[found->count++];
+    *added = (ended_trace){.size = (uint64_t)status.st_size, .begun = parts.time, .written = status.st_mtim};
+    snprintf(added->name, sizeof added->name, "%s", name);
+}
+
+static void take_census(const char *folder, census *found) {
+    char hostname[HOST_NAME_MAX + 1] = "";
+    gethostname(hostname, sizeof hostname - 1);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        mt_trace_name parts = mt_read_trace_name(entry->d_name, hostname);
+        if (parts.pid)
+            count_trace(found, dirfd(listing), entry->d_name, parts);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+/* What is older than this is another job's, in a folder that is used again. */
+static time_t start_of_job(const census *found) {
+    struct timespec since_boot;
+    clock_gettime(CLOCK_BOOTTIME, &since_boot);
+    uint64_t ticks =
+        mt_process_start_time(found->ancestors[found->eldest_traced < 0 ? 0 : found->eldest_traced]);
+    time_t started = time(NULL) - since_boot.tv_sec + (time_t)(ticks / (uint64_t)sysconf(_SC_CLK_TCK)) - 1;
+    /* An orphan's parent is far older than its job. */
+    bool is_of_job = ticks && (found->eldest_traced >= 0 || found->ancestors[0] != 1);
+    return is_of_job && started < loaded_at ? started : loaded_at;
+}
+
+static bool read_worth(int file, void *worth) {
+    mt_file_header header;
+    bool is_read = mt_read_at(file, &header, sizeof header, 0);
+    bool is_trace = is_read && memcmp(header.magic, MT_TRACE_MAGIC, sizeof header.magic) == 0;
+    *(uint32_t *)worth = is_trace ? header.worth : 0;
+    return is_read;
+}
+
+/* Those that are to be kept longest come first. */
+static int by_worth(const void *first, const void *second) {
+    const ended_trace *a = first, *b = second;
+    if (a->worth != b->worth)
+        return a->worth > b->worth ? -1 : 1;
+    if (a->written.tv_sec != b->written.tv_sec)
+        return a->written.tv_sec > b->written.tv_sec ? -1 : 1;
+    return (a->written.tv_nsec < b->written.tv_nsec) - (a->written.tv_nsec > b->written.tv_nsec);
+}
+
+static bool is_within(const census *found, uint64_t cap) {
+    uint64_t size = 0;
+    for (size_t i = 0; i < found->count; i++)
+        size += found->ended[i].size;
+    return found->count <= MOST_ENDED && size <= cap;
+}
+
+/* Leaves only the expendable traces of this job. */
+static void find_expendable(const char *folder, census *found) {
+    time_t since = start_of_job(found);
+    char path[PATH_MAX + NAME_MAX];
+    size_t kept = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        ended_trace *each = &found->ended[i];
+        snprintf(path, sizeof path, "%s/%s", folder, each->name);
+        if (each->begun < since)
+            continue;
+        if (strcmp(strstr(each->name, MT_TRACE_SUFFIX), MT_TRACE_SUFFIX MT_DRAFT_SUFFIX) == 0)
+            unlink(path); /* Its process was killed while abridging. */
+        else if (mt_with_file(path, 0, read_worth, &each->worth) && each->worth)
+            found->ended[kept++] = *each;
+    }
+    found->count = kept;
+}
+
+/* Down to three quarters, so that the next workers need not open every trace again. */
+static bool remove_least_worth(const char *folder, census *found, uint64_t cap) {
+    if (!is_within(found, cap))
+        find_expendable(folder, found);
+    if (is_within(found, cap))
+        return false;
+    qsort(found->ended, found->count, sizeof *found->ended, by_worth);
+    char path[PATH_MAX + NAME_MAX];
+    uint64_t size = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        size += found->ended[i].size;
+        snprintf(path, sizeof path, "%s/%s", folder, found->ended[i].name);
+        if (i > 0 && (i >= MOST_ENDED / 4 * 3 || size > cap / 4 * 3))
+            unlink(path);
+    }
+    return true;
+}
+
+mt_admission mt_admit_process(const char *folder, bool is_worker) {
+    census found = {.eldest_traced = -1};
+    find_ancestors(&found);
+    if (folder)
+        take_census(folder, &found);
+    uint64_t cap = mt_read_cap();
+    mt_admission admission = {is_worker || found.eldest_traced >= 0,
+                              .has_no_room = is_worker && found.running >= LEAST_RUNNING + (cap >> 20)};
+    admission.has_removed =
+        admission.is_expendable && !admission.has_no_room && remove_least_worth(folder, &found, cap);
+    free(found.ended);
+    return admission;
+}
+
+static void set_worth(uint32_t worth, bool is_rise) {
+    pthread_mutex_lock(&lock);
+    if (!is_rise || (own_worth && worth > own_worth))
+        mt_set_trace_worth(own_worth = worth);
+    pthread_mutex_unlock(&lock);
+}
+
+void mt_record_admission(mt_admission admission) {
+    if (admission.is_expendable)
+        set_worth(1, false);
+    if (admission.has_removed)
+        mt_set_property(MT_WORKERS_REMOVED, "1");
+}
+
+void mt_keep_own_trace(void) {
+    if (!own_worth)
+        return;
+    MT_GUARD(guard);
+    set_worth(0, false);
+}
+
+/* One more for each doubling past 1 MiB. */
+void mt_note_host_total(uint64_t bytes) {
+    uint32_t worth = 64 - (uint32_t)__builtin_clzll(bytes >> 19 | 1);
+    if (own_worth && worth > own_worth)
+        set_worth(worth, true);
+}
+
+void mt_abandon_worth(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    own_worth = 0;
+}
