@@ -5,7 +5,7 @@ import pytest
 pytest.register_assert_rewrite("browser", "forking", "harness", "jobs")
 
 from browser import Page, write_page  # noqa: E402
-from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, compile_cuda_program  # noqa: E402
+from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, compile_cuda_program, execute  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -50,6 +50,14 @@ def allocate(tmp_path_factory):
 def vigilant(tmp_path_factory):
     """A plain CUDA program that notices if it is disturbed."""
     return compile_cuda_program(PROGRAMS / "vigilant.c", tmp_path_factory.mktemp("bin") / "vigilant", 13)
+
+
+@pytest.fixture(scope="session")
+def saboteur(tmp_path_factory):
+    """To preload: it makes memtrace's own calls fail, as SABOTAGE says."""
+    library = tmp_path_factory.mktemp("lib") / "libsaboteur.so"
+    execute("gcc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", PROGRAMS / "saboteur.c", "-o", library)
+    return library
 
 
 @pytest.fixture(params=["woken", "injected"])

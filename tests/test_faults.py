@@ -21,11 +21,13 @@ from harness import (
     environment,
     execute,
     line_of,
+    memtrace,
     on_vgpu,
     record,
     report,
     site_packages,
 )
+from jobs import started, wait_until
 
 STATUS = 7
 EXPORTED = (ROOT / "tests/exported_symbols.txt").read_text().split()
@@ -34,13 +36,6 @@ EXPORTED = (ROOT / "tests/exported_symbols.txt").read_text().split()
 @pytest.fixture(scope="module")
 def hardships(tmp_path_factory):
     return compile_cuda_program(PROGRAMS / "hardships.c", tmp_path_factory.mktemp("bin") / "hardships", 13)
-
-
-@pytest.fixture(scope="module")
-def saboteur(tmp_path_factory):
-    library = tmp_path_factory.mktemp("lib") / "libsaboteur.so"
-    execute("gcc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", PROGRAMS / "saboteur.c", "-o", library)
-    return library
 
 
 def endure(folder, *command, **variables):
@@ -238,6 +233,34 @@ def test_a_filesystem_that_cannot_map(hardships, saboteur, tmp_path):
     assert (tmp_path / "sabotaged").exists()
     assert (gpu["allocations"], gpu["lost_events"], run.warnings) == (90_001, 0, [])
     assert gpu["abridged"]
+
+
+def test_where_nothing_can_be_mapped_the_job_makes_no_call_for_an_event(saboteur, tmp_path):
+    """The kernel counts a thread's writes. _exit gives the thread that does write no warning."""
+    source = """
+import os, torch, truth
+def count_writes():
+    return int(open("/proc/thread-self/io").read().split("syscw:")[1].split()[0])
+torch.empty(1, device="cuda")
+before = count_writes()
+for _ in range(50000):
+    torch.empty(1, device="cuda")
+truth.write(writes=count_writes() - before)
+os._exit(0)
+"""
+    run = record(tmp_path, ONE_PYTHON, "-c", source, LD_PRELOAD=saboteur, SABOTAGE="unmappable")
+    assert (tmp_path / "sabotaged").exists()
+    assert run.truth["writes"] == 0
+    assert_totals_equal(run.gpu(), run.truth)
+
+
+def test_where_nothing_can_be_mapped_an_idle_jobs_records_reach_the_file(allocate, saboteur, tmp_path):
+    command = [*on_vgpu(), MEMTRACE, "run", "-o", tmp_path / "run", "--", allocate, MIB, MIB, "wait"]
+    with started(*command, cwd=tmp_path, LD_PRELOAD=saboteur, SABOTAGE="unmappable") as job:
+        job.stdout.readline()
+        wait_until(
+            lambda: '"allocations": 2' in memtrace("report", tmp_path / "run", "--json", status=None).stdout
+        )
 
 
 def each_failure(kind, folder, saboteur, *command, stride=lambda nth: 1, **options):

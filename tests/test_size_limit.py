@@ -148,6 +148,61 @@ def test_a_live_set_too_large_for_it_is_said_and_counted(tmp_path):
     assert size_of(run.run) <= MIB
 
 
+def pids_in(run):
+    return {int(path.name.split("-")[-2]) for path in run.glob("*.mtrace")}
+
+
+@pytest.mark.parametrize(
+    ("how", "count"),
+    [
+        ("fork", 100),
+        *(pytest.param(*case, marks=pytest.mark.thorough) for case in [("fork", 2000), ("exec", 12)]),
+    ],
+)
+def test_workers_that_have_ended_share_one_limit(how, count, tmp_path):
+    """The rank has one limit, they have another, and the last was still running when it was applied."""
+    run = forking.record(tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", how, count, MEMTRACE_MAX_SIZE="1MiB")
+    assert size_of(run.run) <= 3 * MIB
+    assert {run.truth[who] for who in ("pid", "largest", "last")} <= pids_in(run.run)
+    assert_totals_equal(run.gpu(), run.truth)
+    assert memtrace("check", run.run, "--max-peak", "1GiB").returncode == 0
+
+
+def test_workers_that_run_together_are_bounded_too(tmp_path):
+    run = forking.record(
+        tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", "together", 60, MEMTRACE_MAX_SIZE="1MiB"
+    )
+    assert len(pids_in(run.run)) == 33
+
+
+def test_no_worker_removes_a_ranks_trace_or_an_earlier_jobs(tmp_path):
+    source = """
+import os, torch
+def in_child(work):
+    if not (pid := os.fork()):
+        work()
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return pid
+def use_gpu():
+    torch.empty(1024), torch.empty(1, device="cuda")
+def train():
+    torch.ones(1024, requires_grad=True).sum().backward()
+print(*[in_child(work) for work in (use_gpu, train) * 4])
+[in_child(lambda: torch.empty(1024)) for _ in range(20)]
+"""
+    variables = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": tmp_path, "MEMTRACE_MAX_SIZE": "1MiB"}
+    ranks = execute(*on_vgpu(), ONE_PYTHON, "-c", source, **variables).stdout.split()
+    first_job = pids_in(tmp_path)
+    assert set(map(int, ranks)) < first_job
+    assert len(first_job) <= len(ranks) + 6
+    for path in tmp_path.glob("*.mtrace"):
+        start, _, time = path.stem.rpartition("-")
+        path.rename(path.with_stem(f"{start}-{int(time) - 60}"))
+    execute(*on_vgpu(), ONE_PYTHON, "-c", source, **variables)
+    assert first_job < pids_in(tmp_path)
+
+
 @pytest.mark.parametrize(("size", "cure"), [("lots", "such as 24GiB"), ("100KiB", "1MiB or more")])
 def test_run_refuses_a_bad_size(size, cure, tmp_path):
     assert cure in memtrace("run", "--max-size", size, "--", "true", cwd=tmp_path, status=2).stderr

@@ -1,4 +1,7 @@
-"""Jobs in which several threads use PyTorch at once. Each ends at its peak, with all that it has still live."""
+"""Jobs in which several threads use PyTorch at once. Each ends at its peak, with all that it has still live.
+
+Usage: threaded.py STEPS CASE:THREADS...
+"""
 
 import os
 import sys
@@ -100,7 +103,8 @@ def run_case(case, threads, steps):
     weights = [weight for model in models for weight in model.parameters()]
     states = [tensor for each in optimizers for state in each.state.values() for tensor in state.values()]
     truth.write(
-        rank=os.getpid(),
+        pid=os.getpid(),
+        case=case,
         weights_trainable=truth.size(weights),
         gradients=truth.size(weight.grad for weight in weights if weight.grad is not None),
         optimizer_state=truth.size(states),
@@ -108,16 +112,17 @@ def run_case(case, threads, steps):
     del peak
 
 
-def main(case, threads, steps, trials):
+def main(steps, *trials):
     """Each trial is a fork, to save the import."""
     import torch._dynamo  # noqa: F401  The first optimizer would import it.
 
     sys.setswitchinterval(1e-4)
-    for _ in range(trials):
+    for trial in trials:
+        case, threads = trial.split(":")
         if not (child := os.fork()):
-            run_case(case, threads, steps)
+            run_case(case, int(threads), int(steps))
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
-main(sys.argv[1], *map(int, sys.argv[2:]))
+main(*sys.argv[1:])
