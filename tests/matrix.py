@@ -26,6 +26,9 @@ COLUMNS = {
     ],
     "Job unharmed": [
         "test_harmless.py::test_a_sensitive_job_notices_nothing",
+        "test_labelling.py::test_none_of_the_jobs_code_runs",
+        "test_labelling.py::test_what_a_walk_calls_keeps_the_gil",
+        "test_threads.py::test_threads[cuda12]",
     ],
     "Allocator modes": [
         "test_allocator_modes.py::test_graph_pools",

@@ -2,7 +2,7 @@
 
 import forking
 import pytest
-from harness import MIB, ONE_PYTHON, PROGRAMS, record
+from harness import MIB, ONE_PYTHON, PROGRAMS, execute, on_any_gpu, record
 
 OBJECTS = 2_000_000
 EMPTY_LIST = 56
@@ -14,6 +14,31 @@ def test_none_of_the_jobs_code_runs(python, tmp_path):
     roles = run.at("3:optimizer")["roles"]
     assert roles["weights_trainable"] == roles["gradients"] == run.truth["weights_trainable"] == MIB
     assert (roles["optimizer_state"], roles["buffers"]) == (2 * MIB, 4 * 1024)
+
+
+def test_what_a_walk_calls_keeps_the_gil(python):
+    """With so long an interval, the other thread runs only if a call lets go. The last is one that does."""
+    source = """
+import sys, threading, time, torch
+weight = torch.nn.Parameter(torch.ones(4, device="cuda"))
+weight.grad = torch.ones(4, device="cuda")
+getters = "is_cuda is_cpu layout shape dtype requires_grad is_leaf grad".split()
+methods = "data_ptr const_data_ptr storage_offset element_size get_device neg".split()
+def count():
+    global turns
+    while True:
+        turns += 1
+        time.sleep(0)
+turns = 0
+sys.setswitchinterval(100)
+threading.Thread(target=count, daemon=True).start()
+for name in getters + [method for method in methods if hasattr(weight, method)]:
+    before, deadline = turns, time.monotonic() + (60 if name == "neg" else 0.05)
+    while turns == before and time.monotonic() < deadline:
+        getattr(weight, name)() if name in methods else getattr(weight, name)
+    print(name if turns != before else "", end="")
+"""
+    assert execute(*on_any_gpu(), python, "-c", source).stdout == "neg"
 
 
 @pytest.mark.parametrize("where", ["before", "after", "frozen", "uncollected"])

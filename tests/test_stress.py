@@ -1,4 +1,4 @@
-"""Seeded mixes of threads, forks, workers, compilation, attaches and OOMs end the same with memtrace as without."""
+"""Seeded mixes of threads, forks, workers, compilation, attaches and OOMs end as they do without memtrace."""
 
 import re
 import shutil
@@ -23,7 +23,7 @@ def outcomes(python, folder, tracer, attacher, seeds):
     def read(seed, suffix):
         return (folder / f"{seed}.{suffix}").read_text()
 
-    # An OOM's message has figures that depend on how threads took turns, and Triton lists its leaks by address.
+    # An OOM's message depends on how threads took turns, and Triton lists its leaks by address.
     return {
         seed: (
             read(seed, "status"),

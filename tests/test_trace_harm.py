@@ -40,7 +40,7 @@ def remove_run(trace):
 
 
 def run_with_mishap(program, mishap, words, folder, **variables):
-    """Returns the job's output after the pause, memtrace's warnings, and what the mishap left of the trace."""
+    """Returns the job's output after the pause, memtrace's warnings, and what is left of the trace."""
     tracer = [MEMTRACE, "run", "-o", folder / "run", "--"]
     with started(*on_vgpu(), *tracer, program, *words.split(), cwd=folder, **variables) as job:
         assert job.stdout.readline() == "paused\n"

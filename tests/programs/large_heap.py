@@ -1,4 +1,4 @@
-"""Hides a model that is never called among many other objects, and says what RAM it does not share with a worker.
+"""Hides an uncalled model among many other objects, and says what RAM it does not share with a worker.
 
 Usage: large_heap.py before|after|frozen|uncollected COUNT
 """

@@ -1,4 +1,4 @@
-"""Trains objects whose classes override all that a tracer might call, and prints what ran on a foreign thread."""
+"""Trains objects that override all that a tracer might call, and prints what ran on a foreign thread."""
 
 import collections
 import gc

@@ -1,4 +1,4 @@
-"""For each seed, a fork does a random mix of all that might upset a tracer. Its output depends on the seed alone.
+"""For each seed, a fork does a random mix of what might upset a tracer. The seed decides its output.
 
 Usage: stress.py FOLDER MEMTRACE|- SEED...   With the command's path, the jobs attach to themselves too.
 Each job's streams and status go to FOLDER/SEED.out, .err and .status.
