@@ -118,7 +118,6 @@ static void carry_trace_to_gpu(bool began_on_host) {
     if (!guard.entered)
         return;
     if (began_on_host) {
-        mt_keep_own_trace();
         mt_set_property("reached_gpu", "1");
         mt_emit_mark(MT_MARK_GPU_BEGINS);
     }
@@ -153,6 +152,7 @@ static void become_dormant(void) {
 
 static void begin_on_gpu(void) {
     bool began_on_host = has_trace;
+    mt_keep_own_trace();
     mt_find_place();
     if (mt_is_worker())
         mt_divert_messages(NULL);

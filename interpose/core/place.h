@@ -10,7 +10,7 @@ void mt_find_place(void);
 long mt_own_rank(void);
 
 /* A worker is a process that was forked, or that multiprocessing started, until it is seen to train. It
- * records its tensors and nothing else: the helper's search would copy every page that it shares. */
+ * records its tensors and nothing else: a walk would copy the pages of the model that it shares. */
 bool mt_is_worker(void);
 void mt_set_worker(bool is_worker);
 

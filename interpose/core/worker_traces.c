@@ -182,8 +182,10 @@ mt_admission mt_admit_process(const char *folder, bool is_worker) {
 
 static void set_worth(uint32_t worth, bool is_rise) {
     pthread_mutex_lock(&lock);
-    if (!is_rise || (own_worth && worth > own_worth))
-        mt_set_trace_worth(own_worth = worth);
+    if (!is_rise || (own_worth && worth > own_worth)) {
+        own_worth = worth;
+        mt_set_trace_worth(worth);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -198,6 +200,7 @@ void mt_keep_own_trace(void) {
     if (!own_worth)
         return;
     MT_GUARD(guard);
+    (void)guard; /* A trace that has ended early is kept too. */
     set_worth(0, false);
 }
 
