@@ -14,7 +14,7 @@ add_library(memtrace_preload SHARED
   host/blocks.c host/heap.c host/mappings.c host/pinned.c host/sampler.c host/settings.c host/tensors.c
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
   torch/allocator.c torch/backward.c torch/helper.c torch/landmarks.c torch/library.c
-  torch/modules.c torch/ranges.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
+  torch/modules.c torch/ranges.c torch/release.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
   torch/labels/array.c torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c
   torch/labels/models.c torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c
   torch/labels/walk.c)

@@ -66,6 +66,17 @@ install_pythons() {
     done
 }
 
+# conda-forge's PyTorch lays out its files unlike PyPI's. Its build for the CPU is enough to show that.
+install_conda_pytorch() {
+    local folder=$MEMTRACE_CACHE/torch-conda
+    if ! command -v micromamba >/dev/null || compgen -G "$folder/conda-meta/pytorch-cpu-*.json" >/dev/null; then
+        return
+    fi
+    say "Installing conda-forge's PyTorch in $folder"
+    micromamba create --quiet --yes -c conda-forge -p "$folder" pytorch-cpu=2.14 ||
+        say "conda-forge's PyTorch is not to be had, so its tests are skipped"
+}
+
 # Sets CUDA_INCLUDE to the toolkit's headers, if it is release 12 or later, or else to those of NVIDIA's wheels.
 find_cuda_headers() {
     for CUDA_INCLUDE in "${CUDA_HOME:-/usr/local/cuda}/include" /usr/include "$MEMTRACE_CACHE/cuda-headers"; do

@@ -54,8 +54,36 @@ bool mt_object_at(uintptr_t address, mt_object *object) {
     return dl_iterate_phdr(match_object, &(object_search){address, object}) != 0;
 }
 
+bool mt_is_library_named(const char *path, const char *name) {
+    const char *file = basename(path);
+    size_t length = strlen(name);
+    return strncmp(file, name, length) == 0 && (file[length] == '\0' || file[length] == '.');
+}
+
+typedef struct {
+    const char *name;
+    char file[NAME_MAX + 1];
+} file_search;
+
+static int match_file(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    file_search *search = data;
+    if (!mt_is_library_named(info->dlpi_name, search->name))
+        return 0;
+    snprintf(search->file, sizeof search->file, "%s", basename(info->dlpi_name));
+    return 1;
+}
+
+static void *open_if_loaded(const char *library) {
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    file_search search = {.name = library};
+    if (handle || !dl_iterate_phdr(match_file, &search))
+        return handle;
+    return dlopen(search.file, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 void *mt_loaded_symbol(const char *library, const char *name) {
-    void *handle = *library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *handle = *library ? open_if_loaded(library) : NULL;
     void *symbol = handle ? dlsym(handle, name) : NULL;
     /* Only the symbol's owner is held, so that the job can still unload a plug-in that merely uses it. */
     mt_object owner;

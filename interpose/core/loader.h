@@ -21,6 +21,9 @@ bool mt_was_injected(void);
 /* The name of the nth loaded object, "" for the program; false past the last. */
 bool mt_nth_object_name(int index, char name[PATH_MAX]);
 
+/* With or without a release after the name: Debian's PyTorch has libc10.so.2.6 for libc10.so. */
+bool mt_is_library_named(const char *path, const char *name);
+
 /* A symbol of a library that the job has loaded, locally or not, or of its dependencies. Never loads
  * one. The symbol's owner then stays loaded, so that the result stays valid. NULL if there is none. */
 void *mt_loaded_symbol(const char *library, const char *name);

@@ -120,7 +120,7 @@ static bool is_in_allocator(const void *caller) {
     if (caller != latest) {
         mt_object object;
         verdict =
-            mt_object_at((uintptr_t)caller, &object) && strcmp(basename(object.name), MT_LIBC10_CUDA) == 0;
+            mt_object_at((uintptr_t)caller, &object) && mt_is_library_named(object.name, MT_LIBC10_CUDA);
         latest = caller;
     }
     return verdict;

@@ -6,54 +6,33 @@
 #include "interpose/core/recorder.h"
 #include "interpose/torch/landmarks.h"
 #include "interpose/torch/ranges.h"
+#include "interpose/torch/release.h"
 #include "interpose/torch/safe_points.h"
 #include "interpose/torch/tensor_facts.h"
 #include "trace/releases.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GRAD_MODE_IS_ENABLED "_ZN3c108GradMode10is_enabledEv"
 
-static char version[64] = "(unknown release)", folder[PATH_MAX];
+static mt_torch_release release = {"(unknown release)", ""};
 static bool has_version, follows_ranges;
 static _Atomic bool is_connected, is_described, is_on_gpu;
 static bool (*_Atomic grad_mode_is_enabled)(void);
 static int (*_Atomic current_graph_task_id)(void);
 
-/* From torch/version.py, beside the folder of libraries. */
-static bool read_version(const void *function_in_c10) {
-    mt_object c10;
-    if (!mt_object_at((uintptr_t)function_in_c10, &c10))
-        return false;
-    char path[PATH_MAX], line[256];
-    int length = (int)(basename(c10.name) - c10.name);
-    if (length > (int)strlen("/lib/"))
-        snprintf(folder, sizeof folder, "%.*s", length - (int)strlen("/lib/"), c10.name);
-    snprintf(path, sizeof path, "%.*s../version.py", length, c10.name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool found = false;
-    while (!found && fgets(line, sizeof line, file))
-        found = sscanf(line, "__version__ = %*1['\"]%63[-+.0-9A-Za-z]", version) == 1;
-    fclose(file);
-    return found;
-}
-
 /* Whether its range callbacks have the layout that ranges.c gives. No symbol's name vouches for it. */
 static bool is_known_release(void) {
-    long minor = mt_minor_release(version, 2);
+    long minor = mt_minor_release(release.version, 2);
     return minor >= 0 && minor <= MT_NEWEST_PYTORCH;
 }
 
 static void connect_ranges_once(void) {
     const char *trust = getenv(MT_TRUST_VARIABLE);
-    has_version = read_version(mt_loaded_symbol(MT_LIBC10, GRAD_MODE_IS_ENABLED));
+    has_version = mt_find_torch_release(&release);
     follows_ranges = is_known_release() || (trust && strcmp(trust, "1") == 0);
     if (follows_ranges)
         mt_follow_ranges();
@@ -69,11 +48,11 @@ static void connect_once(void) {
     current_graph_task_id =
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN5torch8autograd25get_current_graph_task_idEv");
     mt_connect_torch_ranges();
-    mt_connect_tensor_facts(mt_minor_release(version, 2));
+    mt_connect_tensor_facts(mt_minor_release(release.version, 2));
     if (!follows_ranges)
         mt_say("PyTorch %s is untested, so optimizer steps and ranges are left out, and steps are counted by "
                "backward passes. Set " MT_TRUST_VARIABLE "=1 to try them anyway.",
-               version);
+               release.version);
     is_connected = true;
 }
 
@@ -83,8 +62,8 @@ void mt_connect_torch_on_host(void) {
     if (is_described || atomic_exchange(&is_described, true))
         return;
     if (has_version) {
-        mt_set_property("torch", version);
-        mt_set_property("torch_folder", folder); /* The helper knows better, but does not run in a worker. */
+        mt_set_property("torch", release.version);
+        mt_set_property("torch_folder", release.folder); /* The helper does not run in a worker. */
     }
     if (!mt_is_worker())
         mt_record_landmarks();
