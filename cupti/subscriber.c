@@ -101,6 +101,10 @@ mt_subscription mt_subscribe(const mt_cuda_sink *given, const char *path, int *e
     return *error ? MT_SUBSCRIPTION_REFUSED : MT_SLOT_GIVEN_UP;
 }
 
+const void *mt_function_in_cupti(void) {
+    return (const void *)cupti.unsubscribe;
+}
+
 bool mt_give_up_slot(void) {
     is_given_up = true;
     void *ours = atomic_exchange(&subscriber, NULL);

@@ -21,6 +21,9 @@ typedef enum {
 /* Call once. The path is NULL to search for CUPTI. `error` gets CUPTI's own code. */
 mt_subscription mt_subscribe(const mt_cuda_sink *sink, const char *path, int *error);
 
+/* An address in the library that was subscribed to. */
+const void *mt_function_in_cupti(void);
+
 /* CUPTI has one slot. This leaves it to someone else for good, and says whether we held it.
  * A call in flight may then get no `after`. */
 bool mt_give_up_slot(void);

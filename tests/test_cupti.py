@@ -167,3 +167,29 @@ def test_torch_profiler_keeps_its_memory_events(python, settings, tmp_path):
     assert_totals_equal(gpu, run.truth)
     assert causes(gpu) == ["cupti_gave_way"]
     assert gpu["moment"]["overhead"]["libraries"] == 0
+
+
+@pytest.mark.parametrize("function", ["cuptiSubscribe", "cuptiSubscribe_v2"])
+def test_a_profiler_that_opens_cupti_by_itself_gets_the_slot(function, tmp_path):
+    """As PyTorch's Cuspy does."""
+    source = f"""
+from ctypes import *
+CDLL(None).cudaMalloc(byref(c_void_p()), c_size_t({2 * MIB}))
+(path,) = {{line.split()[-1] for line in open("/proc/self/maps") if "libcupti" in line}}
+callback = CFUNCTYPE(None, c_void_p, c_int, c_int, c_void_p)(print)
+print(CDLL(path).{function}(byref(c_void_p()), callback, None, None))
+"""
+    run = record(tmp_path, sys.executable, "-c", source, vgpu=on_vgpu())
+    assert (run.result.stdout, causes(run.gpu())) == ("0\n", ["cupti_gave_way"])
+
+
+@pytest.mark.parametrize(("error", "card"), [(33, "virtualised"), (41, "confidential"), (42, "mining")])
+def test_a_card_that_cupti_refuses_is_not_blamed_on_the_library(error, card, allocate, tmp_path):
+    names = ("Subscribe", "Unsubscribe", "EnableCallback", "GetDeviceId")
+    source = "".join(f"int cupti{name}(void) {{ return {error}; }}\n" for name in names)
+    cupti = tmp_path / "libcupti.so.12"
+    execute("gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", cupti, stdin=source)
+    run = record(tmp_path, allocate, 2 * MIB, vgpu=on_vgpu(), MEMTRACE_CUPTI=cupti)
+    (warning,) = run.warnings
+    assert (card in warning, causes(run.gpu())) == (True, ["cupti_unsupported"])
+    assert "libcupti" not in warning + run.text()

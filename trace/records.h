@@ -113,6 +113,7 @@ typedef enum {
 #define MT_CUPTI_MISSING "missing"
 #define MT_CUPTI_TAKEN "taken"
 #define MT_CUPTI_REFUSED "refused"
+#define MT_CUPTI_UNSUPPORTED "unsupported"
 #define MT_CUPTI_GAVE_WAY "gave_way"
 
 /* A property: new stacks, shapes and names are left out from some point on, to stay under the size limit. */

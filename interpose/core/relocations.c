@@ -2,7 +2,9 @@
 
 #include "interpose/core/abi.h" /* The relocations below are x86-64's. */
 
+#include <dlfcn.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -76,4 +78,36 @@ void mt_redirect_library(const struct link_map *library, mt_stand_in_finder *fin
     dl_iterate_phdr(find_protected_pages, &work);
     redirect_table(&work, DT_JMPREL, DT_PLTRELSZ);
     redirect_table(&work, DT_RELA, DT_RELASZ);
+}
+
+typedef struct {
+    uintptr_t address;
+    int protection; /* 0 until it is found */
+} page_search;
+
+static int find_protection(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    page_search *search = data;
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD &&
+            search->address - (info->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
+            search->protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                                 (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    return search->protection;
+}
+
+void mt_redirect_export(const void *function, const char *name, const void *stand_in) {
+    Dl_info owner;
+    ElfW(Sym) *symbol = NULL;
+    if (!dladdr1(function, &owner, (void **)&symbol, RTLD_DL_SYMENT) || !symbol || !owner.dli_sname ||
+        strcmp(owner.dli_sname, name) != 0)
+        return;
+    page_search table = {.address = (uintptr_t)&symbol->st_value};
+    void *page = (void *)page_of(table.address);
+    /* The page may hold code as well, which other threads are running. */
+    if (!dl_iterate_phdr(find_protection, &table) || mprotect(page, 1, table.protection | PROT_WRITE) != 0)
+        return;
+    __atomic_store_n(&symbol->st_value, symbol->st_value + ((uintptr_t)stand_in - (uintptr_t)function),
+                     __ATOMIC_RELEASE);
+    mprotect(page, 1, table.protection);
 }

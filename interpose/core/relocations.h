@@ -1,4 +1,4 @@
-/* Changes where a loaded library's imports lead. */
+/* Changes where a loaded library's imports and exports lead. */
 #pragma once
 
 #include <link.h>
@@ -11,3 +11,7 @@ const void *mt_dynamic_table(const struct link_map *library, ElfW(Sxword) tag);
 typedef uintptr_t mt_stand_in_finder(const char *name, void *context);
 
 void mt_redirect_library(const struct link_map *library, mt_stand_in_finder *find, void *context);
+
+/* From now on, dlsym and the loader give the stand-in for that exported function. Those that have its address
+ * already keep it. Does nothing where the system forbids the change. */
+void mt_redirect_export(const void *function, const char *name, const void *stand_in);

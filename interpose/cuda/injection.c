@@ -1,10 +1,12 @@
 #include "interpose/cuda/injection.h"
 
+#include "cupti/abi.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/message.h"
 #include "interpose/core/recorder.h"
+#include "interpose/core/relocations.h"
 #include "interpose/cuda/calls.h"
 
 #include <errno.h>
@@ -66,6 +68,22 @@ static void set_state(const char *next) {
         mt_record_cupti_state();
 }
 
+static const char *explain_refusal(int error) {
+    const char *card = error == MT_CUPTI_VIRTUALISED_CARD    ? "a virtualised card"
+                       : error == MT_CUPTI_CONFIDENTIAL_CARD ? "a card in confidential computing mode"
+                       : error == MT_CUPTI_MINING_CARD       ? "a mining card"
+                                                             : NULL;
+    if (card)
+        mt_say("CUPTI does not work on %s (error %d)" CONSEQUENCE
+               "Tensors are still recorded. Set " CHOICE_VARIABLE "=0 not to try it.",
+               card, error);
+    else
+        mt_say("CUPTI refused us (error %d)" CONSEQUENCE CURE, error);
+    return card ? MT_CUPTI_UNSUPPORTED : MT_CUPTI_REFUSED;
+}
+
+static void stand_before_lookups(void);
+
 static const char *subscribe(void) {
     const char *choice = getenv(CHOICE_VARIABLE);
     int error;
@@ -73,6 +91,7 @@ static const char *subscribe(void) {
                          &error)) {
     case MT_SUBSCRIBED:
         subscribed_in = getpid();
+        stand_before_lookups();
         return MT_CUPTI_ON;
     case MT_NO_CUPTI:
         mt_say("CUPTI was not found" CONSEQUENCE "Install it, or set " CHOICE_VARIABLE " to its path.");
@@ -85,8 +104,7 @@ static const char *subscribe(void) {
     case MT_SLOT_GIVEN_UP:
         return MT_CUPTI_GAVE_WAY;
     default:
-        mt_say("CUPTI refused us (error %d)" CONSEQUENCE CURE, error);
-        return MT_CUPTI_REFUSED;
+        return explain_refusal(error);
     }
 }
 
@@ -146,3 +164,34 @@ GIVE_WAY_TO(cuptiSubscribe_v2, (mt_word subscriber, mt_word callback, mt_word us
 /* Newer releases of torch.profiler begin to record without subscribing. */
 GIVE_WAY_TO(cuptiActivityRegisterCallbacks, (mt_word requested, mt_word completed), (requested, completed))
 GIVE_WAY_TO(cuptiFinalize, (void), ())
+
+/* PyTorch's Cuspy and JAX's profiler open libcupti by themselves and look its functions up, which passes by
+ * the hooks above. So the library's own table of symbols is made to lead here. */
+typedef int subscription(mt_word subscriber, mt_word callback, mt_word user, mt_word options);
+static subscription *_Atomic real_subscribe, *_Atomic real_subscribe_v2;
+
+static int looked_up_subscribe(mt_word subscriber, mt_word callback, mt_word user, mt_word unused) {
+    give_way();
+    return real_subscribe(subscriber, callback, user, unused);
+}
+
+static int looked_up_subscribe_v2(mt_word subscriber, mt_word callback, mt_word user, mt_word options) {
+    give_way();
+    return real_subscribe_v2(subscriber, callback, user, options);
+}
+
+static void redirect_lookup(const char *library, const char *name, subscription *_Atomic *real,
+                            subscription *stand_in) {
+    void *function = mt_loaded_symbol(library, name);
+    *real = (subscription *)function;
+    if (function)
+        mt_redirect_export(function, name, (const void *)stand_in);
+}
+
+static void stand_before_lookups(void) {
+    mt_object cupti;
+    if (!mt_object_at((uintptr_t)mt_function_in_cupti(), &cupti))
+        return;
+    redirect_lookup(cupti.name, "cuptiSubscribe", &real_subscribe, looked_up_subscribe);
+    redirect_lookup(cupti.name, "cuptiSubscribe_v2", &real_subscribe_v2, looked_up_subscribe_v2);
+}

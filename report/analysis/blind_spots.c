@@ -6,6 +6,7 @@ static const char *const without_cupti[][3] = {
     {MT_CUPTI_OFF, "MEMTRACE_CUPTI is 0", ""},
     {MT_CUPTI_MISSING, "CUPTI was not found", " Install it, or set MEMTRACE_CUPTI to its path."},
     {MT_CUPTI_REFUSED, "CUPTI refused to start", " Set MEMTRACE_CUPTI to a libcupti that suits the driver."},
+    {MT_CUPTI_UNSUPPORTED, "CUPTI does not work on a virtualised, confidential or mining card", ""},
     {MT_CUPTI_TAKEN, "another tool, such as Nsight, had CUPTI", " Run without it to see them."},
     {MT_CUPTI_NOT_CALLED, "the driver did not call memtrace through CUDA_INJECTION64_PATH", ""},
     {MT_CUPTI_GAVE_WAY, "CUPTI was given to the job's own profiler", " Those before that were seen."},
