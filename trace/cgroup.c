@@ -84,14 +84,20 @@ static uint64_t limit_of(const char *folder) {
     return limit && limit < UINT64_C(1) << 62 ? limit : NO_LIMIT;
 }
 
+bool mt_is_memory_cgroup(const char *folder) {
+    char probe[2];
+    return mt_read_text(folder, "memory.stat", probe, sizeof probe) ||
+           mt_read_text(folder, "memory.limit_in_bytes", probe, sizeof probe) ||
+           mt_read_text(folder, "memory.max", probe, sizeof probe);
+}
+
 void mt_find_cgroup(const char *process, mt_cgroup *cgroup) {
     const char *named = getenv(MT_CGROUP_VARIABLE);
-    char folder[PATH_MAX] = "", probe[2];
-    bool is_named =
-        named && mt_read_text(named, "memory.stat", probe, sizeof probe) && realpath(named, folder);
+    char folder[PATH_MAX] = "";
+    bool is_named = named && mt_is_memory_cgroup(named) && realpath(named, folder);
     size_t top = is_named ? strlen(folder) : find_folder(process, folder);
     bool is_found = top > 0;
-    while (is_found && !mt_read_text(folder, "memory.stat", probe, sizeof probe))
+    while (is_found && !mt_is_memory_cgroup(folder))
         is_found = go_up(folder, top);
     *cgroup->own = *cgroup->limiting = '\0';
     if (!is_found)
@@ -130,17 +136,32 @@ static void sample_machine(mt_host_sample *sample) {
         less(mt_number_after(text, "Buffers:") + mt_number_after(text, "Cached:"), sample->shared_cache);
 }
 
-void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample) {
-    sample_machine(sample);
-    sample->oom_kills = mt_oom_kills(cgroup->own);
-    char text[LONGEST_FILE];
-    if (!*cgroup->limiting || !mt_read_text(cgroup->limiting, "memory.stat", text, sizeof text))
-        return;
+/* Returns what the cgroup holds and cannot drop. */
+static uint64_t read_statistics(const char *text, mt_host_sample *sample) {
     bool is_first_version = mt_text_after(text, "total_cache") != NULL;
     sample->shared_cache = mt_number_after(text, is_first_version ? "total_shmem" : "shmem");
     sample->page_cache =
         less(mt_number_after(text, is_first_version ? "total_cache" : "file"), sample->shared_cache);
-    uint64_t held = mt_number_after(text, is_first_version ? "total_rss" : "anon") + sample->shared_cache;
+    return mt_number_after(text, is_first_version ? "total_rss" : "anon") + sample->shared_cache;
+}
+
+/* gVisor has no memory.stat. Its usage includes the page cache, which the machine's figure then gives. */
+static uint64_t read_usage(const char *folder, const mt_host_sample *sample) {
+    char text[32];
+    if (!mt_read_text(folder, "memory.current", text, sizeof text))
+        mt_read_text(folder, "memory.usage_in_bytes", text, sizeof text);
+    return less(strtoull(text, NULL, 10), sample->page_cache);
+}
+
+void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample) {
+    sample_machine(sample);
+    sample->oom_kills = mt_oom_kills(cgroup->own);
+    if (!*cgroup->limiting)
+        return;
+    char text[LONGEST_FILE];
+    uint64_t held = mt_read_text(cgroup->limiting, "memory.stat", text, sizeof text)
+                        ? read_statistics(text, sample)
+                        : read_usage(cgroup->limiting, sample);
 
     /* Version 1 also gives the limit of what a container cannot see. */
     uint64_t limit = limit_of(cgroup->limiting),

@@ -4,6 +4,7 @@
 #include "trace/records.h"
 
 #include <limits.h>
+#include <stdbool.h>
 
 #define MT_CGROUP_VARIABLE "MEMTRACE_CGROUP"
 
@@ -21,3 +22,6 @@ void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample);
 /* These take a cgroup's own folder. The inode tells it from a later one of that name; 0 if it is gone. */
 uint64_t mt_cgroup_inode(const char *folder);
 uint64_t mt_oom_kills(const char *folder);
+
+/* Whether a folder has a memory cgroup's statistics or limit. */
+bool mt_is_memory_cgroup(const char *folder);

@@ -2,7 +2,6 @@
 
 #include "interpose/core/message.h"
 #include "trace/cgroup.h"
-#include "trace/kernel_text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -40,9 +39,8 @@ void mt_check_host_settings(void) {
         mt_say(THRESHOLD_VARIABLE " is not a number of bytes, so it is taken as %d. Give one such as 65536.",
                DEFAULT_THRESHOLD);
     const char *cgroup = getenv(MT_CGROUP_VARIABLE);
-    char probe[2];
-    if (cgroup && *cgroup && !mt_read_text(cgroup, "memory.stat", probe, sizeof probe))
+    if (cgroup && *cgroup && !mt_is_memory_cgroup(cgroup))
         mt_say(MT_CGROUP_VARIABLE
-               " names a folder with no memory.stat, so it is ignored. Name the job's memory "
+               " names a folder with no memory.stat or limit, so it is ignored. Name the job's memory "
                "cgroup, or unset it.");
 }

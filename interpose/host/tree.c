@@ -40,6 +40,22 @@ static bool is_member(const mt_tree *tree, long pid) {
     return false;
 }
 
+/* gVisor gives 0 for a process's flags, so there a fork is known by what the kernel told its program at exec:
+ * addresses, which are random. */
+static bool shares_exec_with_parent(long pid, long parent) {
+    char vectors[2][512] = {"", ""}, file[32];
+    for (size_t i = 0; i < 2; i++) {
+        snprintf(file, sizeof file, "%ld/auxv", i ? parent : pid);
+        if (!mt_read_text("/proc", file, vectors[i], sizeof vectors[i]))
+            return false;
+    }
+    return memcmp(vectors[0], vectors[1], sizeof vectors[0]) == 0;
+}
+
+static bool is_fork(const mt_tree *tree, long pid, const mt_process_facts *facts) {
+    return facts->is_forked || (tree->has_only_sums && shares_exec_with_parent(pid, facts->parent));
+}
+
 static bool admit(mt_tree *tree, long pid) {
     mt_process_facts facts;
     if (is_member(tree, pid) || !mt_read_process(pid, &facts))
@@ -52,7 +68,7 @@ static bool admit(mt_tree *tree, long pid) {
         return false;
     tree->members = grown;
     mt_member *member = &grown[tree->count++];
-    *member = (mt_member){pid, facts.parent, facts.is_forked && is_child, .is_new = true};
+    *member = (mt_member){pid, facts.parent, is_child && is_fork(tree, pid, &facts), .is_new = true};
     snprintf(member->folder, sizeof member->folder, "/proc/%d", (int)pid);
     return true;
 }
@@ -115,24 +131,30 @@ static void discover(mt_tree *tree) {
     tree->newest_pid = newest;
 }
 
-static void read_counters(mt_member *member) {
+static void read_counters(const mt_tree *tree, mt_member *member) {
     char text[8192];
     mt_read_text(member->folder, "status", text, sizeof text);
     member->is_gone = !mt_text_after(text, "VmRSS:");
     const char *name = mt_text_after(text, "Name:");
     if (name)
         snprintf(member->name, sizeof member->name, "%.*s", (int)strcspn(name, "\n"), name);
-    /* Some sandboxes give only the sum. */
-    member->anonymous = mt_number_after(text, mt_text_after(text, "RssAnon:") ? "RssAnon:" : "VmRSS:");
+    member->anonymous = mt_number_after(text, tree->has_only_sums ? "VmRSS:" : "RssAnon:");
     member->shared = mt_number_after(text, "RssShmem:");
     member->files = mt_number_after(text, "RssFile:");
     member->swap = mt_number_after(text, "VmSwap:");
     mt_process_facts facts;
     if (member->is_forked && mt_read_process(member->pid, &facts))
-        member->is_forked = facts.is_forked;
+        member->is_forked = is_fork(tree, member->pid, &facts);
+}
+
+static bool gives_only_sums(void) {
+    char text[8192];
+    return mt_read_text("/proc/self", "status", text, sizeof text) && !mt_text_after(text, "RssAnon:");
 }
 
 void mt_refresh_tree(mt_tree *tree) {
+    if (!tree->listed)
+        tree->has_only_sums = gives_only_sums();
     size_t kept = 0;
     for (size_t i = 0; i < tree->count; i++) {
         tree->members[i].is_new = false;
@@ -142,7 +164,7 @@ void mt_refresh_tree(mt_tree *tree) {
     tree->count = kept;
     discover(tree);
     for (size_t i = 0; i < tree->count; i++)
-        read_counters(&tree->members[i]);
+        read_counters(tree, &tree->members[i]);
 }
 
 bool mt_has_tree_changed(const mt_tree *tree) {

@@ -26,6 +26,8 @@ typedef struct {
     long *listed; /* every pid of the latest listing, in order */
     size_t listed_count;
     long newest_pid;
+    bool has_only_sums; /* as under gVisor: a member's anonymous figure then counts files and shared memory
+                           too */
 } mt_tree;
 
 /* The highest process above this one that has the library and is no shell, or else this one. */

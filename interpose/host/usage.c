@@ -76,6 +76,27 @@ static void look_at_descriptors(mt_usage *usage, const mt_tree *tree) {
     mt_spend(&usage->descriptors, usage->descriptors_cost);
 }
 
+/* gVisor does not say which pages a process shares, but it counts the whole sandbox's anonymous and shared
+ * memory, each page once. Whatever of that the tree's own figures cannot cover while nothing is forked is
+ * other programs'. */
+static uint64_t anonymous_in_sandbox(mt_usage *usage, const mt_tree *tree, uint64_t shared) {
+    char text[4096];
+    mt_read_text("/proc", "meminfo", text, sizeof text);
+    uint64_t whole = mt_number_after(text, "AnonPages:"), resident = 0, own = 0;
+    bool has_forks = false;
+    EACH_MEMBER(member, tree) {
+        resident += member->anonymous;
+        own += member->private_bytes;
+        has_forks |= member->is_forked;
+    }
+    if (!whole)
+        return own;
+    whole = less(whole, shared);
+    if (!has_forks)
+        usage->of_outsiders = less(whole, resident);
+    return lower(resident, less(whole, usage->of_outsiders));
+}
+
 void mt_measure_tree(mt_usage *usage, mt_tree *tree, mt_host_sample *sample) {
     uint64_t most_shared = 0, all_shared = 0, all_swap = 0, most_swap = 0, most_inherited = 0;
     sample->anonymous = 0;
@@ -95,6 +116,8 @@ void mt_measure_tree(mt_usage *usage, mt_tree *tree, mt_host_sample *sample) {
     sample->swap = most_swap + less(less(all_swap, usage->swap_twice), most_swap);
     look_at_descriptors(usage, tree);
     sample->shared_open = usage->shared_open;
+    if (tree->has_only_sums)
+        sample->anonymous = anonymous_in_sandbox(usage, tree, usage->shared_open);
 }
 
 bool mt_is_walk_due(mt_usage *usage, const mt_tree *tree) {
@@ -116,7 +139,8 @@ bool mt_is_walk_due(mt_usage *usage, const mt_tree *tree) {
            : wait > LONGEST_WAIT_FOR_WALK ? LONGEST_WAIT_FOR_WALK
                                           : wait;
     int64_t cost = (int64_t)(resident / WALKED_IN_A_MICROSECOND);
-    return (forked > 0 || sharing > 1) && !has_new && now - usage->walked_at >= wait &&
+    return (forked > 0 || sharing > 1) && !tree->has_only_sums && !has_new &&
+           now - usage->walked_at >= wait &&
            mt_can_afford(&usage->walks, cost > usage->walk_cost ? cost : usage->walk_cost, now);
 }
 

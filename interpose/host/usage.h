@@ -14,6 +14,7 @@ typedef struct {
     mt_budget walks, descriptors;
     int64_t walked_at, grown_at, walk_cost, descriptors_cost;
     uint64_t among_children; /* pages that forks share with one another, but no longer their parent */
+    uint64_t of_outsiders;   /* under gVisor, what the sandbox's other programs hold */
     uint64_t shared_at_walk, swap_twice, shared_open;
 } mt_usage;
 

@@ -78,3 +78,15 @@ Test(cgroup, the_machine_stands_in_for_none) {
     cr_assert_str_empty(cgroup.own);
     cr_assert_eq(sample.limit, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize());
 }
+
+/* As gVisor has it. */
+Test(cgroup, a_limit_is_found_without_statistics) {
+    write_file("cgroup", "6:memory:/job\n");
+    write_file("mountinfo", "2 0 0:2 / fs rw - cgroup none rw,memory\n");
+    write_file("fs/job/memory.limit_in_bytes", "800000\n");
+    write_file("fs/job/memory.usage_in_bytes", "0\n");
+    mt_cgroup cgroup;
+    mt_host_sample sample = sample_of(&cgroup);
+    cr_assert_str_eq(cgroup.own, "fs/job");
+    cr_assert(sample.limit == 800000 && sample.room == 800000);
+}
