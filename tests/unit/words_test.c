@@ -17,9 +17,10 @@ Test(words, sizes_are_read_as_people_write_them) {
     cr_assert_eq(parsed("24gi"), UINT64_C(24) << 30);
     cr_assert_eq(parsed("22.5 GB"), 22500000000);
     cr_assert_eq(parsed("500MiB"), 500 << 20);
-    cr_assert_eq(parsed("4096"), 4096);
-    const char *const refused[] = {"",    "GiB",     "0",    "-1G",    "1e9",      "0x10",
-                                   "nan", "24 gigs", "1,5G", "1.2.3G", "99999999T"};
+    cr_assert_eq(parsed("4096B"), 4096);
+    cr_assert_eq(parsed("25769803776"), UINT64_C(24) << 30);
+    const char *const refused[] = {"",        "GiB",  "0",      "-1G",       "1e9", "0x10", "nan",
+                                   "24 gigs", "1,5G", "1.2.3G", "99999999T", "24",  "0.5",  "81920"};
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
         cr_assert_eq(parsed(refused[i]), 0, "%s", refused[i]);
 }
