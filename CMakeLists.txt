@@ -30,6 +30,7 @@ include(cmake/Embed.cmake)
 
 add_subdirectory(trace)
 add_subdirectory(cupti)
+add_subdirectory(preload)
 add_subdirectory(interpose)
 add_subdirectory(report)
 add_subdirectory(vgpu)

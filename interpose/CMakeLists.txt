@@ -19,7 +19,7 @@ add_library(memtrace_preload SHARED
   torch/labels/models.c torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c
   torch/labels/walk.c)
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)
-target_link_libraries(memtrace_preload PRIVATE cupti_subscriber recording)
+target_link_libraries(memtrace_preload PRIVATE cupti_subscriber preload_watch recording)
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind
 # in the job, so it must never be unloaded. The older kind of hash table counts our hooks for attach/imports.c.
 target_compile_options(memtrace_preload PRIVATE -fexceptions)

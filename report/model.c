@@ -194,6 +194,8 @@ void mt_report_free(mt_report *report) {
     mt_host_free(report->host);
     free(report->host_findings.items);
     free(report->findings.items);
+    free((void *)report->deaths.items);
+    free((void *)report->doubts.items);
 }
 
 void mt_diff_free(mt_diff *diff) {

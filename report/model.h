@@ -261,7 +261,9 @@ struct mt_gpu {
     unsigned device;
     const char *hostname, *name, *uuid;
     bool is_virtual, uses_torch, is_attached, was_detached;
+    bool was_offered_gpu;
     mt_ending ended;
+    int64_t exit_status; /* or MT_UNKNOWN */
     bool is_abridged, lacks_details;
     mt_step_ranges kept_steps; /* if it is abridged */
     uint64_t lost_events, steps;
@@ -291,6 +293,16 @@ struct mt_gpu {
 
 typedef MT_LIST(mt_gpu) mt_gpus;
 
+typedef MT_LIST(const char *) mt_sentences;
+
+/* How much of its job a run holds. */
+typedef struct {
+    int64_t world_size;             /* the largest that any process gave */
+    int64_t missing, first_missing; /* of the ranks that were meant to record */
+    int64_t earlier_attempts;       /* by torchrun, whose traces are left out */
+    const char *lost_preload;       /* cause and cure, if a program was started without memtrace */
+} mt_coverage;
+
 typedef struct {
     const char *run;
     bool is_virtual;
@@ -301,6 +313,11 @@ typedef struct {
     const mt_gpu *out_of_memory; /* the one whose OOM matters most, if any had one */
     bool has_stacks, has_segments, is_of_one_rank; /* as was asked for */
     int64_t ranks;
+    mt_coverage coverage;
+
+    /* How the job ended, if the host was asked for: each process that died, the first to go first, and each
+     * of whose end nothing sure can be said. */
+    mt_sentences deaths, doubts;
 
     /* Of the GPUs that have the moment and any tensors. The three are NULL if there is only one. */
     size_t ranks_compared;

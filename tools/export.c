@@ -67,6 +67,8 @@ static void say_what_was_written(const job *exported, const char *path) {
                             : "";
     fprintf(stderr, "memtrace: wrote %s%s. %s\n", mt_printable(mt_quoted(path)), mt_printable(whose),
             exported->format->viewer);
+    if (report->coverage.earlier_attempts > 0)
+        fprintf(stderr, "memtrace: %s\n", mt_attempts_sentence(report));
     if (report->is_virtual)
         fputs("memtrace: " MT_PREDICTION_NOTICE "\n", stderr);
     if (exported->format->write == mt_export_snapshot &&

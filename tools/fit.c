@@ -3,6 +3,7 @@
 #include "report/render/text.h"
 #include "report/replay/run.h"
 #include "tools/fit/rehearsal.h"
+#include "trace/notes.h"
 #include "trace/run_folder.h"
 
 #include <errno.h>
@@ -72,6 +73,10 @@ static mt_error rehearse(mt_rehearsal *rehearsal, const char *folder, mt_report 
     rehearsal->folder = mt_intern(own);
     mt_error error = mt_rehearse(rehearsal);
     move_traces(own, folder);
+    char program[NAME_MAX + 1];
+    if (mt_read_note(own, MT_NOTE_LOST_PRELOAD, program, sizeof program))
+        mt_write_note(folder, MT_NOTE_LOST_PRELOAD, program);
+    mt_remove_notes(own);
     rmdir(own);
     mt_report_request request = {.rank = MT_UNKNOWN, .with_host = true, .with_findings = true};
     *has_report = !error && !mt_parse_moment("peak", &request.moment) &&
@@ -148,10 +153,12 @@ static mt_error judge(mt_rehearsal *rehearsal, const char *folder, bool with_jso
         if (rehearsal->status != 0 || !has_report)
             verdict.failure = "With no cap it did not finish either, so it may need more than is shown.";
     } else {
-        verdict.failure = failure_of(rehearsal, has_report);
+        mt_error lost = has_report && capped.lead->steps > 0 ? NULL : mt_explain_lost_preload(folder);
+        verdict.failure = lost ? lost : failure_of(rehearsal, has_report);
         verdict.fits = verdict.failure ? MT_UNKNOWN : true;
     }
     error = error ? error : give_verdict(&verdict, rehearsal->machine.count, with_json);
+    mt_remove_notes(folder); /* The verdict has said what they hold. */
     mt_report_free(&capped);
     mt_report_free(&whole);
     return error;

@@ -1,6 +1,7 @@
 #include "tools/launch.h"
 
 #include "report/support/collections.h"
+#include "trace/command.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -59,6 +60,7 @@ mt_error mt_preload(const char *name, mt_preload_place place) {
 }
 
 void mt_become(char **command) {
+    mt_announce_command();
     execvp(command[0], command);
     int error = errno;
     fprintf(stderr,

@@ -2,7 +2,9 @@
 #include "tools/arguments.h"
 #include "tools/launch.h"
 #include "tools/size.h"
+#include "trace/attempt.h"
 #include "trace/launchers.h"
+#include "trace/notes.h"
 #include "trace/rank_list.h"
 #include "trace/run_folder.h"
 #include "trace/size.h"
@@ -29,13 +31,18 @@ static bool may_be_peer(const char *trace) {
     mt_reader *reader;
     if (mt_reader_open(trace, &reader) != MT_READ_OK)
         return false;
-    mt_place place = mt_launcher_place(environ);
+    mt_place place = mt_launcher_place(getpid(), environ);
     char job[MT_JOB_NAME_SIZE];
     const char *its_job = mt_property(reader, "job");
     bool is_other_task = its_job && mt_launcher_job(job) && strcmp(job, its_job) == 0 &&
                          mt_number_property(reader, "rank", 0) != place.rank;
     bool is_being_begun = !mt_property(reader, "rank"); /* The last of what is asked here to be written. */
-    bool is_peer = is_other_task || is_being_begun ||
+    const char *its_agent = mt_property(reader, "agent");
+    mt_attempt attempt;
+    bool is_of_same_torchrun = its_agent && mt_find_attempt(&attempt) &&
+                               strcmp(its_agent, attempt.agent) == 0 &&
+                               mt_number_property(reader, "worker_start", 0) != (int64_t)attempt.worker_start;
+    bool is_peer = is_other_task || is_of_same_torchrun || is_being_begun ||
                    (!mt_has_exited(reader) && mt_number_property(reader, "world_size", 0) != 1 &&
                     !mt_property(reader, "attached") &&
                     (!mt_is_from_this_host(reader) || (place.rank >= 0 && mt_is_process_alive(reader))));
@@ -43,7 +50,7 @@ static bool may_be_peer(const char *trace) {
     return is_peer;
 }
 
-/* Only traces are ever removed, whatever else the folder holds. */
+/* Only traces and notes are ever removed, whatever else the folder holds. */
 static mt_error make_room(const char *folder, bool force) {
     mt_paths traces = {0};
     if (!mt_make_folders(folder, &(bool){0}) || !mt_traces_in(folder, &traces)) {
@@ -63,6 +70,8 @@ static mt_error make_room(const char *folder, bool force) {
             error = mt_format("cannot remove %s. Name another folder with -o.", mt_quoted(traces.items[i]));
     }
     free(traces.items);
+    if (!error)
+        mt_remove_notes(folder);
     return error;
 }
 

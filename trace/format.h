@@ -17,6 +17,9 @@ enum {
     MT_CHUNK_SIZE = 64 << 10,
 };
 
+/* Added to a stop signal whose sender had started the process, directly or not. */
+enum { MT_STOPPED_BY_ANCESTOR = 0x100 };
+
 /* How a process with no trailer ended. These are written from outside the recorder: see stamps.h. */
 typedef struct {
     uint32_t stop_signal;       /* another process of the job asked it to stop */

@@ -7,7 +7,7 @@ typedef enum {
     MT_NO_RANK,
     MT_GLOBAL_RANK, /* given to the very process that trains */
     MT_TASK_RANK,   /* a scheduler's task, which may start processes of its own */
-    MT_LOCAL_RANK,  /* within its node */
+    MT_LOCAL_RANK,  /* made from its number within its node */
 } mt_rank_kind;
 
 typedef struct {
@@ -15,8 +15,11 @@ typedef struct {
     long rank, world_size; /* -1 if unknown */
 } mt_place;
 
-/* The environment is a list like `environ`. */
-mt_place mt_launcher_place(char *const *environment);
+/* A variable's whole number, or -1. The environment is a list like `environ`, or NULL. */
+long mt_count_in(char *const *environment, const char *variable);
+
+/* Of a process of this host, from its environment. */
+mt_place mt_launcher_place(long pid, char *const *environment);
 
 /* A name that this process shares with the other tasks of its job, and with no other job. False for a lone
  * task, or where the launcher gives none. */

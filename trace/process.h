@@ -16,7 +16,17 @@ bool mt_read_process(long pid, mt_process_facts *facts);
 /* 0 if it is gone or a zombie. */
 uint64_t mt_process_start_time(long pid);
 
+/* Whether the first is the second, or is below it in the tree of processes. Safe in a signal handler. */
+bool mt_is_at_or_below(long pid, long ancestor);
+
+/* The environment that it was started with, as a list like `environ`, in one block to free. NULL if it cannot
+ * be read. */
+char **mt_first_environment(long pid);
+
 bool mt_is_shell(long pid);
+
+/* The same for a program's file name. */
+bool mt_is_shell_name(const char *name);
 
 /* Pids mean the same only within one. */
 uint64_t mt_pid_namespace(void);

@@ -4,19 +4,25 @@
 #include "interpose/core/cap.h"
 #include "interpose/core/flusher.h"
 #include "trace/cgroup.h"
+#include "trace/command.h"
+#include "trace/notes.h"
 #include "trace/process.h"
 #include "trace/run_folder.h"
 #include "trace/stamps.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static const char *_Atomic own_trace;
 static _Atomic pid_t owner;
+static mt_command command;
+static char command_folder[PATH_MAX];
 
 /* Found at load: these are called in signal handlers and after vfork, where the loader must not be. */
 static void (*real_exit)(int status);
@@ -25,6 +31,19 @@ static int (*real_kill)(pid_t target, int signal);
 void mt_prepare_ending(void) {
     real_exit = dlsym(RTLD_NEXT, "_exit");
     real_kill = dlsym(RTLD_NEXT, "kill");
+    command = mt_announced_command();
+    const char *folder = getenv(MT_OUTPUT_VARIABLE);
+    if (folder && command.pid == getpid())
+        snprintf(command_folder, sizeof command_folder, "%s", folder);
+}
+
+void mt_note_exit(int status) {
+    if ((uint8_t)status == 0 || own_trace || !*command_folder || command.pid != getpid() ||
+        !mt_is_command_alive(command))
+        return;
+    char text[8];
+    snprintf(text, sizeof text, "%u\n", (uint8_t)status);
+    mt_write_note(command_folder, MT_NOTE_FAILURE, text);
 }
 
 void mt_note_own_trace(const char *path) {
@@ -40,6 +59,7 @@ void hook_exit(int status) {
         mt_discard_draft();
         mt_stamp_trace(path, (mt_stamps){.quick_exit = (uint8_t)status + 1U});
     }
+    mt_note_exit(status);
     if (real_exit)
         real_exit(status);
     syscall(SYS_exit_group, status);
@@ -49,13 +69,37 @@ static bool is_target(long pid, long target) {
     return target > 0 ? pid == target : getpgid((pid_t)pid) == (target ? -target : getpgrp());
 }
 
+/* Whether a process, or the leader of a group, is one that this process started. */
+static bool is_own_offspring(pid_t target) {
+    long pid = target < 0 ? -(long)target : target;
+    return pid > 1 && pid != getpid() && mt_is_at_or_below(pid, getpid());
+}
+
+/* SIGKILL is how a job ends its own helpers. From anyone else, it stays a kill. */
+static void stamp_stop(const char *folder, pid_t target, int signal) {
+    bool is_from_above = is_own_offspring(target);
+    if (signal != SIGKILL || is_from_above)
+        mt_stamp_run(
+            folder, is_target, target,
+            (mt_stamps){.stop_signal = (uint32_t)signal | (is_from_above ? MT_STOPPED_BY_ANCESTOR : 0)});
+}
+
+/* Python and shells end so after Ctrl-C. A shell would give the status as 128 and the signal. */
+static void note_if_fatal_to_self(pid_t target, int signal) {
+    struct sigaction action;
+    if (target == getpid() && sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        mt_note_exit(128 + signal);
+}
+
 int hook_kill(pid_t target, int signal) MT_EXPORT_AS("kill");
 int hook_kill(pid_t target, int signal) {
-    bool asks_to_stop = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+    bool asks_to_stop =
+        signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT || signal == SIGKILL;
     const char *folder = asks_to_stop ? getenv(MT_OUTPUT_VARIABLE) : NULL;
     if (folder) {
         int saved_errno = errno;
-        mt_stamp_run(folder, is_target, target, (mt_stamps){.stop_signal = (uint32_t)signal});
+        stamp_stop(folder, target, signal);
+        note_if_fatal_to_self(target, signal);
         errno = saved_errno;
     }
     if (signal && (target <= 0 || target == getpid()))

@@ -8,5 +8,8 @@ void mt_prepare_ending(void);
 /* The path must last. NULL for none. */
 void mt_note_own_trace(const char *path);
 
+/* At exit. If this is the command that memtrace started and no trace will hold its failure, a note does. */
+void mt_note_exit(int status);
+
 /* For a process that is failing, perhaps because the kernel has killed another, which could not say so. */
 void mt_witness_kills(void);

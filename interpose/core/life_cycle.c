@@ -240,6 +240,8 @@ static void end(int exit_status, void *unused) {
     mt_stop_host_sampler();
     if (mt_recorder_close(exit_status))
         mt_print_summary();
+    if (!has_failed) /* A folder that could not take a trace is left alone. */
+        mt_note_exit(exit_status);
     if (exit_status != 0)
         mt_witness_kills();
 }

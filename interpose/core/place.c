@@ -5,16 +5,20 @@
 #include "interpose/core/summary.h"
 #include "interpose/stack/python.h"
 #include "interpose/torch/library.h"
+#include "trace/attempt.h"
 #include "trace/launchers.h"
+#include "trace/process.h"
 #include "trace/rank_list.h"
 #include "trace/words.h"
+#include "vgpu/cards.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static _Atomic long own_rank = -1, own_world_size = -1;
-static _Atomic bool is_certain, is_only_worker;
+static _Atomic bool is_spawned, is_only_worker, began_as_worker;
 
 /* Its locals are the function, and the index of the process. */
 static bool is_spawn_entry(const char *file, const char *function) {
@@ -44,14 +48,25 @@ bool mt_is_worker(void) {
 
 void mt_set_worker(bool is_worker) {
     is_only_worker = is_worker;
+    began_as_worker = began_as_worker || is_worker;
+}
+
+/* A spawned process inherits its parent's variables. Only a RANK that the script has set since, or one that
+ * its index cannot stand in for, says more than that index does. */
+static bool is_inherited(mt_place place) {
+    if (place.kind != MT_GLOBAL_RANK)
+        return place.kind != MT_LOCAL_RANK;
+    char **at_start = mt_first_environment(getpid());
+    bool is_first_node = place.rank == 0 && mt_count_in(at_start, "RANK") == 0;
+    free((void *)at_start);
+    return is_first_node;
 }
 
 void mt_find_place(void) {
-    mt_place place = mt_launcher_place(environ);
+    mt_place place = mt_launcher_place(getpid(), environ);
     long index = spawn_index();
-    /* A spawned process inherits its parent's variables, so a rank among them may not be its own. */
-    is_certain = place.kind == MT_GLOBAL_RANK && index < 0;
-    if (index >= 0 && (place.kind == MT_NO_RANK || place.kind == MT_TASK_RANK))
+    is_spawned = index >= 0;
+    if (is_spawned && is_inherited(place))
         place = (mt_place){MT_LOCAL_RANK, index, -1};
     own_rank = place.rank;
     own_world_size = place.kind == MT_NO_RANK ? 1 : place.world_size;
@@ -88,18 +103,67 @@ void mt_check_rank_list(void) {
                mt_shell_word(list, quoted, sizeof quoted), own_world_size - 1);
 }
 
-void mt_record_place(void) {
+static void record_rank(void) {
     mt_note_rank(own_world_size == 1 ? -1 : own_rank);
     mt_set_number("rank", own_rank < 0 ? 0 : own_rank);
-    if (own_world_size > 0)
-        mt_set_number("world_size", own_world_size);
+    mt_set_number("world_size", own_world_size); /* Even if unknown, in place of one found earlier. */
+}
+
+static void record_attempt(void) {
+    mt_attempt attempt;
+    if (!mt_find_attempt(&attempt))
+        return;
+    mt_set_property("agent", attempt.agent);
+    mt_set_property("rendezvous", attempt.rendezvous);
+    mt_set_number("restarts", attempt.restarts);
+    mt_set_number("local_rank", attempt.local_rank);
+    mt_set_number("worker_start", (long long)attempt.worker_start);
+}
+
+/* Shells and launchers write no trace, so a parent alone would not lead from one trace to another. */
+static void record_ancestors(void) {
+    char list[128] = "";
+    size_t length = 0;
+    mt_process_facts facts;
+    for (long pid = getppid(); pid > 0 && length + sizeof "4194304," < sizeof list; pid = facts.parent) {
+        length += (size_t)snprintf(list + length, sizeof list - length, "%s%ld", length ? "," : "", pid);
+        mt_read_process(pid, &facts);
+    }
+    mt_set_property("ancestors", list);
+}
+
+static bool is_gpu_offered(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return (!visible || (*visible && *visible != '-')) &&
+           (getenv(VGPU_CARD_VARIABLE) || access("/dev/nvidiactl", F_OK) == 0);
+}
+
+void mt_record_place(void) {
+    record_rank();
+    record_attempt();
+    if (is_only_worker)
+        return;
+    record_ancestors();
+    mt_set_number("began_as_worker", began_as_worker);
+    mt_set_number("gpu_offered", is_gpu_offered());
+    if (mt_is_rank_list(rank_list()))
+        mt_set_property("chosen_ranks", rank_list());
+}
+
+/* A launcher that gave this very process a rank among more has the wider view: the group is a part of its
+ * job. */
+static bool is_part_of_larger_job(long world_size) {
+    if (is_spawned || own_world_size <= world_size)
+        return false;
+    mt_place place = mt_launcher_place(getpid(), environ);
+    return place.kind == MT_GLOBAL_RANK && place.world_size > world_size;
 }
 
 void mt_correct_place(long rank, long world_size) {
-    bool is_known = own_rank == rank && own_world_size == world_size;
-    if (is_known || world_size < 2 || (is_certain && (own_rank != rank || own_world_size > 0)))
+    if ((own_rank == rank && own_world_size == world_size) || world_size < 2 ||
+        is_part_of_larger_job(world_size))
         return;
     own_rank = rank;
     own_world_size = world_size;
-    mt_record_place();
+    record_rank();
 }

@@ -24,8 +24,9 @@ bool mt_is_to_be_dormant(void);
 /* Says what is wrong with MEMTRACE_RANKS, if anything. */
 void mt_check_rank_list(void);
 
-/* These need an entered guard. */
+/* These need an entered guard. The first also records what `check` needs to judge the run as a whole: the
+ * chosen ranks, torchrun's attempt, and who started the process. */
 void mt_record_place(void);
 
-/* From torch.distributed, which knows better than any variable but a global rank. */
+/* From torch.distributed, which knows better than the variables. */
 void mt_correct_place(long rank, long world_size);

@@ -205,12 +205,17 @@ static void tell_total(mt_diff *diff) {
                             mt_size_words(diff->change), mt_size_words(before), mt_size_words(after)));
 }
 
-static void tell_caveats(mt_diff *diff, const mt_gpu *gpu, const char *name) {
+static void tell_caveats(mt_diff *diff, const mt_report *report, const char *name) {
+    const mt_gpu *gpu = report->lead;
+    if (report->coverage.earlier_attempts > 0)
+        say(diff, mt_format("torchrun restarted the %s run: this is attempt %" PRId64
+                            ", and earlier ones are left out.",
+                            name, report->coverage.earlier_attempts + 1));
     if (mt_died_of_oom(gpu))
         say(diff,
             mt_format("The %s run died of an OOM when it asked for %s more, so it needs more than it shows.",
                       name, mt_size_words(gpu->ooms.items[gpu->ooms.count - 1].request)));
-    else if (gpu->ended != MT_ENDED_EXIT)
+    else if (gpu->ended != MT_ENDED_EXIT || gpu->exit_status > 0)
         say(diff,
             mt_format("The %s run %s, so its figures may be low.", name,
                       gpu->ended == MT_STILL_RUNNING ? "is still going" : "did not reach a clean exit"));
@@ -234,6 +239,6 @@ void mt_explain(mt_diff *diff) {
         say(diff, "That cancels all of the saving.");
     else if (count == 0 && !diff->identical)
         say(diff, "Each role holds the same, though the runs got there by different allocations.");
-    tell_caveats(diff, diff->a->lead, "first");
-    tell_caveats(diff, diff->b->lead, "second");
+    tell_caveats(diff, diff->a, "first");
+    tell_caveats(diff, diff->b, "second");
 }

@@ -202,7 +202,8 @@ mt_read_status mt_survey_trace(const mt_trace *trace, const mt_survey_listener *
             survey->last_progress =
                 record->gap_pace.calls || record->gap_pace.backwards ? event.number : survey->last_progress;
         } else if (record->type == MT_END) {
-            survey->exited_well = record->end.status == 0;
+            survey->has_trailer = true;
+            survey->exit_status = (uint8_t)record->end.status;
         }
     }
     if (!has_trained)

@@ -59,7 +59,8 @@ typedef struct {
     mt_range_use *ranges; /* by name */
     unsigned devices_end; /* above every one that is used */
     uint64_t events;
-    bool has_shut_down, exited_well, was_detached, is_abridged;
+    bool has_shut_down, has_trailer, was_detached, is_abridged;
+    uint8_t exit_status;    /* in the trailer */
     uint64_t last_progress; /* the last event that shows training or inference going on */
 } mt_survey;
 

@@ -22,6 +22,8 @@ static void describe_process(const mt_trace *trace, const mt_survey *survey, mt_
     gpu->is_attached = trace->is_attached;
     gpu->was_detached = survey->was_detached;
     gpu->ended = mt_ending_of(reader, survey);
+    gpu->exit_status = mt_exit_status_of(reader, survey);
+    gpu->was_offered_gpu = mt_number_property(reader, "gpu_offered", 0) != 0;
     gpu->lost_events = mt_reader_lost_events(reader);
     gpu->is_abridged = survey->is_abridged;
     if (survey->is_abridged)
@@ -68,7 +70,7 @@ static void list_ooms(const mt_trace *trace, const mt_survey *survey, bool with_
                      : span->is_left_out ? mt_likely_phase(context)
                                          : span->phase,
             .site = mt_site_of(trace->reader, context->facts),
-            .caught = survey->exited_well || survey->last_progress > refusal->event ||
+            .caught = gpu->exit_status == 0 || survey->last_progress > refusal->event ||
                       i + 1 < surveyed->refusals.count,
             .library = mt_library_that_asked(trace->reader, context->facts),
             .range = mt_text_of(trace->reader, refusal->range),

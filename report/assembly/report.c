@@ -1,9 +1,12 @@
 #include "report/assembly/report.h"
 
 #include "report/analysis/ranks.h"
+#include "report/assembly/coverage.h"
 #include "report/assembly/entry.h"
 #include "report/findings/findings.h"
+#include "report/host/endings.h"
 #include "report/host/hosts.h"
+#include "report/replay/attempts.h"
 #include "report/replay/pins.h"
 #include "report/replay/run.h"
 #include "report/support/parallel.h"
@@ -21,6 +24,7 @@ typedef struct {
     int64_t rank;
     const char *hostname;
     bool is_wanted, is_worker;
+    mt_roll_entry in_roll;
     mt_gpus gpus, cpus;
     mt_host_log *log;
     mt_error error;
@@ -72,6 +76,7 @@ static mt_error read_trace(reading *of) {
     of->hostname = mt_intern(hostname ? hostname : "");
     of->rank = mt_number_property(trace.reader, "rank", 0);
     of->is_worker = mt_is_of_worker(trace.reader);
+    of->in_roll = mt_roll_entry_of(trace.reader);
     bool is_chosen = of->request->rank == MT_UNKNOWN || (of->request->rank == of->rank && !of->is_worker);
     bool is_reported = is_chosen && !of->is_worker;
     if (is_reported || (of->request->with_host && (is_chosen || of->is_wanted)))
@@ -122,6 +127,18 @@ static void gather_devices(reading *readings, size_t count, mt_report *report) {
         move(&report->idle_gpus, &report->gpus);
 }
 
+static void add_coverage(const reading *readings, size_t count, mt_report *report) {
+    mt_roll roll = {0};
+    for (const reading *each = readings; each < readings + count; each++)
+        *MT_APPEND(roll) = each->in_roll;
+    mt_call_roll(&roll, &report->coverage);
+    free(roll.items);
+    report->coverage.lost_preload = mt_explain_lost_preload(report->run);
+    for (mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+        if (gpu->world_size == MT_UNKNOWN && report->coverage.world_size > 1)
+            gpu->world_size = report->coverage.world_size;
+}
+
 static mt_error add_hosts(reading *readings, size_t count, mt_report *report) {
     const mt_report_request *request = readings->request;
     if (request->rank != MT_UNKNOWN)
@@ -136,6 +153,16 @@ static mt_error add_hosts(reading *readings, size_t count, mt_report *report) {
     error = error ? error : mt_add_hosts(&logs, request->with_stacks, report);
     free(logs.items);
     return error;
+}
+
+/* Even where there is nothing else to report, since a job may die before its first allocation. */
+static void add_endings(const reading *readings, size_t count, mt_report *report) {
+    mt_host_logs logs = {0};
+    for (const reading *each = readings; each < readings + count; each++)
+        if (each->log && !each->error)
+            *MT_APPEND(logs) = each->log;
+    mt_judge_endings(&logs, report);
+    free(logs.items);
 }
 
 static mt_error explain_absence(const char *run, const reading *readings, size_t count) {
@@ -162,6 +189,7 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
                           .is_of_one_rank = request->rank != MT_UNKNOWN};
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);
+    report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
     reading *readings = mt_allocate(traces.count, sizeof *readings);
     uint64_t bytes = 0;
     for (size_t i = 0; i < traces.count; i++) {
@@ -174,6 +202,8 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     for (const reading *each = readings; each < readings + traces.count; each++)
         error = error ? error : each->error;
     gather_devices(readings, traces.count, report);
+    if (!error)
+        add_coverage(readings, traces.count, report);
     mt_compare_ranks(report);
     if (request->moment.kind == MT_AT_OOM)
         report->lead = report->out_of_memory;
@@ -181,6 +211,8 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
         error = explain_absence(mt_quoted(run), readings, traces.count);
     if (!error && request->with_host)
         error = add_hosts(readings, traces.count, report);
+    if (request->with_host)
+        add_endings(readings, traces.count, report);
     mt_end_progress();
     if (!error)
         mt_rank_findings(report);

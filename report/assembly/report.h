@@ -9,5 +9,5 @@ typedef struct {
     bool with_stacks, with_segments, with_host, with_findings;
 } mt_report_request;
 
-/* Free the report whatever the result. */
+/* Free the report whatever the result. Its deaths hold after an error too. */
 mt_error mt_build_report(const char *run, const mt_report_request *request, mt_report *report);

@@ -1,5 +1,6 @@
 #include "report/host/hosts.h"
 
+#include "report/host/endings.h"
 #include "report/host/growth.h"
 #include "report/host/kills.h"
 #include "report/host/rounding.h"
@@ -134,6 +135,7 @@ static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_f
 }
 
 mt_error mt_add_hosts(const mt_host_logs *logs, bool with_stacks, mt_report *report) {
+    mt_mark_helpers(logs);
     mt_machines machines = mt_gather_machines(logs);
     size_t fullest = 0;
     for (size_t i = 1; i < machines.count; i++)

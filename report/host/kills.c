@@ -66,7 +66,7 @@ static mt_host_log *find_victim(const mt_machine *machine, const mt_host_logs *a
             continue;
         if ((!by_kernel || log->alive_until < by_kernel->alive_until) && did_counter_rise(machine, log))
             by_kernel = log;
-        if (!log->is_worker && follows_failure(log, all))
+        if (log->is_helper || (!log->is_worker && follows_failure(log, all)))
             log->ended = MT_ENDED_STOPPED;
         else if (!log->is_worker && (!first || log->last_sign > first->last_sign))
             first = log;

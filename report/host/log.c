@@ -4,6 +4,7 @@
 #include "trace/cgroup.h"
 #include "trace/process.h"
 
+#include <signal.h>
 #include <time.h>
 
 enum { STEP_ENDS_KEPT = 64 };
@@ -160,6 +161,10 @@ static mt_host_log describe(const mt_trace *trace, const char *path) {
     };
 }
 
+static int stop_signal_of(const mt_reader *reader) {
+    return (int)(mt_reader_stamps(reader)->stop_signal % MT_STOPPED_BY_ANCESTOR);
+}
+
 mt_ending mt_ending_of(const mt_reader *reader, const mt_survey *survey) {
     if (mt_has_exited(reader))
         return MT_ENDED_EXIT;
@@ -167,7 +172,27 @@ mt_ending mt_ending_of(const mt_reader *reader, const mt_survey *survey) {
         return MT_STILL_RUNNING;
     if (survey->has_shut_down)
         return MT_ENDED_EXIT;
-    return mt_reader_stamps(reader)->stop_signal ? MT_ENDED_STOPPED : MT_ENDED_UNKNOWN;
+    int signal = stop_signal_of(reader);
+    return signal && signal != SIGKILL ? MT_ENDED_STOPPED : MT_ENDED_UNKNOWN;
+}
+
+int64_t mt_exit_status_of(const mt_reader *reader, const mt_survey *survey) {
+    uint32_t quick_exit = mt_reader_stamps(reader)->quick_exit;
+    return survey->has_trailer ? survey->exit_status : quick_exit ? (uint8_t)(quick_exit - 1) : MT_UNKNOWN;
+}
+
+static void describe_ending(mt_host_log *log, const mt_reader *reader, const mt_survey *survey) {
+    const char *ancestors = mt_property(reader, "ancestors");
+    log->ancestors = mt_intern(ancestors ? ancestors : mt_property(reader, "parent"));
+    log->exit_status = mt_exit_status_of(reader, survey);
+    log->stop_signal = stop_signal_of(reader);
+    log->was_stopped_by_ancestor = mt_reader_stamps(reader)->stop_signal & MT_STOPPED_BY_ANCESTOR;
+    log->began_as_worker = mt_number_property(reader, "began_as_worker", 0) != 0;
+    log->trains =
+        survey->timeline.source == MT_STEPS_BY_OPTIMIZER || survey->timeline.source == MT_STEPS_BY_BACKWARD;
+    log->was_detached = survey->was_detached;
+    log->has_shut_down = survey->has_shut_down;
+    log->lost_events = mt_reader_lost_events(reader);
 }
 
 static void judge_ending(const logger *logging, const mt_survey *survey) {
@@ -238,6 +263,7 @@ mt_read_status mt_survey_with_log(const mt_trace *trace, const char *path, mt_su
     logger logging = {trace->reader, .log = log};
     mt_read_status status =
         mt_survey_trace(trace, &(mt_survey_listener){&logging, on_event, on_host}, survey);
+    describe_ending(log, trace->reader, survey);
     judge_ending(&logging, survey);
     log->alive_until = log->ended == MT_STILL_RUNNING ? MT_NEVER : log->last_sign;
     keep_step_ends(log, &survey->timeline);

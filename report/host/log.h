@@ -35,9 +35,15 @@ typedef struct {
     uint64_t began_at, last_sign;
     uint64_t alive_until; /* later, if it has no heartbeat and was sampled after that */
 
-    mt_ending ended;    /* as far as this trace alone tells */
-    bool is_silent;     /* it is over, and nothing says why */
-    uint64_t failed_at; /* when its script ended, if it then exited with an error; or 0 */
+    mt_ending ended;     /* as far as this trace alone tells */
+    bool is_silent;      /* it is over, and nothing says why */
+    uint64_t failed_at;  /* when its script ended, if it then exited with an error; or 0 */
+    int64_t exit_status; /* or MT_UNKNOWN */
+    int stop_signal;     /* that another process of the job sent it; or 0 */
+    bool was_stopped_by_ancestor, began_as_worker, trains, was_detached, has_shut_down;
+    bool is_helper;        /* its end is the job's own affair: see endings.h */
+    const char *ancestors; /* pids between commas */
+    uint64_t lost_events;
     const char *cgroup;
     uint64_t cgroup_inode, first_oom_kills;
     int64_t oom_kills_witnessed, oom_kills_now; /* after its end; either may be unknown */
@@ -62,6 +68,9 @@ mt_read_status mt_survey_with_log(const mt_trace *trace, const char *path, mt_su
 
 /* After Ctrl-C, Python shuts down in good order but writes no trailer. */
 mt_ending mt_ending_of(const mt_reader *reader, const mt_survey *survey);
+
+/* By exit or _exit; else MT_UNKNOWN. */
+int64_t mt_exit_status_of(const mt_reader *reader, const mt_survey *survey);
 
 static inline bool mt_was_alive_at(const mt_host_log *log, uint64_t time) {
     return log->began_at <= time && time <= log->alive_until;

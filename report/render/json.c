@@ -238,6 +238,7 @@ static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
     MT_SET("uuid", mt_json_text(gpu->uuid));
     MT_SET("capacity", mt_json_number(gpu->capacity));
     MT_SET("ended", mt_json_text(endings[gpu->ended]));
+    MT_SET("exit_status", mt_json_number(gpu->exit_status));
     MT_SET("attached", json_boolean(gpu->is_attached));
     MT_SET("lost_events", json_integer((json_int_t)gpu->lost_events));
     MT_SET("abridged", gpu->is_abridged ? abridgement_json(gpu) : json_null());
@@ -322,6 +323,8 @@ static json_t *report_json(const mt_report *report) {
     json_t *object = json_object();
     MT_SET("schema", json_integer(SCHEMA));
     MT_SET("virtual", json_boolean(report->is_virtual));
+    MT_SET("earlier_attempts", json_integer(report->coverage.earlier_attempts));
+    MT_SET("missing_ranks", json_integer(report->coverage.missing));
     bool is_on_cpu = mt_is_cpu(report->lead);
     MT_SET("gpus", gpus_json(is_on_cpu ? &report->idle_gpus : &report->gpus, report->has_segments));
     MT_SET("cpus", is_on_cpu ? gpus_json(&report->gpus, report->has_segments) : json_array());

@@ -35,6 +35,14 @@ static const char *abridgement_sentence(const mt_gpu *gpu) {
                      kept);
 }
 
+const char *mt_attempts_sentence(const mt_report *report) {
+    int64_t earlier = report->coverage.earlier_attempts;
+    return mt_format("torchrun restarted the job: this is attempt %" PRId64
+                     ", and the %s left out. To read one, "
+                     "name its trace.",
+                     earlier + 1, earlier == 1 ? "earlier attempt is" : "earlier attempts are");
+}
+
 mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     mt_caveats caveats = {0};
     if (gpu->is_attached)
@@ -60,6 +68,14 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     else if (gpu->ended == MT_ENDED_UNKNOWN && !gpu->was_detached)
         MT_APPEND(caveats)->text =
             "No clean exit was recorded: the process was killed, or is running on another host.";
+    else if (gpu->exit_status > 0 && !mt_died_of_oom(gpu))
+        MT_APPEND(caveats)->text =
+            mt_format("This process exited with status %" PRId64 ".", gpu->exit_status);
+    if (report->coverage.earlier_attempts > 0)
+        MT_APPEND(caveats)->text = mt_attempts_sentence(report);
+    if (report->coverage.lost_preload)
+        MT_APPEND(caveats)->text =
+            mt_format("Part of the job is not here: %s", report->coverage.lost_preload);
     if (report->ranks < gpu->world_size && !report->is_of_one_rank && !gpu->is_attached)
         MT_APPEND(caveats)->text = mt_format("This run has %" PRId64 " of the job's %" PRId64
                                              " ranks. The rest were dormant, or recorded elsewhere.",

@@ -16,6 +16,9 @@ typedef MT_LIST(mt_caveat) mt_caveats;
 /* Free the items. */
 mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu);
 
+/* For a run that had earlier attempts. */
+const char *mt_attempts_sentence(const mt_report *report);
+
 /* "Peak", "At 2:forward" */
 const char *mt_moment_title(const char *name);
 

@@ -1,9 +1,13 @@
 #include "report/replay/run.h"
 
+#include "report/replay/packed.h"
+#include "trace/command.h"
+#include "trace/notes.h"
 #include "trace/process.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,17 +32,45 @@ bool mt_traces_in(const char *folder, mt_paths *traces) {
     return true;
 }
 
+int64_t mt_failure_of_command(const char *run) {
+    char text[8];
+    return mt_read_note(run, MT_NOTE_FAILURE, text, sizeof text) ? strtoll(text, NULL, 10) : 0;
+}
+
+mt_error mt_explain_lost_preload(const char *run) {
+    char program[NAME_MAX + 1];
+    return mt_read_note(run, MT_NOTE_LOST_PRELOAD, program, sizeof program)
+               ? mt_format("the launch line replaced or cleared LD_PRELOAD, so %s ran without memtrace's "
+                           "libraries. " MT_PRELOAD_CURE,
+                           mt_quoted(program))
+               : NULL;
+}
+
+static mt_error explain_empty_folder(const char *run) {
+    mt_error packed = mt_explain_packed_folder(run, false), lost = mt_explain_lost_preload(run);
+    if (packed)
+        return packed;
+    if (lost)
+        return mt_format("%s holds no trace: %s", mt_quoted(run), lost);
+    int64_t status = mt_failure_of_command(run);
+    if (status)
+        return mt_format("%s holds no trace: the command exited with status %" PRId64
+                         " before it recorded anything. See its own output for the cause.",
+                         mt_quoted(run), status);
+    return mt_format(
+        "%s holds no trace (no *" MT_TRACE_SUFFIX " file). A job writes one at its first GPU "
+        "allocation or CPU tensor: check that this is the run's folder, that the job used the "
+        "GPU or PyTorch, and that no sudo, ssh or container in the launch line dropped LD_PRELOAD.",
+        mt_quoted(run));
+}
+
 mt_error mt_find_traces(const char *run, mt_paths *traces) {
     if (mt_traces_in(run, traces))
-        return traces->count > 0
-                   ? NULL
-                   : mt_format("%s holds no trace (no *" MT_TRACE_SUFFIX
-                               " file). A job writes one at its first "
-                               "GPU allocation or CPU tensor: check that this is the run's folder, and that "
-                               "the job used the GPU or PyTorch.",
-                               mt_quoted(run));
-    if (errno == ENOENT)
-        return mt_format("%s does not exist. " RECORD_HINT, mt_quoted(run));
+        return traces->count > 0 ? mt_explain_packed_folder(run, true) : explain_empty_folder(run);
+    if (errno == ENOENT) {
+        mt_error packed = mt_explain_packed_namesake(run);
+        return packed ? packed : mt_format("%s does not exist. " RECORD_HINT, mt_quoted(run));
+    }
     if (errno != ENOTDIR)
         return mt_read_error(run, MT_READ_SYSTEM_ERROR);
     *MT_APPEND(*traces) = mt_intern(run);
@@ -65,6 +97,9 @@ mt_error mt_read_error(const char *path, mt_read_status status) {
     const char *cause = strerror(errno);
     if (status == MT_READ_SYSTEM_ERROR)
         return mt_format("cannot read %s (%s). Check the path and its permissions.", mt_quoted(path), cause);
+    mt_error packed = status == MT_READ_FOREIGN ? mt_explain_packed_file(path) : NULL;
+    if (packed)
+        return packed;
     const char *cure = "Copy it again, or remove it to read the rest of the run.";
     if (status == MT_READ_FOREIGN)
         cure = RECORD_HINT;

@@ -13,6 +13,11 @@ bool mt_traces_in(const char *folder, mt_paths *traces);
 /* The same for a RUN as the user gave it, which may also be one trace. Finding none is an error. */
 mt_error mt_find_traces(const char *run, mt_paths *traces);
 
+/* From the run's notes: the exit status of the command that memtrace started, or 0 if it is not known to have
+ * failed; and the cause and cure if it started a program without memtrace, or NULL. */
+int64_t mt_failure_of_command(const char *run);
+mt_error mt_explain_lost_preload(const char *run);
+
 /* 0 if it cannot be read. */
 uint64_t mt_file_size(const char *path);
 

@@ -38,7 +38,7 @@ static bool was_cut_short(const mt_study *study, const mt_life *life) {
     for (size_t i = 0; i < surveyed->refusals.count; i++)
         if (mt_is_live_at(life, surveyed->refusals.items[i].event + 1))
             return true;
-    return life->died == MT_NEVER && !study->survey->exited_well;
+    return life->died == MT_NEVER && !(study->survey->has_trailer && study->survey->exit_status == 0);
 }
 
 static bool is_unused(const mt_study *study, const mt_piece *oldest) {

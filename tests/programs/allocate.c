@@ -1,7 +1,8 @@
 /* A plain CUDA program. Each argument is an action:
  *   N  allocate N bytes     free  free the latest     churn    allocate and free, on four threads
  *   fork  free in a child   wait  for a line of input  kill    die by SIGKILL
- *   close  close every descriptor above standard error          exit=N */
+ *   close  close every descriptor above standard error          exit=N
+ *   signal=N  raise that signal     quit=N  leave by _exit */
 #include <cuda_runtime_api.h>
 
 #include <errno.h>
@@ -65,6 +66,10 @@ int main(int argc, char **argv) {
         else if (strcmp(*action, "close") == 0)
             for (int file = 3; file < 1024; file++)
                 close(file);
+        else if (strncmp(*action, "signal=", 7) == 0)
+            kill(getpid(), (int)strtol(*action + 7, NULL, 10));
+        else if (strncmp(*action, "quit=", 5) == 0)
+            _exit((int)strtol(*action + 5, NULL, 10));
         else if (strncmp(*action, "exit=", 5) == 0)
             return (int)strtol(*action + 5, NULL, 10);
         else

@@ -22,15 +22,9 @@ typedef struct {
 typedef MT_LIST(candidate) candidates;
 
 static mt_place place_of(pid_t pid) {
-    size_t size = 0;
-    char *text = mt_read_proc(pid, "environ", &size);
-    MT_LIST(char *) variables = {0};
-    for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
-        *MT_APPEND(variables) = text + at;
-    *MT_APPEND(variables) = NULL;
-    mt_place place = mt_launcher_place(variables.items);
-    free(variables.items);
-    free(text);
+    char **environment = mt_first_environment(pid);
+    mt_place place = mt_launcher_place(pid, environment);
+    free((void *)environment);
     return place;
 }
 

@@ -1,0 +1,47 @@
+#include "report/assembly/coverage.h"
+
+#include "report/replay/run.h"
+#include "trace/rank_list.h"
+
+/* A damaged trace may claim any size. No job has more. */
+enum { MOST_RANKS = 1 << 20 };
+
+mt_roll_entry mt_roll_entry_of(const mt_reader *reader) {
+    const char *chosen = mt_property(reader, "chosen_ranks");
+    return (mt_roll_entry){mt_number_property(reader, "rank", 0),
+                           mt_number_property(reader, "world_size", MT_UNKNOWN),
+                           mt_intern(chosen && mt_is_rank_list(chosen) ? chosen : "all"),
+                           mt_is_of_worker(reader), mt_property(reader, "attached") != NULL};
+}
+
+static bool was_chosen(const mt_sentences *lists, int64_t rank) {
+    for (size_t i = 0; i < lists->count; i++)
+        if (mt_list_has_rank(lists->items[i], rank, rank))
+            return true;
+    return false;
+}
+
+void mt_call_roll(const mt_roll *roll, mt_coverage *coverage) {
+    mt_index present = {0}, known_lists = {0};
+    mt_sentences lists = {0};
+    int64_t ranks = 0;
+    coverage->world_size = MT_UNKNOWN;
+    for (const mt_roll_entry *entry = roll->items; entry < roll->items + roll->count; entry++) {
+        if (entry->is_worker)
+            continue;
+        mt_index_of(&present, &entry->rank, sizeof entry->rank);
+        coverage->world_size =
+            entry->world_size > coverage->world_size ? entry->world_size : coverage->world_size;
+        ranks = entry->rank > ranks ? entry->rank : ranks; /* Even with no size, those below it exist. */
+        if (!entry->is_attached) /* An attach is meant to record only the rank that it names. */
+            *MT_ROW(lists, known_lists, entry->chosen_ranks) = entry->chosen_ranks;
+    }
+    ranks = coverage->world_size > ranks ? coverage->world_size : ranks;
+    for (int64_t rank = 0; rank < ranks && rank < MOST_RANKS; rank++)
+        if (was_chosen(&lists, rank) && mt_index_find(&present, &rank, sizeof rank) == SIZE_MAX &&
+            coverage->missing++ == 0)
+            coverage->first_missing = rank;
+    mt_index_free(&present);
+    mt_index_free(&known_lists);
+    free((void *)lists.items);
+}
