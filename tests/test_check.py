@@ -114,6 +114,13 @@ def test_missing_ranks_cannot_pass_but_can_fail(allocate, tmp_path):
     check(tmp_path, 0)
 
 
+def test_a_launchers_own_trace_is_not_rank_0s(allocate, tmp_path):
+    execute(*on_vgpu(), allocate, MIB, LD_PRELOAD=LIBRARY, MEMTRACE_OUTPUT=tmp_path)
+    for rank in (1, 2, 3):
+        record_rank(allocate, tmp_path, rank)
+    assert "rank 0 is missing" in check(tmp_path, 2)
+
+
 def test_one_rank_of_several_died(allocate, tmp_path):
     for rank in range(4):
         record_rank(allocate, tmp_path, rank, *(["exit=1"] if rank == 2 else [MIB]))

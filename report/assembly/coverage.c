@@ -21,22 +21,27 @@ static bool was_chosen(const mt_sentences *lists, int64_t rank) {
     return false;
 }
 
+static int64_t largest_world(const mt_roll *roll) {
+    int64_t size = MT_UNKNOWN;
+    for (size_t i = 0; i < roll->count; i++)
+        if (!roll->items[i].is_worker && roll->items[i].world_size > size)
+            size = roll->items[i].world_size;
+    return size;
+}
+
 void mt_call_roll(const mt_roll *roll, mt_coverage *coverage) {
     mt_index present = {0}, known_lists = {0};
     mt_sentences lists = {0};
-    int64_t ranks = 0;
-    coverage->world_size = MT_UNKNOWN;
+    int64_t ranks = coverage->world_size = largest_world(roll);
     for (const mt_roll_entry *entry = roll->items; entry < roll->items + roll->count; entry++) {
-        if (entry->is_worker)
+        /* A launcher that made tensors is a lone rank 0, and must not stand in for the job's. */
+        if (entry->is_worker || (entry->world_size == 1 && coverage->world_size > 1))
             continue;
         mt_index_of(&present, &entry->rank, sizeof entry->rank);
-        coverage->world_size =
-            entry->world_size > coverage->world_size ? entry->world_size : coverage->world_size;
         ranks = entry->rank > ranks ? entry->rank : ranks; /* Even with no size, those below it exist. */
         if (!entry->is_attached) /* An attach is meant to record only the rank that it names. */
             *MT_ROW(lists, known_lists, entry->chosen_ranks) = entry->chosen_ranks;
     }
-    ranks = coverage->world_size > ranks ? coverage->world_size : ranks;
     for (int64_t rank = 0; rank < ranks && rank < MOST_RANKS; rank++)
         if (was_chosen(&lists, rank) && mt_index_find(&present, &rank, sizeof rank) == SIZE_MAX &&
             coverage->missing++ == 0)
