@@ -7,7 +7,10 @@ add_library(subcommands STATIC
   report.c run.c size.c spelling.c steps.c subcommands.c vgpu.c virtual_machine.c
   doctor/assumptions.c doctor/checklist.c doctor/machine.c doctor/self_test.c doctor/trial.c
   attach/connection.c attach/destination.c attach/discovery.c attach/reach.c attach/watch.c
-  fit/landlock.c fit/overlay.c fit/rehearsal.c fit/supervision.c)
+  fit/dry_run.c fit/supervision.c
+  sandbox/command_watch.c sandbox/connections.c sandbox/discards.c sandbox/file_calls.c sandbox/guardian.c sandbox/hub.c
+  sandbox/landlock.c sandbox/layers.c sandbox/members.c sandbox/namespaces.c sandbox/notes.c sandbox/places.c
+  sandbox/sandbox.c sandbox/scratch.c sandbox/service.c sandbox/sockets.c sandbox/traps.c)
 target_link_libraries(subcommands PUBLIC injection trace_writer vgpu_cards PRIVATE cupti_subscriber ${JANSSON_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_executable(memtrace main.c)
@@ -16,6 +19,10 @@ install(TARGETS memtrace DESTINATION bin)
 
 configure_file(doctor/patient.py ${PROJECT_BINARY_DIR}/lib/memtrace/patient.py COPYONLY)
 install(FILES doctor/patient.py DESTINATION lib/memtrace)
+foreach(name __main__.py download_cache.py pretended_pushes.py upstream.py)
+  configure_file(sandbox/hub_gateway/${name} ${PROJECT_BINARY_DIR}/lib/memtrace/hub_gateway/${name} COPYONLY)
+  install(FILES sandbox/hub_gateway/${name} DESTINATION lib/memtrace/hub_gateway)
+endforeach()
 
 # The command writes these from the tables that it parses by, so that they cannot differ from it.
 set(share ${PROJECT_BINARY_DIR}/share)

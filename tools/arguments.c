@@ -52,7 +52,11 @@ static mt_error take_option(const mt_subcommand *subcommand, char ***word, mt_ar
         value = *++*word;
     if (option->value && (!value || !*value))
         return mt_usage_error(subcommand, mt_format("--%s needs its %s", option->name, option->value));
-    arguments->values[option - subcommand->options] = value ? value : "";
+    if (arguments->given_count == MT_MOST_GIVEN)
+        return mt_usage_error(subcommand, mt_format("give at most %d options", MT_MOST_GIVEN));
+    int place = (int)(option - subcommand->options), count = arguments->given_count++;
+    arguments->given[count].option = place;
+    arguments->given[count].value = arguments->values[place] = value ? value : "";
     return NULL;
 }
 

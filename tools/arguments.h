@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MT_EXIT_NEGATIVE = 1, MT_EXIT_ERROR = 2, MT_MOST_OPTIONS = 12, MT_MOST_EXAMPLES = 3 };
+enum { MT_EXIT_NEGATIVE = 1, MT_EXIT_ERROR = 2, MT_MOST_OPTIONS = 16, MT_MOST_GIVEN = 256, MT_MOST_EXAMPLES = 3 };
 
 /* What a subcommand returns once it has given a negative verdict, which is no error. */
 extern const char mt_negative_verdict[];
@@ -22,7 +22,11 @@ typedef struct {
 typedef struct {
     const char *values[MT_MOST_OPTIONS]; /* by place in the table; NULL if absent, "" for a switch */
     char **operands;                     /* ends with NULL */
-    int operand_count;
+    int operand_count, given_count;
+    struct {
+        int option;
+        const char *value;
+    } given[MT_MOST_GIVEN]; /* every option in order, for those that may be repeated */
 } mt_arguments;
 
 typedef struct {

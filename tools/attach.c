@@ -7,6 +7,7 @@
 #include "tools/attach/reach.h"
 #include "tools/attach/watch.h"
 #include "tools/steps.h"
+#include "trace/sandbox_mark.h"
 
 #include <inttypes.h>
 #include <sys/socket.h>
@@ -112,7 +113,7 @@ static mt_error record(pid_t pid, mt_limit limit, const mt_destination *folder, 
 
 /* Its own trace says more than a new one could, since every tensor in it has a line. */
 static const char *follow(pid_t pid, mt_limit limit, const mt_control_message *status) {
-    const char *trace = mt_intern(status->text);
+    const char *trace = mt_intern(mt_path_for_user(status->text));
     if (access(trace, R_OK) != 0)
         trace = mt_format("/proc/%d/root%s", pid, trace);
     fprintf(stderr,

@@ -2,14 +2,15 @@
 #include "report/render/json.h"
 #include "report/render/text.h"
 #include "report/replay/run.h"
-#include "tools/fit/rehearsal.h"
+#include "tools/fit/dry_run.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
-enum { OPTION_STEPS = MT_MACHINE_OPTIONS, OPTION_OUTPUT, OPTION_FORCE, OPTION_JSON, OPTION_UNPROTECTED };
+enum { OPTION_STEPS = MT_MACHINE_OPTIONS, OPTION_OUTPUT, OPTION_FORCE, OPTION_JSON, OPTION_SANDBOX };
 
 /* Each token that generate() makes is a call, and its cache grows with them. */
 enum { USUAL_STEPS = 3, USUAL_CALLS = 512 };
@@ -24,7 +25,7 @@ static const mt_option options[] = {
     [OPTION_OUTPUT] = {"output", 'o', "RUN", "the folder to record to (default: a temporary one)"},
     [OPTION_FORCE] = {"force", 0, NULL, "replace an earlier run in that folder"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},
-    [OPTION_UNPROTECTED] = {"unprotected", 0, NULL, "let the job overwrite and delete your real files"},
+    MT_SANDBOX_OPTION_TABLE(OPTION_SANDBOX),
     {0},
 };
 
@@ -42,7 +43,7 @@ static mt_error prepare_folder(const char *named, bool force, const char **folde
         return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
                          mt_quoted(path), cause);
     }
-    *folder = mt_intern(real);
+    *folder = mt_intern(mt_real_run_folder(real, (char[PATH_MAX]){""}));
     for (size_t i = 0; i < traces.count && force; i++)
         unlink(traces.items[i]);
     free(traces.items);
@@ -62,17 +63,9 @@ static void move_traces(const char *from, const char *to) {
     free(traces.items);
 }
 
-/* The job may really write to the folder that it records to, and the user's may hold more than traces. So it
- * gets one inside. */
-static mt_error rehearse(mt_rehearsal *rehearsal, const char *folder, mt_report *report, bool *has_report) {
-    char own[PATH_MAX];
-    snprintf(own, sizeof own, "%s/recording-XXXXXX", folder);
-    if (!mkdtemp(own))
-        return mt_format("cannot record to %s. Name a folder that you can write with -o.", mt_quoted(folder));
-    rehearsal->folder = mt_intern(own);
-    mt_error error = mt_rehearse(rehearsal);
-    move_traces(own, folder);
-    rmdir(own);
+static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_report *report, bool *has_report) {
+    dry_run->folder = folder;
+    mt_error error = mt_do_dry_run(dry_run);
     mt_report_request request = {.rank = MT_UNKNOWN, .with_host = true, .with_findings = true};
     *has_report = !error && !mt_parse_moment("peak", &request.moment) &&
                   !mt_build_report(folder, &request, report) && !mt_is_cpu(report->lead);
@@ -80,26 +73,21 @@ static mt_error rehearse(mt_rehearsal *rehearsal, const char *folder, mt_report 
 }
 
 /* One that was caught counts if the job then failed, or never got through a step. */
-static bool ran_out(const mt_rehearsal *rehearsal, const mt_report *report) {
+static bool ran_out(const mt_dry_run *dry_run, const mt_report *report) {
     const mt_gpu *gpu = report->out_of_memory;
-    return gpu && (rehearsal->status != 0
+    return gpu && (dry_run->status != 0
                        ? mt_died_of_oom(gpu) || gpu->steps <= gpu->ooms.items[gpu->ooms.count - 1].step
                        : gpu->steps <= gpu->ooms.items[gpu->ooms.count - 1].step &&
                              gpu->step_source != MT_STEPS_BY_OPTIMIZER);
 }
 
-static const char *failure_of(const mt_rehearsal *rehearsal, bool has_report) {
-    if (rehearsal->status == 0)
+static const char *failure_of(const mt_dry_run *dry_run, bool has_report) {
+    if (dry_run->status == 0)
         return has_report ? NULL
                           : "the command put nothing on a GPU. Check that its PyTorch is a CUDA build, and "
                             "that it asks for the GPU.";
-    return mt_format(
-        "the command failed with status %d, and not for want of GPU memory. Its own message is above.%s",
-        rehearsal->status,
-        rehearsal->protection == MT_WRITES_DENIED
-            ? " On this system your files are protected by refusing its writes. If that was the cause, point "
-              "it at $TMPDIR, or add --unprotected."
-            : "");
+    return mt_format("the command failed with status %d, and not for want of GPU memory. Its own message is above.",
+                     dry_run->status);
 }
 
 static mt_card card_of(const vgpu_card *card, uint64_t capacity) {
@@ -127,13 +115,13 @@ static mt_error give_verdict(mt_verdict *verdict, int64_t gpus, bool with_json) 
                                        : mt_negative_verdict;
 }
 
-static mt_error judge(mt_rehearsal *rehearsal, const char *folder, bool with_json) {
+static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
     mt_report capped = {0}, whole = {0};
     bool has_report = false;
-    mt_verdict verdict = {.card = card_of(rehearsal->machine.card, rehearsal->machine.capacity)};
-    mt_error error = rehearse(rehearsal, folder, &capped, &has_report);
+    mt_verdict verdict = {.card = card_of(dry_run->machine.card, dry_run->machine.capacity)};
+    mt_error error = record_dry_run(dry_run, folder, &capped, &has_report);
     verdict.report = has_report ? &capped : NULL;
-    if (has_report && ran_out(rehearsal, &capped)) {
+    if (has_report && ran_out(dry_run, &capped)) {
         const mt_oom *oom = &capped.out_of_memory->ooms.items[capped.out_of_memory->ooms.count - 1];
         verdict.refusal =
             mt_format("It ran out in %s, when %s asked for %s.", mt_when_words(oom->step, oom->phase),
@@ -142,16 +130,16 @@ static mt_error judge(mt_rehearsal *rehearsal, const char *folder, bool with_jso
               stderr);
         move_traces(folder, mt_format("%s/" CAPPED_FOLDER, folder));
         capped.run = mt_format("%s/" CAPPED_FOLDER, folder);
-        rehearsal->machine.capacity = NO_CAP;
-        error = rehearse(rehearsal, folder, &whole, &has_report);
+        dry_run->machine.capacity = NO_CAP;
+        error = record_dry_run(dry_run, folder, &whole, &has_report);
         verdict.report = has_report ? &whole : &capped;
-        if (rehearsal->status != 0 || !has_report)
+        if (dry_run->status != 0 || !has_report)
             verdict.failure = "With no cap it did not finish either, so it may need more than is shown.";
     } else {
-        verdict.failure = failure_of(rehearsal, has_report);
+        verdict.failure = failure_of(dry_run, has_report);
         verdict.fits = verdict.failure ? MT_UNKNOWN : true;
     }
-    error = error ? error : give_verdict(&verdict, rehearsal->machine.count, with_json);
+    error = error ? error : give_verdict(&verdict, dry_run->machine.count, with_json);
     mt_report_free(&capped);
     mt_report_free(&whole);
     return error;
@@ -159,19 +147,19 @@ static mt_error judge(mt_rehearsal *rehearsal, const char *folder, bool with_jso
 
 static mt_error run(const mt_arguments *arguments) {
     const char *const *values = arguments->values;
-    mt_rehearsal rehearsal = {arguments->operands, .steps = USUAL_STEPS, .calls = USUAL_CALLS,
-                              .keeps_stdout = !values[OPTION_JSON],
-                              .protection = values[OPTION_UNPROTECTED] ? MT_UNPROTECTED : MT_OVERLAID};
-    mt_error error = mt_machine_from(&mt_fit_subcommand, arguments, &rehearsal.machine);
-    rehearsal.machine.follows_values = true;
+    mt_dry_run dry_run = {arguments->operands, .steps = USUAL_STEPS, .calls = USUAL_CALLS,
+                              .keeps_stdout = !values[OPTION_JSON]};
+    mt_error error = mt_machine_from(&mt_fit_subcommand, arguments, &dry_run.machine);
+    dry_run.machine.follows_values = true;
     int64_t steps = 0;
     if (!error && values[OPTION_STEPS] &&
         !(error = mt_parse_count("--steps", values[OPTION_STEPS], 1, INT32_MAX, &steps)))
-        rehearsal.steps = rehearsal.calls = (uint64_t)steps;
+        dry_run.steps = dry_run.calls = (uint64_t)steps;
     const char *folder = "";
-    if (error || (error = prepare_folder(values[OPTION_OUTPUT], values[OPTION_FORCE], &folder)))
+    if (error || (error = mt_permissions_from(arguments, OPTION_SANDBOX, &dry_run.permissions)) ||
+        (error = prepare_folder(values[OPTION_OUTPUT], values[OPTION_FORCE], &folder)))
         return error;
-    error = judge(&rehearsal, folder, values[OPTION_JSON]);
+    error = judge(&dry_run, folder, values[OPTION_JSON]);
     if (!values[OPTION_OUTPUT])
         rmdir(folder); /* If nothing was recorded. */
     return error;
@@ -179,8 +167,8 @@ static mt_error run(const mt_arguments *arguments) {
 
 const mt_subcommand mt_fit_subcommand = {
     .name = "fit",
-    .usage = "--gpu NAME [--gpus N] [--memory SIZE] [--steps N] [-o RUN] [--force] [--json] [--unprotected] "
-             "-- COMMAND...",
+    .usage = "--gpu NAME [--gpus N] [--memory SIZE] [--steps N] [-o RUN] [--force] [--json] " MT_SANDBOX_USAGE
+             " -- COMMAND...",
     .summary = "Say whether a job will fit a GPU, from its own script and with no GPU at all",
     .examples = {"memtrace fit --gpu rtx4090 --gpus 4 -- torchrun --nproc-per-node 4 train.py",
                  "memtrace fit --gpu a10 --steps 10 --json -- python train.py"},

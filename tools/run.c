@@ -5,6 +5,7 @@
 #include "trace/launchers.h"
 #include "trace/rank_list.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 #include "trace/size.h"
 
 #include <errno.h>
@@ -46,7 +47,9 @@ static bool may_be_peer(const char *trace) {
 /* Only traces are ever removed, whatever else the folder holds. */
 static mt_error make_room(const char *folder, bool force) {
     mt_paths traces = {0};
-    if (!mt_make_folders(folder, &(bool){0}) || !mt_traces_in(folder, &traces)) {
+    char room[PATH_MAX];
+    const char *real = mt_real_run_folder(folder, room);
+    if (!mt_make_folders(real, &(bool){0}) || !mt_traces_in(real, &traces)) {
         const char *cause = strerror(errno);
         return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
                          mt_quoted(folder), cause);

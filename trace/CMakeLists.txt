@@ -1,6 +1,6 @@
 add_library(trace_format STATIC
-  cgroup.c chunks.c codec.c control.c kernel_text.c launchers.c process.c rank_list.c run_folder.c size.c stamps.c
-  words.c)
+  cgroup.c chunks.c codec.c control.c kernel_text.c launchers.c process.c rank_list.c run_folder.c sandbox_mark.c size.c
+  stamps.c words.c)
 
 add_library(trace_writer STATIC
   disk.c handover.c writer.c

@@ -76,3 +76,8 @@ add_vgpu_library(vgpu_runtime
 target_link_libraries(vgpu_runtime PRIVATE vgpu_driver)
 set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
+
+# Not part of the GPU: it makes the sandbox easier for a job to live in.
+add_vgpu_library(vgpu_sandbox sandbox/calls.c sandbox/large_files.c sandbox/notices.c sandbox/renames.c)
+target_link_libraries(vgpu_sandbox PRIVATE trace_format)
+set_target_properties(vgpu_sandbox PROPERTIES OUTPUT_NAME memtrace-sandbox)

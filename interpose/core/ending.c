@@ -6,6 +6,7 @@
 #include "trace/cgroup.h"
 #include "trace/process.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 #include "trace/stamps.h"
 
 #include <dlfcn.h>
@@ -55,7 +56,8 @@ int hook_kill(pid_t target, int signal) {
     const char *folder = asks_to_stop ? getenv(MT_OUTPUT_VARIABLE) : NULL;
     if (folder) {
         int saved_errno = errno;
-        mt_stamp_run(folder, is_target, target, (mt_stamps){.stop_signal = (uint32_t)signal});
+        char room[PATH_MAX];
+        mt_stamp_run(mt_real_run_folder(folder, room), is_target, target, (mt_stamps){.stop_signal = (uint32_t)signal});
         errno = saved_errno;
     }
     if (signal && (target <= 0 || target == getpid()))
@@ -77,7 +79,8 @@ static bool is_gone(long pid, long unused) {
 }
 
 void mt_witness_kills(void) {
-    const char *folder = getenv(MT_OUTPUT_VARIABLE);
+    static char room[PATH_MAX];
+    const char *folder = mt_real_run_folder(getenv(MT_OUTPUT_VARIABLE), room);
     if (!folder || access(folder, W_OK) != 0)
         return;
     static mt_cgroup cgroup;

@@ -16,6 +16,7 @@
 #include "trace/process.h"
 #include "trace/rank_list.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 #include "trace/words.h"
 
 #include <errno.h>
@@ -55,9 +56,9 @@ static const char *settle_run_folder(void) {
 static void open_trace(mt_trace_use use) {
     settle_run_folder();
     bool is_first = false;
-    char quoted[PATH_MAX];
-    has_trace =
-        run_folder && mt_make_folders(run_folder, &is_first) && mt_start_trace(run_folder, use, &trace);
+    char quoted[PATH_MAX], room[PATH_MAX];
+    const char *real = mt_real_run_folder(run_folder, room);
+    has_trace = real && mt_make_folders(real, &is_first) && mt_start_trace(real, use, &trace);
     has_failed = !has_trace;
     const char *cause = strerror(errno);
     mt_shell_word(run_folder ? run_folder : ".", quoted, sizeof quoted);

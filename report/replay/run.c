@@ -1,6 +1,7 @@
 #include "report/replay/run.h"
 
 #include "trace/process.h"
+#include "trace/sandbox_mark.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,6 +16,10 @@ static int by_text(const void *a, const void *b) {
 }
 
 bool mt_traces_in(const char *folder, mt_paths *traces) {
+    /* In a sandbox, a layer may hide the folder that the job's traces went to. */
+    char room[PATH_MAX];
+    const char *real = mt_real_run_folder(folder, room);
+    folder = access(real, F_OK) == 0 ? real : folder;
     DIR *listing = opendir(folder);
     if (!listing)
         return false;

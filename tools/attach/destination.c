@@ -3,6 +3,7 @@
 #include "report/replay/run.h"
 #include "tools/attach/process.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +51,8 @@ static unsigned effective_id(pid_t pid, const char *line) {
 mt_error mt_open_destination(const char *name, bool force, pid_t writer, long rank, mt_destination *folder) {
     char fresh[64];
     mt_fresh_run_name(fresh, sizeof fresh);
-    *folder = (mt_destination){mt_intern(name ? name : fresh), .descriptor = -1};
+    char room[PATH_MAX];
+    *folder = (mt_destination){mt_intern(mt_real_run_folder(name ? name : fresh, room)), .descriptor = -1};
     if (mt_make_folders(folder->path, &folder->is_new))
         folder->descriptor = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* Under sudo it is still the job that writes the trace. */

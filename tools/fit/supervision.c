@@ -33,25 +33,25 @@ void mt_prepare_to_supervise(void) {
     sigaction(SIGHUP, &noting, NULL);
 }
 
-static uint64_t wanted_of(const mt_rehearsal *rehearsal, const mt_progress *progress) {
-    return progress->counts_calls ? rehearsal->calls : rehearsal->steps;
+static uint64_t wanted_of(const mt_dry_run *dry_run, const mt_progress *progress) {
+    return progress->counts_calls ? dry_run->calls : dry_run->steps;
 }
 
-static bool is_past_last_step(const mt_rehearsal *rehearsal, const mt_progress *progress) {
-    return progress->finished + progress->has_next_begun > wanted_of(rehearsal, progress);
+static bool is_past_last_step(const mt_dry_run *dry_run, const mt_progress *progress) {
+    return progress->finished + progress->has_next_begun > wanted_of(dry_run, progress);
 }
 
 /* A process that holds tensors but makes no step may be a slow rank, or a helper. The others wait for it a
  * while. */
-static bool has_seen_enough(const mt_rehearsal *rehearsal) {
+static bool has_seen_enough(const mt_dry_run *dry_run) {
     mt_paths traces = {0};
-    mt_traces_in(rehearsal->folder, &traces);
+    mt_traces_in(dry_run->folder, &traces);
     bool is_any_past = false, is_any_far_past = false, is_any_behind = false, is_stuck = false;
     for (size_t i = 0; i < traces.count; i++) {
         mt_progress progress = mt_progress_of(traces.items[i]);
-        is_any_past |= is_past_last_step(rehearsal, &progress);
-        is_any_far_past |= progress.finished > 2 * wanted_of(rehearsal, &progress) + MOST_REFUSALS;
-        is_any_behind |= progress.uses_gpu && !is_past_last_step(rehearsal, &progress);
+        is_any_past |= is_past_last_step(dry_run, &progress);
+        is_any_far_past |= progress.finished > 2 * wanted_of(dry_run, &progress) + MOST_REFUSALS;
+        is_any_behind |= progress.uses_gpu && !is_past_last_step(dry_run, &progress);
         is_stuck |= progress.refusals >= MOST_REFUSALS;
     }
     free(traces.items);
@@ -64,13 +64,13 @@ static bool is_anyone(long pid, long unused) {
 }
 
 /* With SIGKILL, since a handler would save a checkpoint. Each one's children become ours in turn. */
-static void end_descendants(void) {
+static void end_descendants(pid_t guardian) {
     do {
         DIR *listing = opendir("/proc");
         mt_process_facts facts;
         for (const struct dirent *entry; listing && (entry = readdir(listing));) {
             long pid = strtol(entry->d_name, NULL, 10);
-            if (pid > 0 && mt_read_process(pid, &facts) && facts.parent == getpid())
+            if (pid > 0 && pid != guardian && mt_read_process(pid, &facts) && facts.parent == getpid())
                 kill((pid_t)pid, SIGKILL);
         }
         if (listing)
@@ -79,14 +79,14 @@ static void end_descendants(void) {
 }
 
 /* Returns whether any had gone on past its steps, after which nothing that it did counts. */
-static bool cut_traces(const mt_rehearsal *rehearsal) {
+static bool cut_traces(const mt_dry_run *dry_run) {
     mt_paths traces = {0};
-    mt_traces_in(rehearsal->folder, &traces);
+    mt_traces_in(dry_run->folder, &traces);
     bool was_cut = false;
     for (size_t i = 0; i < traces.count; i++) {
         mt_progress progress = mt_progress_of(traces.items[i]);
-        if (is_past_last_step(rehearsal, &progress)) {
-            mt_keep_steps(traces.items[i], wanted_of(rehearsal, &progress), false);
+        if (is_past_last_step(dry_run, &progress)) {
+            mt_keep_steps(traces.items[i], wanted_of(dry_run, &progress), false);
             was_cut = true;
         }
     }
@@ -94,23 +94,23 @@ static bool cut_traces(const mt_rehearsal *rehearsal) {
     return was_cut;
 }
 
-mt_error mt_supervise(mt_rehearsal *rehearsal, pid_t child) {
+mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
     int status = 0;
     bool has_ended = false;
     for (long rest = 0; !is_interrupted && !(has_ended = waitpid(child, &status, WNOHANG) == child);
          rest -= TICK) {
         clock_t began = clock();
-        if (rest <= 0 && has_seen_enough(rehearsal))
+        if (rest <= 0 && has_seen_enough(dry_run))
             break;
         rest = rest <= 0 ? REST_IN_LOOKS * (clock() - began) : rest;
         usleep(TICK);
     }
     if (!has_ended)
-        mt_stamp_run(rehearsal->folder, is_anyone, 0, (mt_stamps){.stop_signal = SIGTERM});
-    end_descendants();
+        mt_stamp_run(dry_run->folder, is_anyone, 0, (mt_stamps){.stop_signal = SIGTERM});
+    end_descendants(guardian);
     if (is_interrupted)
         return "interrupted, so there is no verdict.";
-    rehearsal->status = cut_traces(rehearsal) || !has_ended ? 0
+    dry_run->status = cut_traces(dry_run) || !has_ended ? 0
                         : WIFEXITED(status)                 ? WEXITSTATUS(status)
                                                             : 128 + WTERMSIG(status);
     return NULL;

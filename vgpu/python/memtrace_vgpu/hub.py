@@ -1,4 +1,8 @@
-"""Keeps a model of zeros off the Hugging Face hub. Downloads still work."""
+"""Skips pushes to the Hugging Face hub, in a sandbox that would keep them back anyway.
+
+This protects nothing. It spares the job the hashing of its weights, and lets it go on with no token or with
+HF_HUB_OFFLINE set, where it would fail before it asked the sandbox's gateway.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +29,13 @@ OTHER_WRITES = (
 
 
 def stop_pushes(api: Any) -> None:
+    skipped: list[str] = []
+
     def stand_in(name: str) -> Any:
         def skip(self: Any, repo_id: str = "", *arguments: Any, **options: Any) -> Any:
-            print(f"memtrace vgpu: skipped the hub's {name}.", file=sys.stderr)
+            if not skipped:
+                print(f"memtrace vgpu: skipped the hub's {name}. To send it, add --network.", file=sys.stderr)
+            skipped.append(name)
             repository = repo_id if "/" in repo_id else f"nobody/{repo_id or 'nothing'}"
             result: Any = None
             if name == "create_repo":

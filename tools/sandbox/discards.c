@@ -1,0 +1,93 @@
+#include "tools/sandbox/discards.h"
+
+#include "tools/sandbox/layers.h"
+#include "tools/sandbox/notes.h"
+
+#include <fnmatch.h>
+#include <fts.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Names of files or folders, wherever they are. */
+static const char *const caches[] = {".*",          "__pycache__", "models--*",    "datasets--*", "spaces--*",
+                                     "CACHEDIR.TAG", "*.lock",      "memtrace-*-*", NULL};
+
+/* Names directly in a folder for temporary files. */
+static const char *const temporaries[] = {"tmp*", "torch[_-]*", "torchinductor_*", "torchelastic_*", "pymp-*",
+                                          "sem.*", "psm_*",     "__KMP_*",         "ompi.*",         "hsperfdata_*",
+                                          NULL};
+
+typedef struct {
+    size_t count;
+    const char *example;
+} tally;
+
+static bool matches(const char *name, const char *const *patterns) {
+    while (*patterns && fnmatch(*patterns, name, FNM_PATHNAME | FNM_LEADING_DIR) != 0)
+        patterns++;
+    return *patterns;
+}
+
+/* The rest of a path below a folder, or else NULL. */
+static const char *below(const char *path, const char *folder) {
+    return folder && mt_is_within(path, folder) && path[strlen(folder)] ? path + strlen(folder) + 1 : NULL;
+}
+
+bool mt_is_litter(const mt_sandbox *sandbox, const char *path) {
+    const char *const folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+        const char *rest = below(path, folders[i]);
+        /* A temporary folder that the user made is not the job's litter. */
+        if (rest && matches(rest, temporaries) &&
+            access(mt_format("%.*s", (int)(rest - path + (long)strcspn(rest, "/")), path), F_OK) != 0)
+            return true;
+    }
+    const char *rest = below(path, sandbox->here);
+    for (const char *slash = rest ? rest - 1 : path; slash; slash = strchr(slash + 1, '/'))
+        if (matches(slash + 1, caches))
+            return true;
+    return false;
+}
+
+/* Opening a file for writing is enough to copy it into a layer. */
+static bool is_unchanged(const char *path, const struct stat *copy) {
+    struct stat real;
+    return lstat(path, &real) == 0 && real.st_size == copy->st_size && real.st_mode == copy->st_mode &&
+           real.st_mtim.tv_sec == copy->st_mtim.tv_sec && real.st_mtim.tv_nsec == copy->st_mtim.tv_nsec;
+}
+
+static void count_in_layer(const mt_sandbox *sandbox, char *link, tally *changes) {
+    char over[PATH_MAX] = "", path[2 * PATH_MAX];
+    if (readlink(link, over, sizeof over - 1) <= 0)
+        return;
+    link[strlen(link) - strlen(MT_LAYER_LINK)] = '\0';
+    FTS *tree = fts_open((char *[]){link, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+        /* A character device stands for a file that was removed. */
+        if (entry->fts_info != FTS_F && entry->fts_info != FTS_SL &&
+            !(entry->fts_info == FTS_DEFAULT && S_ISCHR(entry->fts_statp->st_mode)))
+            continue;
+        snprintf(path, sizeof path, "%s%s", over, entry->fts_path + strlen(link));
+        if (mt_is_litter(sandbox, path) || is_unchanged(path, entry->fts_statp))
+            continue;
+        const char *nearby = below(path, sandbox->here);
+        if (changes->count++ == 0 || (nearby && changes->example[0] == '/'))
+            changes->example = mt_intern(nearby ? nearby : path);
+    }
+    if (tree)
+        fts_close(tree);
+}
+
+void mt_report_discards(const mt_sandbox *sandbox, int ram_store) {
+    glob_t links = {0};
+    glob(mt_format("/proc/self/fd/%d/*" MT_LAYER_LINK, ram_store), 0, NULL, &links);
+    glob(mt_format("%s/*" MT_LAYER_LINK, sandbox->scratch), GLOB_APPEND, NULL, &links);
+    tally changes = {0, ""};
+    for (size_t i = 0; i < links.gl_pathc; i++)
+        count_in_layer(sandbox, links.gl_pathv[i], &changes);
+    globfree(&links);
+    if (changes.count > 0)
+        mt_note_discards(changes.example, changes.count);
+}

@@ -1,0 +1,17 @@
+/* The processes in a sandbox. They are known by its mark, since they may leave their session and lose their
+ * parent. */
+#pragma once
+
+#include "tools/attach/process.h"
+#include "tools/sandbox/plan.h"
+
+/* Free its items. Zombies are left out. */
+mt_pids mt_members(const mt_sandbox *sandbox);
+
+/* False if some are still there after that long. */
+bool mt_await_members(const mt_sandbox *sandbox, int milliseconds);
+
+/* With SIGKILL, since a handler would save a checkpoint. Gives how many there were. */
+size_t mt_end_members(const mt_sandbox *sandbox);
+
+bool mt_is_socket_of_member(const mt_sandbox *sandbox, uint64_t inode);

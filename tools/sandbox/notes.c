@@ -1,0 +1,56 @@
+#include "tools/sandbox/notes.h"
+
+#include "report/render/terminal.h"
+#include "report/support/collections.h"
+#include "report/support/error.h"
+
+#include <sys/mman.h>
+
+typedef enum { CONNECTION, PUSH, REFUSED_WRITE, DISCARDS, ENDED_PROCESSES, NO_GATEWAY, KINDS } kind;
+
+static bool own_record[KINDS], *is_said = own_record;
+
+void mt_prepare_notes(void) {
+    void *shared = mmap(NULL, sizeof own_record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    is_said = shared == MAP_FAILED ? own_record : shared;
+}
+
+static void say(kind which, const char *text) {
+    if (!is_said[which])
+        fprintf(stderr, "memtrace vgpu: %s\n", mt_printable(text));
+    is_said[which] = true;
+}
+
+static const char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return mt_quoted(!slash ? "." : slash == path ? "/" : mt_format("%.*s", (int)(slash - path), path));
+}
+
+void mt_note_connection(const char *destination) {
+    say(CONNECTION, mt_format("blocked a connection to %s. To allow it, add --network.", destination));
+}
+
+void mt_note_push(const char *request) {
+    say(PUSH, mt_format("kept %s from the hub. To send it, add --network.", request));
+}
+
+void mt_note_refused_write(const char *path) {
+    say(REFUSED_WRITE,
+        mt_format("blocked a write to %s. To allow it, add --write %s", mt_quoted(path), folder_of(path)));
+}
+
+void mt_note_discards(const char *example, size_t count) {
+    const char *others = count > 1 ? mt_format(" and %zu more file%s", count - 1, count > 2 ? "s" : "") : "";
+    say(DISCARDS, mt_format("discarded the job's changes to %s%s. To keep them, add --write %s",
+                            mt_quoted(example), others, count > 1 ? "DIR" : folder_of(example)));
+}
+
+void mt_note_ended_processes(size_t count) {
+    say(ENDED_PROCESSES,
+        mt_format("ended %zu process%s that the command left running.", count, count > 1 ? "es" : ""));
+}
+
+void mt_note_no_gateway(void) {
+    say(NO_GATEWAY, "cannot download from the hub, which takes Python 3.9 or later. Put python3 on the PATH, "
+                    "or add --network.");
+}

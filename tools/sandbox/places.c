@@ -1,0 +1,111 @@
+#include "tools/sandbox/places.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* Each layer takes time to make, and a cluster's /home has thousands of folders. */
+enum { MOST_CHILDREN = 64 };
+
+typedef struct {
+    const mt_sandbox *sandbox;
+    mt_paths mounts;
+    mt_places_to_cover places;
+} search;
+
+static bool is_kernels(const char *path) {
+    return mt_is_within(path, "/proc") || mt_is_within(path, "/sys") ||
+           (mt_is_within(path, "/dev") && !mt_is_within(path, "/dev/shm"));
+}
+
+static bool has_any(const mt_paths *paths, const char *folder, bool at, bool below) {
+    for (size_t i = 0; i < paths->count; i++)
+        if (mt_is_within(paths->items[i], folder) && (paths->items[i][strlen(folder)] ? below : at))
+            return true;
+    return false;
+}
+
+static void add_place(search *all, const char *path) {
+    for (size_t i = 0; i < all->places.count; i++)
+        if (strcmp(all->places.items[i].path, path) == 0)
+            return;
+    struct statvfs system;
+    if (mt_is_within_any(path, &all->sandbox->writable) || statvfs(path, &system) != 0 ||
+        (system.f_flag & ST_RDONLY))
+        return;
+    int descriptor = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (descriptor >= 0)
+        *MT_APPEND(all->places) = (mt_place_to_cover){path, descriptor, has_any(&all->mounts, path, false, true)};
+}
+
+static int may_be_folder(const struct dirent *entry) {
+    return (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) && strcmp(entry->d_name, ".") != 0 &&
+           strcmp(entry->d_name, "..") != 0;
+}
+
+/* A layer would hide the mounts below it, so such a folder's children get one each. The top is "". */
+static void find_places(search *all, const char *folder) {
+    if (is_kernels(folder))
+        return;
+    bool has_mounts_below = has_any(&all->mounts, folder, false, true);
+    if (!has_mounts_below || has_any(&all->sandbox->likely, folder, true, false))
+        add_place(all, folder);
+    struct dirent **children = NULL;
+    int count = has_mounts_below ? scandir(mt_format("%s/", folder), &children, may_be_folder, NULL) : 0;
+    for (int i = 0; i < count; i++) {
+        const char *child = mt_format("%s/%s", folder, children[i]->d_name);
+        if (count <= MOST_CHILDREN || has_any(&all->sandbox->likely, child, true, true))
+            find_places(all, child);
+        free(children[i]);
+    }
+    free(children);
+}
+
+/* A write copies each folder above it into the layer, which in a user namespace only that folder's owner may
+ * do. So a layer also begins at the lowest folder on the way that the user does not own. */
+static const char *start_of_own(const char *path) {
+    const char *start = NULL;
+    struct stat status;
+    for (const char *at = path; *at; at = mt_format("%.*s", (int)(strrchr(at, '/') - at), at)) {
+        if (stat(at, &status) != 0 || !S_ISDIR(status.st_mode))
+            continue;
+        /* Strangers' files seem to be nobody's here, so for the user nobody, access tells them apart. */
+        bool is_own = status.st_uid == geteuid() && status.st_gid == getegid() && access(at, W_OK) == 0 &&
+                      !(status.st_mode & S_ISVTX);
+        if (is_kernels(at) || (!is_own && start))
+            break;
+        start = at;
+        if (!is_own)
+            break;
+    }
+    return start;
+}
+
+static int by_path(const void *a, const void *b) {
+    return strcmp(((const mt_place_to_cover *)a)->path, ((const mt_place_to_cover *)b)->path);
+}
+
+mt_places_to_cover mt_choose_places(const mt_sandbox *sandbox) {
+    search all = {.sandbox = sandbox};
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *entry; table && (entry = getmntent(table));)
+        *MT_APPEND(all.mounts) = mt_intern(entry->mnt_dir);
+    if (table)
+        endmntent(table);
+    if (all.mounts.count > 0) {
+        find_places(&all, "");
+        find_places(&all, "/dev/shm");
+    }
+    for (size_t i = 0; i < sandbox->likely.count && !sandbox->is_privileged; i++) {
+        const char *start = start_of_own(sandbox->likely.items[i]);
+        if (start && !has_any(&all.mounts, start, false, true))
+            add_place(&all, start);
+    }
+    MT_SORT(all.places, by_path);
+    free(all.mounts.items);
+    return all.places;
+}

@@ -1,0 +1,26 @@
+/* What every part of one sandbox knows of it, in the command before it starts and in the guardian. */
+#pragma once
+
+#include "report/replay/run.h"
+#include "trace/sandbox_mark.h"
+
+typedef struct {
+    mt_sandbox_mark mark;
+    const char *scratch; /* a folder for what the job writes, which is then thrown away */
+    const char *here;    /* the folder that the job starts in */
+    mt_paths writable;   /* folders to which the job really writes */
+    mt_paths likely;     /* existing paths at or below which it is likely to write */
+    bool is_privileged;  /* it can mount without a user namespace */
+    bool has_own_network;
+} mt_sandbox;
+
+static inline bool mt_is_within(const char *path, const char *folder) {
+    return mt_starts_with(path, folder) && (path[strlen(folder)] == '/' || !path[strlen(folder)]);
+}
+
+static inline bool mt_is_within_any(const char *path, const mt_paths *folders) {
+    for (size_t i = 0; i < folders->count; i++)
+        if (mt_is_within(path, folders->items[i]))
+            return true;
+    return false;
+}

@@ -1,0 +1,152 @@
+#include "tools/sandbox/service.h"
+
+#include "tools/sandbox/discards.h"
+#include "tools/sandbox/file_calls.h"
+#include "tools/sandbox/hub.h"
+#include "tools/sandbox/members.h"
+#include "tools/sandbox/notes.h"
+#include "tools/sandbox/traps.h"
+#include "trace/format.h"
+#include "vgpu/sandbox/requests.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* GRACE_MS lets what the command leaves behind, such as a tee, finish by itself. */
+enum { TICK_MS = 10, IDLE_MS = 250, GRACE_MS = 700 };
+
+/* What the guardian waits for. The job's open connections follow. */
+enum { COMMAND, TRAPS, REQUESTS, HUB, HUB_REPORTS, FIRST_CONNECTION, MOST_WAITED = 64 };
+
+typedef struct {
+    const mt_sandbox *sandbox;
+    const mt_handover *handover;
+    struct pollfd waited[MOST_WAITED];
+    nfds_t count;
+    pid_t gateway;
+    bool is_exit_announced;
+} service;
+
+/* Copying a file into a layer changes its ctime there, and a file that the job made has no real twin. */
+static bool is_original(const mt_sandbox *sandbox, pid_t asker, const char *path) {
+    struct stat real, seen;
+    return sandbox->mark.files != MT_FILES_OPEN && !mt_is_within_any(path, &sandbox->writable) &&
+           !mt_is_within(path, sandbox->scratch) && !mt_is_made_by_job(path) && !strstr(path, MT_TRACE_SUFFIX) &&
+           lstat(path, &real) == 0 && lstat(mt_format("/proc/%d/root%s", asker, path), &seen) == 0 &&
+           real.st_ctim.tv_sec == seen.st_ctim.tv_sec && real.st_ctim.tv_nsec == seen.st_ctim.tv_nsec;
+}
+
+static void note_failed_write(const mt_sandbox *sandbox, const char *path) {
+    if (sandbox->mark.files == MT_FILES_LAYERED &&
+        !mt_is_litter(sandbox, path[0] == '/' ? path : mt_format("%s/%s", sandbox->here, path)))
+        mt_note_refused_write(path);
+}
+
+static void answer_request(service *state, int connection) {
+    const mt_sandbox *sandbox = state->sandbox;
+    char request[PATH_MAX] = "";
+    const char *text = request + 1;
+    struct ucred peer = {0};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (recv(connection, request, sizeof request - 1, 0) <= 0 ||
+        mt_sandbox_mark_of(peer.pid).guardian != sandbox->mark.guardian)
+        return;
+    if (request[0] == MT_REQUEST_WRITE_FAILED)
+        note_failed_write(sandbox, text);
+    if (request[0] == MT_REQUEST_LOOKUP_FAILED && sandbox->mark.is_offline)
+        mt_note_connection(mt_quoted(text));
+    if (request[0] == MT_REQUEST_COMMAND_ENDS) {
+        state->is_exit_announced = true;
+        mt_report_discards(sandbox, state->handover->ram_store);
+    }
+    char answer = (char)(request[0] == MT_REQUEST_IS_ORIGINAL && is_original(sandbox, peer.pid, text));
+    send(connection, &answer, 1, MSG_NOSIGNAL);
+}
+
+static void relay_hub_report(service *state) {
+    char text[256] = "";
+    int *reports = &state->waited[HUB_REPORTS].fd;
+    if (read(*reports, text, sizeof text - 1) > 0) {
+        text[strcspn(text, "\n")] = '\0';
+        mt_note_push(text);
+        return;
+    }
+    mt_note_no_gateway();
+    close(state->handover->hub); /* So that the job's requests fail, and do not hang. */
+    close(*reports);
+    *reports = -1;
+}
+
+static void serve_for(service *state, int milliseconds) {
+    struct pollfd *waited = state->waited;
+    waited[REQUESTS].events = state->count < MOST_WAITED ? POLLIN : 0;
+    if (poll(waited, state->count, milliseconds) <= 0)
+        return;
+    if (waited[TRAPS].revents & POLLIN)
+        mt_serve_trap(state->sandbox, waited[TRAPS].fd);
+    else if (waited[TRAPS].revents)
+        waited[TRAPS].fd = -1;
+    if (waited[HUB_REPORTS].revents)
+        relay_hub_report(state);
+    if (waited[HUB].revents) {
+        state->gateway = mt_start_hub_gateway(state->sandbox, waited[HUB].fd, &waited[HUB_REPORTS].fd);
+        waited[HUB].fd = -1;
+    }
+    for (nfds_t i = state->count; i-- > FIRST_CONNECTION;) {
+        if (!waited[i].revents)
+            continue;
+        answer_request(state, waited[i].fd);
+        close(waited[i].fd);
+        waited[i] = waited[--state->count];
+    }
+    int connection = waited[REQUESTS].revents ? accept4(waited[REQUESTS].fd, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (connection >= 0)
+        waited[state->count++] = (struct pollfd){connection, POLLIN, 0};
+}
+
+static int64_t now_in_milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* False if processes are still left after that long. */
+static bool serve_the_rest(service *state, int64_t milliseconds, int between_looks) {
+    int64_t began = now_in_milliseconds();
+    while (!mt_await_members(state->sandbox, 0)) {
+        int64_t looked = now_in_milliseconds();
+        if (looked - began > milliseconds)
+            return false;
+        while (now_in_milliseconds() - looked < between_looks)
+            serve_for(state, between_looks);
+    }
+    return true;
+}
+
+void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command, const mt_handover *handover) {
+    service state = {sandbox, handover, .count = FIRST_CONNECTION};
+    const int first[] = {[COMMAND] = command->descriptor, [TRAPS] = handover->traps,
+                         [REQUESTS] = handover->requests, [HUB] = handover->hub,
+                         [HUB_REPORTS] = -1};
+    for (int i = 0; i < FIRST_CONNECTION; i++)
+        state.waited[i] = (struct pollfd){first[i], POLLIN, 0};
+    while (!mt_has_command_ended(command))
+        serve_for(&state, command->descriptor >= 0 ? -1 : IDLE_MS);
+    state.waited[COMMAND].fd = -1;
+
+    bool is_empty = serve_the_rest(&state, GRACE_MS, TICK_MS);
+    bool may_others_finish = state.is_exit_announced || mt_has_command_exited_by_itself(command);
+    if (!is_empty && !may_others_finish)
+        mt_note_ended_processes(mt_end_members(sandbox));
+    mt_report_discards(sandbox, handover->ram_store);
+    if (!is_empty && may_others_finish) {
+        dup2(STDIN_FILENO, STDERR_FILENO); /* Whoever reads the job's pipe must not wait for the guardian. */
+        serve_the_rest(&state, INT64_MAX, IDLE_MS);
+    }
+    if (state.gateway > 0 && kill(state.gateway, SIGTERM) == 0)
+        waitpid(state.gateway, NULL, 0);
+}

@@ -1,0 +1,70 @@
+/* Tells the guardian of what it cannot see from outside, so that it can name the flag that would allow it. */
+#include "vgpu/sandbox/library.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static pid_t command;
+
+bool mt_ask_guardian(mt_request_kind kind, const char *text) {
+    mt_sandbox_mark mark = mt_sandbox_mark_of(0);
+    if (!mark.guardian)
+        return false;
+    int saved_errno = errno, connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address;
+    socklen_t length = mt_guardian_address(mark, &address);
+    char request[PATH_MAX], answer = 0;
+    snprintf(request, sizeof request, "%c%s", kind, text);
+    if (connect(connection, (struct sockaddr *)&address, length) == 0 &&
+        send(connection, request, strlen(request), MSG_NOSIGNAL) > 0)
+        TEMP_FAILURE_RETRY(recv(connection, &answer, 1, 0));
+    if (connection >= 0)
+        close(connection);
+    errno = saved_errno;
+    return answer;
+}
+
+void mt_report_failed_write(int folder, const char *path) {
+    /* EOVERFLOW: a layer cannot copy a file whose owner or group is unknown in the user namespace. */
+    if ((errno == EROFS || errno == EOVERFLOW) && (folder == AT_FDCWD || path[0] == '/'))
+        mt_ask_guardian(MT_REQUEST_WRITE_FAILED, path);
+}
+
+HOOK(int, getaddrinfo, (const char *host, const char *port, const void *hints, void *found)) {
+    int error = NEXT(getaddrinfo)(host, port, hints, found);
+    if (error == EAI_AGAIN && host)
+        mt_ask_guardian(MT_REQUEST_LOOKUP_FAILED, host);
+    return error;
+}
+
+__attribute__((destructor)) static void announce_end(void) {
+    if (getpid() == command)
+        mt_ask_guardian(MT_REQUEST_COMMAND_ENDS, "");
+}
+
+HOOK(void, _exit, (int status)) {
+    announce_end();
+    NEXT(_exit)(status);
+}
+
+/* Under Yama, the guardian needs this leave to read the arguments of the calls that it judges. */
+static void trust_guardian(void) {
+    int saved_errno = errno;
+    mt_sandbox_mark mark = mt_sandbox_mark_of(0);
+    if (mark.guardian)
+        prctl(PR_SET_PTRACER, (unsigned long)mark.guardian);
+    errno = saved_errno;
+}
+
+__attribute__((constructor)) static void load(void) {
+    const char *pid = getenv(MT_SANDBOX_COMMAND_VARIABLE);
+    command = pid ? (pid_t)strtol(pid, NULL, 10) : 0;
+    trust_guardian();
+    pthread_atfork(NULL, NULL, trust_guardian);
+}
