@@ -11,7 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 MEMTRACE = BUILD / "bin/memtrace"
-ON_VGPU: list[str | Path] = [MEMTRACE, "vgpu", "--gpu", "a100-80gb", "--no-values", "--"]
+# With no sandbox, since the jobs are our own, and the figures are to be those of the profiler alone.
+ON_VGPU: list[str | Path] = [MEMTRACE, "vgpu", "--gpu", "a100-80gb", "--no-values", "--unprotected", "--"]
 MB = 10**6
 
 os.environ["USE_HUB_KERNELS"] = "NO"  # Transformers would download some.

@@ -2,10 +2,11 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "forking", "harness", "jobs")
+pytest.register_assert_rewrite("browser", "forking", "harness", "jobs", "sandboxes")
 
 from browser import Page, write_page  # noqa: E402
 from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, compile_cuda_program, execute  # noqa: E402
+from sandboxes import box, public_prefix  # noqa: E402, F401
 
 
 def pytest_addoption(parser):

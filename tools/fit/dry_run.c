@@ -11,22 +11,45 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-/* What the child says before it becomes the command, in one write. */
+/* What a child tells its parent, in one write. */
 typedef struct {
-    pid_t guardian;
-    char error[PIPE_BUF - sizeof(pid_t)];
+    int number; /* the guardian's pid, from the command; the command's status, from the supervisor */
+    char error[PIPE_BUF - sizeof(int)];
 } outcome;
 
-static _Noreturn void become_command(const mt_dry_run *dry_run, int to_parent) {
+static bool tell_parent(int channel, int number, mt_error error) {
+    outcome said = {.number = number};
+    snprintf(said.error, sizeof said.error, "%s", error ? error : "");
+    return write(channel, &said, sizeof said) == sizeof said && !error;
+}
+
+/* Starts a child, and waits until it has told its outcome. */
+static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pid_t *child, int *number) {
+    int ends[2];
+    fflush(NULL);
+    if (pipe2(ends, O_CLOEXEC) != 0 || (*child = fork()) < 0)
+        return mt_format("cannot start the command (%s).", strerror(errno));
+    if (*child == 0)
+        become(dry_run, ends[1]);
+    close(ends[1]);
+    outcome said = {.error = MT_INTERRUPTED};
+    while (read(ends[0], &said, sizeof said) < 0 && errno == EINTR)
+        kill(*child, SIGTERM);
+    close(ends[0]);
+    *number = said.number;
+    return said.error[0] ? mt_intern(said.error) : NULL;
+}
+
+static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    outcome said = {0};
+    pid_t guardian = 0;
     mt_error error = mt_enter_machine(&dry_run->machine);
     error = error ? error : mt_preload(MT_LIBRARY_NAME, MT_BEFORE_OTHERS);
-    error = error ? error : mt_enter_sandbox(&dry_run->permissions, dry_run->command, &said.guardian);
-    snprintf(said.error, sizeof said.error, "%s", error ? error : "");
-    if (write(to_parent, &said, sizeof said) != sizeof said || error)
+    error = error ? error : mt_enter_sandbox(&dry_run->permissions, dry_run->command, &guardian);
+    if (!tell_parent(to_parent, guardian, error))
         _exit(MT_EXIT_ERROR);
     setenv(MT_OUTPUT_VARIABLE, dry_run->folder, 1);
     setenv(MT_QUIET_VARIABLE, "1", 1);
@@ -37,19 +60,31 @@ static _Noreturn void become_command(const mt_dry_run *dry_run, int to_parent) {
     mt_become(dry_run->command);
 }
 
-mt_error mt_do_dry_run(mt_dry_run *dry_run) {
+/* A process of its own, so that it is still there to end the job if `fit` is killed. */
+static _Noreturn void become_supervisor(mt_dry_run *dry_run, int to_parent) {
     mt_prepare_to_supervise();
-    fflush(NULL);
-    int ends[2];
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child < 0)
-        return mt_format("cannot start the command (%s).", strerror(errno));
-    if (child == 0)
-        become_command(dry_run, ends[1]);
-    close(ends[1]);
-    outcome said = {0};
-    bool has_failed = read(ends[0], &said, sizeof said) == sizeof said && said.error[0];
-    close(ends[0]);
-    mt_error error = mt_supervise(dry_run, child, said.guardian);
-    return has_failed ? mt_intern(said.error) : error;
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    pid_t command = -1, guardian = 0;
+    mt_error refusal = start(become_command, dry_run, &command, &guardian);
+    mt_error error = command > 0 ? mt_supervise(dry_run, command, guardian) : NULL;
+    _exit(!tell_parent(to_parent, dry_run->status, refusal ? refusal : error));
+}
+
+static void interrupt_wait(int number) {
+    (void)number;
+}
+
+mt_error mt_do_dry_run(mt_dry_run *dry_run) {
+    const struct sigaction interrupting = {.sa_handler = interrupt_wait};
+    sigaction(SIGINT, &interrupting, NULL);
+    sigaction(SIGTERM, &interrupting, NULL);
+    sigaction(SIGHUP, &interrupting, NULL);
+    pid_t supervisor = -1;
+    mt_error error = start(become_supervisor, dry_run, &supervisor, &dry_run->status);
+    if (supervisor > 0)
+        waitpid(supervisor, NULL, 0);
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGHUP, SIG_DFL);
+    return error;
 }

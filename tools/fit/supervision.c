@@ -109,7 +109,7 @@ mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
         mt_stamp_run(dry_run->folder, is_anyone, 0, (mt_stamps){.stop_signal = SIGTERM});
     end_descendants(guardian);
     if (is_interrupted)
-        return "interrupted, so there is no verdict.";
+        return MT_INTERRUPTED;
     dry_run->status = cut_traces(dry_run) || !has_ended ? 0
                         : WIFEXITED(status)                 ? WEXITSTATUS(status)
                                                             : 128 + WTERMSIG(status);

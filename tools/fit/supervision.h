@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#define MT_INTERRUPTED "interrupted, so there is no verdict."
+
 /* Before the command starts: orphans then become this process's, and Ctrl-C is only noted. */
 void mt_prepare_to_supervise(void);
 

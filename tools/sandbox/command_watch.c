@@ -4,7 +4,6 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Older headers lack them. */
@@ -27,7 +26,9 @@ bool mt_has_command_ended(const mt_command_watch *watch) {
                                   : mt_process_start_time(watch->pid) != watch->start_time;
 }
 
-bool mt_has_command_exited_by_itself(const mt_command_watch *watch) {
+bool mt_read_command_status(const mt_command_watch *watch, int *status) {
     process_info info = {.parts = WITH_STATUS};
-    return ioctl(watch->descriptor, GET_INFO, &info) == 0 && (info.parts & WITH_STATUS) && WIFEXITED(info.status);
+    bool is_known = ioctl(watch->descriptor, GET_INFO, &info) == 0 && (info.parts & WITH_STATUS);
+    *status = info.status;
+    return is_known;
 }

@@ -121,8 +121,8 @@ static _Noreturn void be_guardian(mt_sandbox *sandbox, pid_t command, int channe
         take_over(channel, sandbox, &handover))
         mt_serve_sandbox(sandbox, &watch, &handover);
     mt_remove_shared_memory();
+    close(STDERR_FILENO); /* Whoever reads it need not wait for the disk. */
     mt_remove_tree(sandbox->scratch);
-    close(STDERR_FILENO);
     mt_sweep_scratch(sandbox->scratch);
     _exit(0);
 }

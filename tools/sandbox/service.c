@@ -138,8 +138,12 @@ void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command
         serve_for(&state, command->descriptor >= 0 ? -1 : IDLE_MS);
     state.waited[COMMAND].fd = -1;
 
-    bool is_empty = serve_the_rest(&state, GRACE_MS, TICK_MS);
-    bool may_others_finish = state.is_exit_announced || mt_has_command_exited_by_itself(command);
+    int status; /* The kernel gives it only once the command's parent has had it. */
+    bool is_empty = serve_the_rest(&state, TICK_MS, TICK_MS);
+    if (!is_empty && !(mt_read_command_status(command, &status) && status == SIGKILL))
+        is_empty = serve_the_rest(&state, GRACE_MS, TICK_MS);
+    bool may_others_finish =
+        state.is_exit_announced || (mt_read_command_status(command, &status) && WIFEXITED(status));
     if (!is_empty && !may_others_finish)
         mt_note_ended_processes(mt_end_members(sandbox));
     mt_report_discards(sandbox, handover->ram_store);
