@@ -49,7 +49,16 @@ def threads(run: str) -> None:
     print("Threads that do nothing but allocate")
     for count in sorted({1, min(len(os.sched_getaffinity(0)), 8)}):
         tracer: list[str | Path] = [MEMTRACE, "run", "--force", "-o", run, "--"]
-        gpus: list[str | Path] = [MEMTRACE, "vgpu", "--gpu", "h100", "--gpus", str(count), "--unprotected", "--"]
+        gpus: list[str | Path] = [
+            MEMTRACE,
+            "vgpu",
+            "--gpu",
+            "h100",
+            "--gpus",
+            str(count),
+            "--unprotected",
+            "--",
+        ]
         command = [*gpus, *tracer, BUILD / "bench/threads", str(count)]
         nanoseconds, sleeps = map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split())
         print(f"  {count}: {nanoseconds:.0f} ns an allocation in all, and {sleeps:.0f} waits in a million")

@@ -41,7 +41,11 @@ class Contender:
         tracer = [str(memtrace), "run", "--force", "-o", str(run), *self.options, "--"] if self.traced else []
         layers = LAYERS_ON_REAL_GPU if real else LAYERS
         worker = [sys.executable, str(Path(__file__).with_name("worker.py")), str(layers)]
-        gpu = [] if real else [str(memtrace), "vgpu", "--gpu", "a100-80gb", "--no-values", "--unprotected", "--"]
+        gpu = (
+            []
+            if real
+            else [str(memtrace), "vgpu", "--gpu", "a100-80gb", "--no-values", "--unprotected", "--"]
+        )
         with (run.parent / "log").open("a") as log:
             return subprocess.Popen(
                 [*gpu, *tracer, *worker],

@@ -86,7 +86,10 @@ def test_two_nodes_name_one_folder(tmp_path):
         layout = ["--nnodes", 2, "--node-rank", number, "--nproc-per-node", 2]
         meeting = ["--master-addr", "127.0.0.1", "--master-port", port]
         launcher = [ONE_PYTHON.with_name("torchrun"), *layout, *meeting, LAUNCHED]
-        return [*on_vgpu("a10", "--gpus", 2), MEMTRACE, "run", "-o", "run", "--", *launcher]
+        gpus = on_vgpu(
+            "a10", "--gpus", 2, "--network", "--write", "/dev/shm"
+        )  # Each has a sandbox of its own.
+        return [*gpus, MEMTRACE, "run", "-o", "run", "--", *launcher]
 
     port = free_port()
     with started(*node(1), cwd=tmp_path) as second:

@@ -137,7 +137,17 @@ def test_a_folder_with_a_mount_below_it_can_be_written(box, user):
     before = contents(fill(box.home / "work"))
     script = "echo new > old; echo a > added; echo b > inner/added; cat old added inner/{added,data}"
     mounted = 'mount -t tmpfs none work/inner; echo c > work/inner/data; cd work; exec "$@"'
-    outer = ["unshare", "-rm", "sh", "-c", mounted, "sh", "unshare", f"--map-user={user}", f"--map-group={user}"]
+    outer = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        mounted,
+        "sh",
+        "unshare",
+        f"--map-user={user}",
+        f"--map-group={user}",
+    ]
     assert execute(*outer, *box.words(script), cwd=box.home, **box.environment()).stdout == "new\na\nb\nc\n"
     assert contents(box.home / "work") == before
 
@@ -166,6 +176,60 @@ if os.environ["HAS_LAYERS"] == "True":
     assert said == ["b'old' False", "b'cld' False", *["b'cld' True", "b'cud' b'cud'"] * box.has_layers]
     with (box.home / "data").open("rb") as data:
         assert data.read(3) == b"old"
+
+
+@only_in(*LAYERED)
+def test_many_small_datasets_are_copied_only_up_to_a_bound(box):
+    source = """
+import glob, os
+before = {path: os.stat(path).st_ctime_ns for path in glob.glob("shard*")}
+print(sum(os.fstat(os.open(path, os.O_RDWR)).st_ctime_ns != before[path] for path in before))
+"""
+    for number in range(20):
+        with (box.home / f"shard{number}").open("wb") as shard:
+            shard.truncate(16 * MIB)
+    assert box.run('python3 -c "$SOURCE"', SOURCE=source).stdout == "8\n"
+
+
+@only_in(*LAYERED)
+def test_a_large_database_can_be_changed(box):
+    with sqlite3.connect(box.home / "runs.db") as database:
+        database.execute(f"create table t as select zeroblob({20 * MIB})")
+    before = (box.home / "runs.db").read_bytes()
+    source = """
+import sqlite3
+with sqlite3.connect("runs.db") as database:
+    database.execute("insert into t values (1)")
+print(sqlite3.connect("runs.db").execute("select count(*) from t").fetchone())
+"""
+    assert box.run('python3 -c "$SOURCE"', SOURCE=source).stdout == "(2,)\n"
+    assert (box.home / "runs.db").read_bytes() == before
+
+
+@only_in("not root")
+def test_a_link_to_a_folder_below_strangers_can_be_written(box):
+    with tempfile.TemporaryDirectory() as disk:
+        Path(disk).chmod(0o755)
+        own = fill(Path(disk) / "users/me")
+        box.give(own)
+        (box.home / "checkpoints").symlink_to(own)
+        assert (
+            box.run("cd checkpoints; echo new > old; mv inner moved; cat old moved/*").stdout == "new\nold\n"
+        )
+        assert (own / "old").read_text() == "old\n"
+
+
+@only_in("no namespaces")
+def test_a_refused_cache_is_named_only_if_the_command_fails(box):
+    assert notes(box.run("mkdir .cache/tool; true")) == []
+    assert ".cache/tool" in notes(box.run("mkdir .cache/tool", status=1))[0]
+
+
+def test_fit_lets_out_no_run_but_its_own(box):
+    (box.home / "real").mkdir()
+    (box.home / "real/a.mtrace").write_text("from a real GPU")
+    box.run(f"memtrace run --force -o real -- {ALLOCATE}", "-o", "run", command="fit", status=2)
+    assert [path.name for path in (box.home / "real").iterdir()] == ["a.mtrace"]
 
 
 def is_running(pid):

@@ -7,10 +7,12 @@ import json
 import os
 import select
 import socket
+import ssl
 import threading
 
 import pytest
-from harness import ONE_PYTHON, PROGRAMS, torchrun
+from harness import ONE_PYTHON, PROGRAMS, execute, torchrun
+from jobs import started
 from sandboxes import contents, notes, only_in
 
 SENDER = (PROGRAMS / "sender.py").read_text()
@@ -35,7 +37,9 @@ def servers(box):
         for family, address in kinds:
             for kind in ("SOCK_STREAM", "SOCK_DGRAM"):
                 try:
-                    server = stack.enter_context(socket.socket(getattr(socket, family), getattr(socket, kind)))
+                    server = stack.enter_context(
+                        socket.socket(getattr(socket, family), getattr(socket, kind))
+                    )
                     server.bind(address.replace("TYPE", kind) if family == "AF_UNIX" else address)
                 except OSError:
                     assert family == "AF_INET6"
@@ -60,6 +64,40 @@ def test_no_server_is_reached_without_the_flag(box, servers, python):
     assert reached(servers) == set()
     assert notes(box.run(script, "--network", **settings)) == []
     assert reached(servers) == set(servers)
+
+
+@only_in("this user", "no namespaces")
+@pytest.mark.parametrize("host", ["198.51.100.7", "bucket.invalid"])
+def test_another_machine_is_named_and_the_job_knows_its_own_address(box, host):
+    """On a machine of the test's own, whose network leads nowhere."""
+    source = """
+import socket, sys
+own = socket.create_server(("198.51.100.1", 0))
+socket.create_connection(own.getsockname())
+if sys.argv[2] == "True":
+    probe = socket.socket(type=socket.SOCK_DGRAM)
+    probe.connect(("198.51.100.9", 80))
+    assert probe.getsockname()[0] == "198.51.100.1"
+print("reached itself", flush=True)
+socket.create_connection((sys.argv[1], 443))
+"""
+    machine = "ip link set lo up; ip link add eth7 up type bridge; ip address add 198.51.100.1/24 dev eth7"
+    job = box.words(f'python3 -c "$SOURCE" {host} {box.has_layers}')
+    settings = box.environment(SOURCE=source, PATH="/usr/bin:/bin:/usr/sbin:/sbin")
+    denier = f"LD_PRELOAD={settings.pop('LD_PRELOAD', '')}"
+    words = ["unshare", "-rn", "sh", "-ec", f'{machine}; exec env "$@"', "sh", denier, *job]
+    result = execute(*words, cwd=box.home, status=1, **settings)
+    assert result.stdout == "reached itself\n", result.stderr
+    (note,) = notes(result)
+    assert host in note
+
+
+@only_in("this user")
+def test_a_rank_in_another_sandbox_is_named(box):
+    serve = "import socket; s = socket.create_server(('', 0)); print(s.getsockname()[1], flush=True); input()"
+    with started(*box.words(f'python3 -c "{serve}"'), cwd=box.home, **box.environment()) as other:
+        (note,) = notes(box.run(f"echo > /dev/tcp/127.0.0.1/{int(other.stdout.readline())}", status=1))
+    assert "--network" in note
 
 
 def test_the_jobs_own_servers_are_reached(box):
@@ -96,7 +134,16 @@ class Mock(http.server.BaseHTTPRequestHandler):
             status, body = 206 if start else 200, WEIGHTS[start:]
         elif token != "Bearer key":
             status = 401
-        elif self.path.endswith("/me/model/resolve/main/weights.bin"):
+        elif self.path.startswith("/api/models/me/model/tree/"):
+            file = {"type": "file", "path": "weights.bin", "size": len(WEIGHTS), "oid": COMMIT}
+            status, body = (
+                200,
+                json.dumps([file | {"lfs": {"oid": SHA, "size": len(WEIGHTS), "pointerSize": 1}}]).encode(),
+            )
+        elif self.path.startswith("/api/models/me/model"):
+            model = {"id": "me/model", "sha": COMMIT, "siblings": [{"rfilename": "weights.bin"}]}
+            status, body = 200, json.dumps(model).encode()
+        elif self.path.startswith("/me/model/resolve/"):
             status, headers = 302, {"Location": f"{self.server.cdn.url}/blob", "X-Repo-Commit": COMMIT}
             headers |= {"X-Linked-Etag": f'"{SHA}"', "X-Linked-Size": len(WEIGHTS)}
         self.send_response(status)
@@ -109,18 +156,29 @@ class Mock(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def mock():
+def mock(certificate=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mock) as server:
-        server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.seen = f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}", []
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @pytest.fixture
 def hub(box):
     with mock() as hub, mock() as hub.cdn:
-        box.variables |= {"HF_ENDPOINT": hub.url, "HF_HOME": box.home / "hf", "HF_TOKEN": "key", "no_proxy": ""}
+        box.variables |= {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": box.home / "hf",
+            "HF_TOKEN": "key",
+            "no_proxy": "",
+        }
         yield hub
 
 
@@ -140,6 +198,21 @@ with contextlib.suppress(OSError):
     assert {data for data, _ in contents(box.home / "hf").values() if data} == {WEIGHTS, COMMIT.encode()}
 
 
+@only_in("this user")
+def test_a_snapshot_comes_over_tls_and_is_then_there_offline(box):
+    certificate = box.home / "hub.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    execute("sh", "-c", f"{request} -keyout hub.pem -out hub.pem", cwd=box.home)
+    source = "import huggingface_hub as h; print(h.snapshot_download('me/model'))"
+    script = f'set -e; at=$({ONE_PYTHON} -c "{source}"); wc -c < "$at/weights.bin"'
+    settings = {"HF_HOME": box.home / "hf", "HF_TOKEN": "key"}
+    with mock(certificate) as hub, mock(certificate) as hub.cdn:
+        box.run(script, HF_ENDPOINT=hub.url, status=1, **settings)
+        assert hub.seen == []
+        box.run(script, HF_ENDPOINT=hub.url, REQUESTS_CA_BUNDLE="hub.pem", **settings)
+    assert box.run(script, HF_ENDPOINT=hub.url, HF_HUB_OFFLINE=1, **settings).stdout == f"{len(WEIGHTS)}\n"
+
+
 def test_the_gateway_passes_on_only_what_a_download_needs(box, hub):
     source = """
 import os, urllib.request as u
@@ -153,7 +226,9 @@ print(ask(path), ask(path + "?loss=1", Range="bytes=10-", **key), ask("/log/1", 
 """
     result = box.run('python3 -c "$SOURCE"', SOURCE=source)
     assert result.stdout == f"401 {len(WEIGHTS) - 10} 403 403\n"
-    assert {(path, secret) for _, path, _, secret in hub.seen} == {("/me/model/resolve/main/weights.bin", None)}
+    assert {(path, secret) for _, path, _, secret in hub.seen} == {
+        ("/me/model/resolve/main/weights.bin", None)
+    }
     assert "POST" not in {method for method, *_ in hub.seen}
     (note,) = notes(result)
     assert "--network" in note

@@ -9,8 +9,8 @@ add_library(subcommands STATIC
   attach/connection.c attach/destination.c attach/discovery.c attach/reach.c attach/watch.c
   fit/dry_run.c fit/supervision.c
   sandbox/command_watch.c sandbox/connections.c sandbox/discards.c sandbox/file_calls.c sandbox/guardian.c sandbox/hub.c
-  sandbox/landlock.c sandbox/layers.c sandbox/members.c sandbox/namespaces.c sandbox/notes.c sandbox/places.c
-  sandbox/sandbox.c sandbox/scratch.c sandbox/service.c sandbox/sockets.c sandbox/traps.c)
+  sandbox/landlock.c sandbox/layers.c sandbox/likely_paths.c sandbox/members.c sandbox/namespaces.c sandbox/notes.c
+  sandbox/places.c sandbox/sandbox.c sandbox/scratch.c sandbox/service.c sandbox/sockets.c sandbox/traps.c)
 target_link_libraries(subcommands PUBLIC injection trace_writer vgpu_cards PRIVATE cupti_subscriber ${JANSSON_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_executable(memtrace main.c)

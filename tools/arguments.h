@@ -7,7 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MT_EXIT_NEGATIVE = 1, MT_EXIT_ERROR = 2, MT_MOST_OPTIONS = 16, MT_MOST_GIVEN = 256, MT_MOST_EXAMPLES = 3 };
+enum {
+    MT_EXIT_NEGATIVE = 1,
+    MT_EXIT_ERROR = 2,
+    MT_MOST_OPTIONS = 16,
+    MT_MOST_GIVEN = 256,
+    MT_MOST_EXAMPLES = 3
+};
 
 /* What a subcommand returns once it has given a negative verdict, which is no error. */
 extern const char mt_negative_verdict[];

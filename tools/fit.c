@@ -37,13 +37,16 @@ static mt_error prepare_folder(const char *named, bool force, const char **folde
              : parent && *parent ? parent
                                  : "/tmp");
     mt_paths traces = {0};
+    char room[PATH_MAX];
+    const char *outside = NULL; /* In case fit itself runs under vgpu. */
     if (!(named ? mt_make_folders(path, &(bool){0}) : mkdtemp(path) != NULL) || !realpath(path, real) ||
-        access(real, W_OK) != 0 || !mt_traces_in(real, &traces)) {
+        !mt_make_folders(outside = mt_real_run_folder(real, room), &(bool){0}) ||
+        !mt_traces_in(outside, &traces)) {
         const char *cause = strerror(errno);
         return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
                          mt_quoted(path), cause);
     }
-    *folder = mt_intern(mt_real_run_folder(real, (char[PATH_MAX]){""}));
+    *folder = mt_intern(outside);
     for (size_t i = 0; i < traces.count && force; i++)
         unlink(traces.items[i]);
     free(traces.items);
@@ -63,9 +66,17 @@ static void move_traces(const char *from, const char *to) {
     free(traces.items);
 }
 
+/* The job may really write to the folder that it records to, and the user's may hold more than traces. So it
+ * gets one inside. */
 static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_report *report, bool *has_report) {
-    dry_run->folder = folder;
+    char own[PATH_MAX];
+    snprintf(own, sizeof own, "%s/recording-XXXXXX", folder);
+    if (!mkdtemp(own))
+        return mt_format("cannot record to %s. Name a folder that you can write with -o.", mt_quoted(folder));
+    dry_run->folder = dry_run->permissions.only_run = mt_intern(own);
     mt_error error = mt_do_dry_run(dry_run);
+    move_traces(own, folder);
+    rmdir(own);
     mt_report_request request = {.rank = MT_UNKNOWN, .with_host = true, .with_findings = true};
     *has_report = !error && !mt_parse_moment("peak", &request.moment) &&
                   !mt_build_report(folder, &request, report) && !mt_is_cpu(report->lead);
@@ -86,8 +97,9 @@ static const char *failure_of(const mt_dry_run *dry_run, bool has_report) {
         return has_report ? NULL
                           : "the command put nothing on a GPU. Check that its PyTorch is a CUDA build, and "
                             "that it asks for the GPU.";
-    return mt_format("the command failed with status %d, and not for want of GPU memory. Its own message is above.",
-                     dry_run->status);
+    return mt_format(
+        "the command failed with status %d, and not for want of GPU memory. Its own message is above.",
+        dry_run->status);
 }
 
 static mt_card card_of(const vgpu_card *card, uint64_t capacity) {
@@ -148,7 +160,7 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
 static mt_error run(const mt_arguments *arguments) {
     const char *const *values = arguments->values;
     mt_dry_run dry_run = {arguments->operands, .steps = USUAL_STEPS, .calls = USUAL_CALLS,
-                              .keeps_stdout = !values[OPTION_JSON]};
+                          .keeps_stdout = !values[OPTION_JSON]};
     mt_error error = mt_machine_from(&mt_fit_subcommand, arguments, &dry_run.machine);
     dry_run.machine.follows_values = true;
     int64_t steps = 0;

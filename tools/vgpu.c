@@ -40,7 +40,7 @@ const mt_subcommand mt_vgpu_subcommand = {
     .usage = "--gpu NAME [--gpus N] [--memory SIZE] [--no-values] " MT_SANDBOX_USAGE " -- COMMAND...",
     .summary = "Run a command on a virtual GPU, which allocates as a real one does but runs no kernel",
     .examples = {"memtrace vgpu --gpu a100-80gb -- memtrace run -o out -- python train.py",
- "memtrace vgpu --gpu h100 --write logs -- python train.py"},
+                 "memtrace vgpu --gpu h100 --write logs -- python train.py"},
     .options = options,
     .takes_command = true,
     .run = run,

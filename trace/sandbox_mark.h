@@ -1,5 +1,5 @@
-/* How a process learns that it is in the sandbox of `memtrace vgpu` or `memtrace fit`, and how the run's files
- * get out of it. Nothing here allocates or takes a lock, so a signal handler may call it.
+/* How a process learns that it is in the sandbox of `memtrace vgpu` or `memtrace fit`, and how the run's
+ * files get out of it. Nothing here allocates or takes a lock, so a signal handler may call it.
  *
  * The mark is a value of RLIMIT_LOCKS. Linux ignores that limit, every descendant inherits it, and unlike a
  * variable it survives `env -i`. */
@@ -18,10 +18,11 @@ typedef enum {
 
 typedef struct {
     uint64_t guardian : 32; /* the pid of the process that serves the sandbox from outside */
-    uint64_t salt : 24;     /* tells apart guardians that have one pid in different containers */
+    uint64_t salt : 23;     /* tells apart guardians that have one pid in different containers */
     uint64_t files : 2;     /* an mt_file_protection */
     uint64_t is_offline : 1;
-    uint64_t tag : 5; /* tells a mark from a limit that someone meant */
+    uint64_t lets_runs_out : 1; /* any run that the job records is really written */
+    uint64_t tag : 5;           /* tells a mark from a limit that someone meant */
 } mt_sandbox_mark;
 
 /* With MT_FILES_READ_ONLY, the guardian makes the changes to paths that begin with this. */
@@ -33,7 +34,8 @@ mt_sandbox_mark mt_sandbox_mark_of(pid_t pid);
 bool mt_set_sandbox_mark(mt_sandbox_mark mark);
 
 /* A path to a run's folder through which changes are real, even in a sandbox. The folder need not exist.
- * Returns `folder` itself outside a sandbox, and else `room`. Only a run's own files may be written there. */
+ * Returns `folder` itself where there is no need or no way, and else `room`. Only a run's own files may be
+ * written there. */
 const char *mt_real_run_folder(const char *folder, char room[PATH_MAX]);
 
 /* The user's name for a path that mt_real_run_folder gave, or for one below it. */

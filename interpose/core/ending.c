@@ -57,7 +57,8 @@ int hook_kill(pid_t target, int signal) {
     if (folder) {
         int saved_errno = errno;
         char room[PATH_MAX];
-        mt_stamp_run(mt_real_run_folder(folder, room), is_target, target, (mt_stamps){.stop_signal = (uint32_t)signal});
+        mt_stamp_run(mt_real_run_folder(folder, room), is_target, target,
+                     (mt_stamps){.stop_signal = (uint32_t)signal});
         errno = saved_errno;
     }
     if (signal && (target <= 0 || target == getpid()))

@@ -42,8 +42,15 @@ _Noreturn static void become_patient(const mt_clinic *clinic, const mt_trial_run
     const char *memtrace = mt_own_path();
     MT_LIST(const char *) words = {0};
     const char *const virtual[] = {
-        memtrace, "vgpu", "--no-values", "--gpu", run->card, "--memory", mt_format("%" PRIu64, run->capacity),
-        "--unprotected", "--"}; /* The job is our own, and the check must not rest on what the kernel allows. */
+        memtrace,
+        "vgpu",
+        "--no-values",
+        "--gpu",
+        run->card,
+        "--memory",
+        mt_format("%" PRIu64, run->capacity),
+        "--unprotected",
+        "--"}; /* The job is our own, and the check must not rest on what the kernel allows. */
     const char *const recorded[] = {memtrace, "run", "-o", to->run, "--"};
     const char *const job[] = {clinic->python,
                                mt_library_path("memtrace/patient.py"),

@@ -111,7 +111,7 @@ mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
     if (is_interrupted)
         return MT_INTERRUPTED;
     dry_run->status = cut_traces(dry_run) || !has_ended ? 0
-                        : WIFEXITED(status)                 ? WEXITSTATUS(status)
-                                                            : 128 + WTERMSIG(status);
+                      : WIFEXITED(status)               ? WEXITSTATUS(status)
+                                                        : 128 + WTERMSIG(status);
     return NULL;
 }

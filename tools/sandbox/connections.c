@@ -36,8 +36,9 @@ static struct in6_addr host_of(const address *of) {
 
 static bool is_this_machine(const address *to) {
     struct in6_addr host = host_of(to);
-    bool is_here = IN6_IS_ADDR_V4MAPPED(&host) ? host.s6_addr[12] == IN_LOOPBACKNET || !host.s6_addr32[3]
-                                               : IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
+    bool is_here = IN6_IS_ADDR_V4MAPPED(&host)
+                       ? host.s6_addr[12] == IN_LOOPBACKNET || !host.s6_addr32[3]
+                       : IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
     struct ifaddrs *all = NULL;
     if (is_here || getifaddrs(&all) != 0)
         return is_here;
@@ -69,19 +70,25 @@ static void note_host(const address *to) {
 }
 
 static int judge_host(const mt_sandbox *sandbox, const mt_trapped_call *call, const address *to) {
+    const char *protocol = protocol_of(call);
+    unsigned port = ntohs(to->ipv4.sin_port);
+    /* The usual way to learn one's own address. It meets a dead end (namespaces.h). */
+    if (sandbox->has_own_network && call->number == SYS_connect && strcmp(protocol, "udp") == 0 &&
+        (port == 80 || port == 1))
+        return 0;
     if (!is_this_machine(to)) {
         note_host(to);
         return ENETUNREACH;
     }
-    const char *protocol = protocol_of(call);
-    unsigned port = ntohs(to->ipv4.sin_port);
     mt_servers in_reach = mt_servers_on_port(call->thread, protocol, port), outside = {0};
     bool is_foreign = false;
     for (size_t i = 0; i < in_reach.count && !sandbox->has_own_network; i++)
         is_foreign |= !mt_is_socket_of_member(sandbox, in_reach.items[i].inode);
-    if (sandbox->has_own_network && in_reach.count == 0)
+    if (sandbox->has_own_network && in_reach.count == 0) {
         outside = mt_servers_on_port(getpid(), protocol, port);
-    if (is_foreign || outside.count > 0)
+        is_foreign = outside.count > 0 || mt_is_port_of_other_sandbox(sandbox, protocol, port);
+    }
+    if (is_foreign)
         note_host(to);
     free(in_reach.items);
     free(outside.items);
@@ -101,16 +108,18 @@ static bool is_same_socket(const mt_trapped_call *call, const char *name, const 
         return strcmp(name, bound) == 0;
     /* With an absolute link on the way, the guardian finds neither file. */
     bool is_found = find_file(call, name, &one);
-    return is_found && find_file(call, bound, &other) ? one.st_dev == other.st_dev && one.st_ino == other.st_ino
-                                                      : !is_found && strcmp(name, bound) == 0;
+    return is_found && find_file(call, bound, &other)
+               ? one.st_dev == other.st_dev && one.st_ino == other.st_ino
+               : !is_found && strcmp(name, bound) == 0;
 }
 
 static bool is_served(const mt_sandbox *sandbox, const mt_trapped_call *call, const char *name, bool by_job) {
     mt_servers servers = mt_unix_servers(by_job ? call->thread : getpid());
     bool is_found = false;
     for (size_t i = 0; i < servers.count && !is_found; i++)
-        is_found = is_same_socket(call, name, servers.items[i].name) &&
-                   (!by_job || sandbox->has_own_network || mt_is_socket_of_member(sandbox, servers.items[i].inode));
+        is_found =
+            is_same_socket(call, name, servers.items[i].name) &&
+            (!by_job || sandbox->has_own_network || mt_is_socket_of_member(sandbox, servers.items[i].inode));
     free(servers.items);
     return is_found;
 }
@@ -143,7 +152,8 @@ static int judge_unreadable(const mt_sandbox *sandbox) {
     return EACCES;
 }
 
-static int judge_address(const mt_sandbox *sandbox, const mt_trapped_call *call, uint64_t at, socklen_t size) {
+static int judge_address(const mt_sandbox *sandbox, const mt_trapped_call *call, uint64_t at,
+                         socklen_t size) {
     address to = {.with_final_zero = ""};
     size = size < sizeof to.local ? size : sizeof to.local;
     if (!at || !size)
@@ -177,8 +187,9 @@ static int judge_messages(const mt_sandbox *sandbox, const mt_trapped_call *call
 
 mt_trap_verdict mt_judge_connection(const mt_sandbox *sandbox, const mt_trapped_call *call) {
     const uint64_t *given = call->arguments;
-    int error = call->number == SYS_connect  ? judge_address(sandbox, call, given[1], (socklen_t)given[2])
-                : call->number == SYS_sendto ? judge_address(sandbox, call, given[4], (socklen_t)given[5])
-                : judge_messages(sandbox, call, call->number == SYS_sendmmsg ? (unsigned)given[2] : 1);
+    int error = call->number == SYS_connect ? judge_address(sandbox, call, given[1], (socklen_t)given[2])
+                : call->number == SYS_sendto
+                    ? judge_address(sandbox, call, given[4], (socklen_t)given[5])
+                    : judge_messages(sandbox, call, call->number == SYS_sendmmsg ? (unsigned)given[2] : 1);
     return (mt_trap_verdict){.kind = error ? MT_GIVE_RESULT : MT_LET_THROUGH, .value = -error};
 }

@@ -11,13 +11,14 @@
 #include <unistd.h>
 
 /* Names of files or folders, wherever they are. */
-static const char *const caches[] = {".*",          "__pycache__", "models--*",    "datasets--*", "spaces--*",
-                                     "CACHEDIR.TAG", "*.lock",      "memtrace-*-*", NULL};
+static const char *const caches[] = {".*",          "__pycache__",  "models--*",
+                                     "datasets--*", "spaces--*",    "CACHEDIR.TAG",
+                                     "*.lock",      "memtrace-*-*", NULL};
 
 /* Names directly in a folder for temporary files. */
-static const char *const temporaries[] = {"tmp*", "torch[_-]*", "torchinductor_*", "torchelastic_*", "pymp-*",
-                                          "sem.*", "psm_*",     "__KMP_*",         "ompi.*",         "hsperfdata_*",
-                                          NULL};
+static const char *const temporaries[] = {
+    "tmp*",  "torch[_-]*", "torchinductor_*", "torchelastic_*", "pymp-*", "sem.*",
+    "psm_*", "__KMP_*",    "ompi.*",          "hsperfdata_*",   NULL};
 
 typedef struct {
     size_t count;
@@ -35,7 +36,7 @@ static const char *below(const char *path, const char *folder) {
     return folder && mt_is_within(path, folder) && path[strlen(folder)] ? path + strlen(folder) + 1 : NULL;
 }
 
-bool mt_is_litter(const mt_sandbox *sandbox, const char *path) {
+static bool is_litter(const mt_sandbox *sandbox, const char *path) {
     const char *const folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
         const char *rest = below(path, folders[i]);
@@ -49,6 +50,13 @@ bool mt_is_litter(const mt_sandbox *sandbox, const char *path) {
         if (matches(slash + 1, caches))
             return true;
     return false;
+}
+
+void mt_report_refusal(const mt_sandbox *sandbox, const char *path) {
+    if (is_litter(sandbox, path))
+        mt_note_refused_litter(path);
+    else
+        mt_note_refused_write(path);
 }
 
 /* Opening a file for writing is enough to copy it into a layer. */
@@ -70,7 +78,7 @@ static void count_in_layer(const mt_sandbox *sandbox, char *link, tally *changes
             !(entry->fts_info == FTS_DEFAULT && S_ISCHR(entry->fts_statp->st_mode)))
             continue;
         snprintf(path, sizeof path, "%s%s", over, entry->fts_path + strlen(link));
-        if (mt_is_litter(sandbox, path) || is_unchanged(path, entry->fts_statp))
+        if (is_litter(sandbox, path) || is_unchanged(path, entry->fts_statp))
             continue;
         const char *nearby = below(path, sandbox->here);
         if (changes->count++ == 0 || (nearby && changes->example[0] == '/'))

@@ -1,9 +1,10 @@
-/* Finds what the job changed in the layers, so that the user hears that it is not kept. */
+/* Tells the user of writes that were refused or will not be kept, unless they are only litter: caches and
+ * temporary files. */
 #pragma once
 
 #include "tools/sandbox/plan.h"
 
-/* A cache or a temporary file, which nobody will miss. */
-bool mt_is_litter(const mt_sandbox *sandbox, const char *path);
+/* The path is absolute. */
+void mt_report_refusal(const mt_sandbox *sandbox, const char *path);
 
 void mt_report_discards(const mt_sandbox *sandbox, int ram_store);

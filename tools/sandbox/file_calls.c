@@ -2,7 +2,6 @@
 
 #include "tools/attach/process.h"
 #include "tools/sandbox/discards.h"
-#include "tools/sandbox/notes.h"
 #include "tools/sandbox/scratch.h"
 #include "trace/format.h"
 
@@ -142,8 +141,8 @@ static void find_target(const mt_sandbox *sandbox, const mt_file_call *kind, con
     if (is_found && is_of_run)
         found->standing = OF_RUN;
     else if (!is_found || (is_of_streams && kind->change == MT_OPEN) ||
-             mt_is_within_any(found->path, &sandbox->writable) || mt_is_within(found->path, sandbox->scratch) ||
-             mt_is_within(found->path, "/proc") ||
+             mt_is_within_any(found->path, &sandbox->writable) ||
+             mt_is_within(found->path, sandbox->scratch) || mt_is_within(found->path, "/proc") ||
              (mt_is_within(found->path, "/dev") && !mt_starts_with(found->path, SHARED_MEMORY)))
         found->standing = OPEN;
     else if (is_shared_memory_of_job(found->path))
@@ -192,9 +191,11 @@ mt_trap_verdict mt_judge_file_call(const mt_sandbox *sandbox, const mt_file_call
     if (kind->change == MT_RENAME || kind->change == MT_LINK)
         find_target(sandbox, kind, call, 1, &second);
 
-    const target *refused = second.standing == PROTECTED ? &second : first.standing == PROTECTED ? &first : NULL;
-    if (refused && !fails_anyway(kind, flags, first.path) && !mt_is_litter(sandbox, refused->path))
-        mt_note_refused_write(refused->path);
+    const target *refused = second.standing == PROTECTED  ? &second
+                            : first.standing == PROTECTED ? &first
+                                                          : NULL;
+    if (refused && !fails_anyway(kind, flags, first.path))
+        mt_report_refusal(sandbox, refused->path);
     if (refused && kind->change == MT_SET_ATTRIBUTE)
         return (mt_trap_verdict){.kind = MT_GIVE_RESULT, .value = exists(first.path) ? -EACCES : -ENOENT};
     if (refused || kind->change == MT_SET_ATTRIBUTE || first.standing == OPEN || second.standing == OPEN)
@@ -207,5 +208,6 @@ mt_trap_verdict mt_judge_file_call(const mt_sandbox *sandbox, const mt_file_call
         update_made(first.path);
     if (second.standing == SHARED)
         update_made(second.path);
-    return (mt_trap_verdict){kind->change == MT_OPEN ? MT_GIVE_FILE : MT_GIVE_RESULT, result, flags & O_CLOEXEC};
+    return (mt_trap_verdict){kind->change == MT_OPEN ? MT_GIVE_FILE : MT_GIVE_RESULT, result,
+                             flags & O_CLOEXEC};
 }

@@ -1,6 +1,7 @@
-/* Under Landlock, judges the calls that change files. Landlock's rules are fixed at the start and go by folder,
- * so the guardian itself makes the changes that they cannot allow: those to the run's files, and to what the
- * job makes in /dev/shm. It also refuses changes of mode, owner and time, which Landlock does not see. */
+/* Under Landlock, judges the calls that change files. Landlock's rules are fixed at the start and go by
+ * folder, so the guardian itself makes the changes that they cannot allow: those to the run's files, and to
+ * what the job makes in /dev/shm. It also refuses changes of mode, owner and time, which Landlock does not
+ * see. */
 #pragma once
 
 #include "tools/sandbox/traps.h"

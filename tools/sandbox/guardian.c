@@ -84,7 +84,8 @@ static int out_of_streams(int descriptor) {
 
 /* Keeps standard error, the scratch folder's lock and the channel, whose new number it gives. */
 static int let_go_of_job(int channel) {
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGTTOU, SIGUSR1, SIGUSR2, SIGXFSZ};
+    static const int ignored[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
+                                  SIGTTOU, SIGUSR1, SIGUSR2, SIGXFSZ};
     for (size_t i = 0; i < sizeof ignored / sizeof *ignored; i++)
         signal(ignored[i], SIG_IGN);
     setsid();

@@ -1,6 +1,6 @@
 /* The one process outside a sandbox that serves it. It answers traps and the job's library, starts the hub's
- * gateway, says what was blocked, and clears up. It is nobody's child, so the command keeps its pid, cannot wait
- * for the guardian, and can be killed without leaving anything behind. */
+ * gateway, says what was blocked, and clears up. It is nobody's child, so the command keeps its pid, cannot
+ * wait for the guardian, and can be killed without leaving anything behind. */
 #pragma once
 
 #include "report/support/error.h"

@@ -24,8 +24,9 @@ static const char *hub_cache(const mt_sandbox *sandbox) {
     const char *path = setting("HF_HUB_CACHE")            ? setting("HF_HUB_CACHE")
                        : setting("HUGGINGFACE_HUB_CACHE") ? setting("HUGGINGFACE_HUB_CACHE")
                        : setting("HF_HOME")               ? mt_format("%s/hub", setting("HF_HOME"))
-                       : setting("XDG_CACHE_HOME") ? mt_format("%s/huggingface/hub", setting("XDG_CACHE_HOME"))
-                                                   : "~/.cache/huggingface/hub";
+                       : setting("XDG_CACHE_HOME")
+                           ? mt_format("%s/huggingface/hub", setting("XDG_CACHE_HOME"))
+                           : "~/.cache/huggingface/hub";
     return mt_starts_with(path, "~/") ? mt_format("%s%s", home, path + 1)
            : path[0] == '/'           ? path
                                       : mt_format("%s/%s", sandbox->here, path);
@@ -41,7 +42,8 @@ static void bypass_proxies(void) {
 int mt_open_hub_gateway(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     int listening = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bind(listening, (struct sockaddr *)&address, sizeof address) != 0 || listen(listening, SOMAXCONN) != 0 ||
+    if (bind(listening, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(listening, SOMAXCONN) != 0 ||
         getsockname(listening, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0) {
         close(listening);
         return -1;
@@ -90,7 +92,8 @@ void mt_mirror_hub_cache(const mt_sandbox *sandbox) {
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         snprintf(to, sizeof to, "%s%s", mirror, entry->fts_path + strlen(real));
         /* The cache may be a folder that holds much else, such as the user's checkpoints. */
-        if (entry->fts_level == 1 && !strstr(entry->fts_name, "--") && strcmp(entry->fts_name, "blobs") != 0) {
+        if (entry->fts_level == 1 && !strstr(entry->fts_name, "--") &&
+            strcmp(entry->fts_name, "blobs") != 0) {
             fts_set(tree, entry, FTS_SKIP);
             if (entry->fts_name[0] != '.')
                 add_link(entry->fts_path, to);

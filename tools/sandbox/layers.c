@@ -44,13 +44,15 @@ static bool enter_mount_namespace(void) {
     return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
 }
 
-/* As large as /dev/shm, whose layer it holds. */
+/* As large as /dev/shm, whose layer it holds, and at least half of the RAM. */
 static int make_ram_store(const mt_sandbox *sandbox) {
     const char *path = mt_format("%s/ram", sandbox->scratch);
     struct statfs shared = {0};
     statfs("/dev/shm", &shared);
     mkdir(path, 0700);
-    const char *size = shared.f_blocks ? mt_format("size=%lu", shared.f_blocks * (size_t)shared.f_bsize) : "";
+    const char *size = shared.f_blocks > (size_t)sysconf(_SC_PHYS_PAGES) / 2
+                           ? mt_format("nr_blocks=%lu", shared.f_blocks)
+                           : "";
     return mount("memtrace", path, "tmpfs", 0, size) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
 }
 
@@ -66,8 +68,8 @@ static bool add_layer(const mt_sandbox *sandbox, const mt_place_to_cover *over, 
     const char *options = mt_format("lowerdir=%s,upperdir=%s,workdir=%s,volatile", lower, upper, work);
     /* Only the machine's root may rename a folder, or a large file, without a copy. */
     return (sandbox->is_privileged && chown(upper, status.st_uid, status.st_gid) == 0 &&
-            mount("memtrace", over->path, "overlay", 0, mt_format("%s,redirect_dir=on,metacopy=on", options)) ==
-                0) ||
+            mount("memtrace", over->path, "overlay", 0,
+                  mt_format("%s,redirect_dir=on,metacopy=on", options)) == 0) ||
            mount("memtrace", over->path, "overlay", 0, mt_format("%s,userxattr", options)) == 0;
 }
 
@@ -92,8 +94,8 @@ static bool copy_file(const char *from, const char *to, const struct stat *statu
     return is_copied;
 }
 
-/* A layer cannot lie on a folder that has mounts below it, so it lies on a replica. That has the links and the
- * small files, and an empty entry for each of the others, which are listed to be mounted there. */
+/* A layer cannot lie on a folder that has mounts below it, so it lies on a replica. That has the links and
+ * the small files, and an empty entry for each of the others, which are listed to be mounted there. */
 static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_paths *to_mount) {
     DIR *listing = mkdir(replica, 0700) == 0 ? opendir(path_of(of->descriptor)) : NULL;
     if (!listing)
@@ -104,7 +106,8 @@ static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_pa
         char target[PATH_MAX] = "";
         struct stat status;
         if (lstat(from, &status) != 0 ||
-            (S_ISLNK(status.st_mode) && readlink(from, target, sizeof target - 1) > 0 && !symlink(target, to)) ||
+            (S_ISLNK(status.st_mode) && readlink(from, target, sizeof target - 1) > 0 &&
+             !symlink(target, to)) ||
             (S_ISREG(status.st_mode) && copy_file(from, to, &status)))
             continue;
         if ((S_ISDIR(status.st_mode) ? mkdir(to, 0700) : mknod(to, S_IFREG | 0600, 0)) == 0)
@@ -114,15 +117,17 @@ static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_pa
     return true;
 }
 
-/* Layers are kept on disk, since a checkpoint is large. Those of shared memory are in RAM, as are all where the
- * disk's filesystem cannot hold one. */
-static bool cover(const mt_sandbox *sandbox, const mt_place_to_cover *over, int disk, int ram, size_t number) {
-    const char *lower =
-        over->has_mounts_below ? mt_format("%s/%zu.replica", path_of(ram), number) : path_of(over->descriptor);
+/* Layers are kept on disk, since a checkpoint is large. Those of shared memory are in RAM, as are all where
+ * the disk's filesystem cannot hold one. */
+static bool cover(const mt_sandbox *sandbox, const mt_place_to_cover *over, int disk, int ram,
+                  size_t number) {
+    const char *lower = over->has_mounts_below ? mt_format("%s/%zu.replica", path_of(ram), number)
+                                               : path_of(over->descriptor);
     mt_paths to_mount = {0};
-    bool is_covered = (!over->has_mounts_below || make_replica(over, lower, &to_mount)) &&
-                      ((!mt_is_within(over->path, "/dev/shm") && add_layer(sandbox, over, lower, disk, number)) ||
-                       add_layer(sandbox, over, lower, ram, number));
+    bool is_covered =
+        (!over->has_mounts_below || make_replica(over, lower, &to_mount)) &&
+        ((!mt_is_within(over->path, "/dev/shm") && add_layer(sandbox, over, lower, disk, number)) ||
+         add_layer(sandbox, over, lower, ram, number));
     for (size_t i = 0; i < to_mount.count && is_covered; i++)
         mount(mt_format("%s/%s", path_of(over->descriptor), to_mount.items[i]),
               mt_format("%s/%s", over->path, to_mount.items[i]), NULL, MS_BIND | MS_REC, NULL);
@@ -145,7 +150,8 @@ static void hide_sockets(const mt_sandbox *sandbox, const mt_paths *sockets) {
     struct statfs system;
     for (size_t i = 0; i < sockets->count; i++)
         if (statfs(sockets->items[i], &system) == 0 &&
-            (system.f_type != OVERLAYFS_SUPER_MAGIC || mt_is_within_any(sockets->items[i], &sandbox->writable)))
+            (system.f_type != OVERLAYFS_SUPER_MAGIC ||
+             mt_is_within_any(sockets->items[i], &sandbox->writable)))
             mount("/dev/null", sockets->items[i], NULL, MS_BIND, NULL);
 }
 
@@ -191,7 +197,8 @@ static void keep_open(openings *all, const mt_paths *paths) {
 static bool show(const openings *all, size_t needed) {
     for (size_t i = 0; i < all->count; i++) {
         const opening *each = &all->items[i];
-        if (syscall(MOVE_MOUNT_CALL, each->tree, "", AT_FDCWD, each->path, FROM_DESCRIPTOR) != 0 && i < needed)
+        if (syscall(MOVE_MOUNT_CALL, each->tree, "", AT_FDCWD, each->path, FROM_DESCRIPTOR) != 0 &&
+            i < needed)
             return false;
         close(each->tree);
     }

@@ -1,5 +1,5 @@
-/* In a mount namespace of its own, every mount is made read-only, and folders get writable layers. So whatever
- * cannot have a layer is still safe.
+/* In a mount namespace of its own, every mount is made read-only, and folders get writable layers. So
+ * whatever cannot have a layer is still safe.
  *
  * Layers are kept in a store: the scratch folder, or one in RAM. There, the folder N holds a layer's changes,
  * and the link N.over names the real folder that it covers. */

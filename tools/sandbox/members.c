@@ -1,5 +1,6 @@
 #include "tools/sandbox/members.h"
 
+#include "tools/sandbox/sockets.h"
 #include "trace/process.h"
 
 #include <dirent.h>
@@ -36,17 +37,30 @@ bool mt_await_members(const mt_sandbox *sandbox, int milliseconds) {
     return true;
 }
 
-size_t mt_end_members(const mt_sandbox *sandbox) {
-    size_t most = 0;
+void mt_end_members(const mt_sandbox *sandbox) {
     int rounds = 0;
     do {
         mt_pids members = mt_members(sandbox);
         for (size_t i = 0; i < members.count; i++)
             kill(members.items[i], SIGKILL);
-        most = members.count > most ? members.count : most;
         free(members.items);
     } while (!mt_await_members(sandbox, ROUND_MS) && ++rounds < MOST_ROUNDS);
-    return most;
+}
+
+bool mt_is_port_of_other_sandbox(const mt_sandbox *sandbox, const char *protocol, unsigned port) {
+    mt_pids pids = mt_pids_in("/proc");
+    bool is_served = false;
+    for (size_t i = 0, last_asked = 0; i < pids.count && !is_served; i++) {
+        mt_sandbox_mark mark = mt_sandbox_mark_of(pids.items[i]);
+        if (!mark.is_offline || mark.guardian == sandbox->mark.guardian || mark.guardian == last_asked)
+            continue;
+        last_asked = mark.guardian;
+        mt_servers servers = mt_servers_on_port(pids.items[i], protocol, port);
+        is_served = servers.count > 0;
+        free(servers.items);
+    }
+    free(pids.items);
+    return is_served;
 }
 
 static bool holds(pid_t pid, const char *wanted) {

@@ -11,7 +11,10 @@ mt_pids mt_members(const mt_sandbox *sandbox);
 /* False if some are still there after that long. */
 bool mt_await_members(const mt_sandbox *sandbox, int milliseconds);
 
-/* With SIGKILL, since a handler would save a checkpoint. Gives how many there were. */
-size_t mt_end_members(const mt_sandbox *sandbox);
+/* With SIGKILL, since a handler would save a checkpoint. */
+void mt_end_members(const mt_sandbox *sandbox);
+
+/* Whether a process in another sandbox serves that port, as a rank that was started apart would. */
+bool mt_is_port_of_other_sandbox(const mt_sandbox *sandbox, const char *protocol, unsigned port);
 
 bool mt_is_socket_of_member(const mt_sandbox *sandbox, uint64_t inode);

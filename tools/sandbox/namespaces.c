@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <net/route.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -104,4 +105,22 @@ bool mt_enter_network_namespace(void) {
     }
     freeifaddrs(all);
     return is_entered;
+}
+
+void mt_add_dead_end_route(void) {
+    struct ifaddrs *all = NULL;
+    getifaddrs(&all);
+    const struct ifaddrs *each = all;
+    while (each &&
+           ((each->ifa_flags & IFF_LOOPBACK) || !each->ifa_addr || each->ifa_addr->sa_family != AF_INET))
+        each = each->ifa_next;
+    struct rtentry route = {.rt_dst = {AF_INET},
+                            .rt_genmask = {AF_INET},
+                            .rt_flags = RTF_UP,
+                            .rt_dev = each ? each->ifa_name : NULL};
+    int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (each)
+        ioctl(control, SIOCADDRT, &route);
+    close(control);
+    freeifaddrs(all);
 }

@@ -6,9 +6,10 @@
 
 #include <sys/mman.h>
 
-typedef enum { CONNECTION, PUSH, REFUSED_WRITE, DISCARDS, ENDED_PROCESSES, NO_GATEWAY, KINDS } kind;
+typedef enum { CONNECTION, PUSH, REFUSED_WRITE, DISCARDS, NO_GATEWAY, KINDS } kind;
 
 static bool own_record[KINDS], *is_said = own_record;
+static const char *refused_litter;
 
 void mt_prepare_notes(void) {
     void *shared = mmap(NULL, sizeof own_record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -39,15 +40,20 @@ void mt_note_refused_write(const char *path) {
         mt_format("blocked a write to %s. To allow it, add --write %s", mt_quoted(path), folder_of(path)));
 }
 
+void mt_note_refused_litter(const char *path) {
+    if (!refused_litter && !strstr(path, "__pycache__"))
+        refused_litter = mt_intern(path);
+}
+
+void mt_note_failure(void) {
+    if (refused_litter)
+        mt_note_refused_write(refused_litter);
+}
+
 void mt_note_discards(const char *example, size_t count) {
     const char *others = count > 1 ? mt_format(" and %zu more file%s", count - 1, count > 2 ? "s" : "") : "";
     say(DISCARDS, mt_format("discarded the job's changes to %s%s. To keep them, add --write %s",
                             mt_quoted(example), others, count > 1 ? "DIR" : folder_of(example)));
-}
-
-void mt_note_ended_processes(size_t count) {
-    say(ENDED_PROCESSES,
-        mt_format("ended %zu process%s that the command left running.", count, count > 1 ? "es" : ""));
 }
 
 void mt_note_no_gateway(void) {

@@ -10,5 +10,8 @@ void mt_note_connection(const char *destination);
 void mt_note_push(const char *request);
 void mt_note_refused_write(const char *path);
 void mt_note_discards(const char *example, size_t count);
-void mt_note_ended_processes(size_t count);
 void mt_note_no_gateway(void);
+
+/* Most jobs do without a cache that they cannot write, so that is said only if the command then fails. */
+void mt_note_refused_litter(const char *path);
+void mt_note_failure(void);

@@ -39,7 +39,8 @@ static void add_place(search *all, const char *path) {
         return;
     int descriptor = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (descriptor >= 0)
-        *MT_APPEND(all->places) = (mt_place_to_cover){path, descriptor, has_any(&all->mounts, path, false, true)};
+        *MT_APPEND(all->places) =
+            (mt_place_to_cover){path, descriptor, has_any(&all->mounts, path, false, true)};
 }
 
 static int may_be_folder(const struct dirent *entry) {
@@ -66,20 +67,20 @@ static void find_places(search *all, const char *folder) {
 }
 
 /* A write copies each folder above it into the layer, which in a user namespace only that folder's owner may
- * do. So a layer also begins at the lowest folder on the way that the user does not own. */
-static const char *start_of_own(const char *path) {
+ * do. So a layer also begins at the lowest folder on the way that the user does not own, or just below that
+ * if it has mounts. */
+static const char *start_of_layer(const search *all, const char *path) {
     const char *start = NULL;
     struct stat status;
     for (const char *at = path; *at; at = mt_format("%.*s", (int)(strrchr(at, '/') - at), at)) {
         if (stat(at, &status) != 0 || !S_ISDIR(status.st_mode))
             continue;
-        /* Strangers' files seem to be nobody's here, so for the user nobody, access tells them apart. */
-        bool is_own = status.st_uid == geteuid() && status.st_gid == getegid() && access(at, W_OK) == 0 &&
-                      !(status.st_mode & S_ISVTX);
-        if (is_kernels(at) || (!is_own && start))
+        if (is_kernels(at) || has_any(&all->mounts, at, false, true))
             break;
         start = at;
-        if (!is_own)
+        /* Here strangers' files seem to be those of the user nobody, who so needs the last two tests. */
+        if (status.st_uid != geteuid() || status.st_gid != getegid() || access(at, W_OK) != 0 ||
+            (status.st_mode & S_ISVTX))
             break;
     }
     return start;
@@ -101,8 +102,8 @@ mt_places_to_cover mt_choose_places(const mt_sandbox *sandbox) {
         find_places(&all, "/dev/shm");
     }
     for (size_t i = 0; i < sandbox->likely.count && !sandbox->is_privileged; i++) {
-        const char *start = start_of_own(sandbox->likely.items[i]);
-        if (start && !has_any(&all.mounts, start, false, true))
+        const char *start = start_of_layer(&all, sandbox->likely.items[i]);
+        if (start)
             add_place(&all, start);
     }
     MT_SORT(all.places, by_path);

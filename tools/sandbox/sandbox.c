@@ -5,6 +5,7 @@
 #include "tools/sandbox/hub.h"
 #include "tools/sandbox/landlock.h"
 #include "tools/sandbox/layers.h"
+#include "tools/sandbox/likely_paths.h"
 #include "tools/sandbox/namespaces.h"
 #include "tools/sandbox/notes.h"
 #include "tools/sandbox/scratch.h"
@@ -21,8 +22,9 @@
 
 mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permissions *permissions) {
     bool is_unprotected = arguments->values[first + MT_OPTION_UNPROTECTED];
-    *permissions = (mt_permissions){.all_files = is_unprotected,
-                                    .network = is_unprotected || arguments->values[first + MT_OPTION_NETWORK]};
+    *permissions =
+        (mt_permissions){.all_files = is_unprotected,
+                         .network = is_unprotected || arguments->values[first + MT_OPTION_NETWORK]};
     for (int i = 0; i < arguments->given_count; i++) {
         const char *named = arguments->given[i].value;
         char real[PATH_MAX];
@@ -40,33 +42,23 @@ mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permis
     return NULL;
 }
 
-/* A path that does not exist yet is stood for by its lowest folder that does. */
-static void add_path(mt_paths *paths, const char *path) {
+static void add_writable(mt_sandbox *sandbox, const char *folder) {
     char real[PATH_MAX];
-    for (const char *slash; path && access(path, F_OK) != 0 && (slash = strrchr(path, '/'));)
-        path = mt_format("%.*s", (int)(slash - path), path);
-    if (path && realpath(path, real) && access(real, W_OK) == 0 && real[1])
-        *MT_APPEND(*paths) = mt_intern(real);
+    if (folder && realpath(folder, real))
+        *MT_APPEND(sandbox->writable) = mt_intern(real);
 }
 
 static void plan_paths(mt_sandbox *sandbox, const mt_permissions *permissions, char **command) {
     for (size_t i = 0; i < permissions->folders.count; i++)
         *MT_APPEND(sandbox->writable) = permissions->folders.items[i];
+    add_writable(sandbox, permissions->only_run);
     if (mt_make_folders(mt_private_cache_folder(), &(bool){0}))
-        add_path(&sandbox->writable, mt_private_cache_folder());
+        add_writable(sandbox, mt_private_cache_folder());
     /* `memtrace attach` looks here for the job's sockets. */
     const char *sockets = mt_format("/tmp/" MT_CONTROL_FOLDER "%u", geteuid());
     if (mt_make_private_folder(sockets))
-        add_path(&sandbox->writable, sockets);
-
-    static const char *const usual[] = {".", "/tmp", "/var/tmp", "/dev/shm"};
-    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++)
-        add_path(&sandbox->likely, usual[i]);
-    for (char **word = command + 1; *word; word++)
-        add_path(&sandbox->likely, strchr(*word, '=') ? strchr(*word, '=') + 1 : *word);
-    for (char **variable = environ; *variable; variable++)
-        if (strstr(*variable, "=/") && !strchr(*variable, ':'))
-            add_path(&sandbox->likely, strchr(*variable, '=') + 1);
+        add_writable(sandbox, sockets);
+    sandbox->likely = mt_likely_paths(command);
 }
 
 /* With no server to reach, they would retry for minutes or fail the job. */
@@ -93,7 +85,8 @@ static mt_error choose_file_protection(mt_sandbox *sandbox, const mt_permissions
                                                  : MT_FILES_READ_ONLY;
     if (sandbox->mark.files == MT_FILES_READ_ONLY && !mt_has_landlock())
         return "your files cannot be protected here: this system allows neither a mount namespace nor "
-               "Landlock. The job would save meaningless checkpoints, and might delete real ones. Point it at "
+               "Landlock. The job would save meaningless checkpoints, and might delete real ones. Point it "
+               "at "
                "a scratch folder, and add --unprotected.";
     if (has_namespaces && !sandbox->is_privileged && !mt_enter_user_namespace())
         return mt_format("cannot make the sandbox's user namespace (%s). Try again, or point the job at a "
@@ -120,6 +113,8 @@ static mt_error close_in(mt_sandbox *sandbox, mt_handover *handover) {
                          "add --unprotected.",
                          strerror(errno));
     handover->traps = mt_set_traps(sandbox);
+    if (handover->traps >= 0 && sandbox->has_own_network)
+        mt_add_dead_end_route();
     if (handover->traps < 0 && sandbox->mark.files == MT_FILES_READ_ONLY)
         return "your files cannot be protected here: this system allows neither a mount namespace nor "
                "seccomp's notifications. Point the job at a scratch folder, and add --unprotected.";
@@ -131,7 +126,8 @@ static mt_error close_in(mt_sandbox *sandbox, mt_handover *handover) {
 
 /* A process can have only one guardian's traps, so a command in a sandbox stays in that one. */
 static mt_error stay_in_outer(mt_sandbox_mark outer, const mt_permissions *permissions) {
-    if ((outer.files == MT_FILES_OPEN && !permissions->all_files) || (!outer.is_offline && !permissions->network))
+    if ((outer.files == MT_FILES_OPEN && !permissions->all_files) ||
+        (!outer.is_offline && !permissions->network))
         return "this command is already in a sandbox, which allows more than it asks for. Give both commands "
                "the same --write and --network, or run this one by itself.";
     return NULL;
@@ -146,10 +142,12 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     char here[PATH_MAX];
     if (!getcwd(here, sizeof here))
         return "the current folder no longer exists. Change to one that does.";
-    mt_sandbox sandbox = {.mark = {.is_offline = !permissions->network}, .here = mt_intern(here)};
+    mt_sandbox sandbox = {
+        .mark = {.is_offline = !permissions->network, .lets_runs_out = !permissions->only_run},
+        .here = mt_intern(here)};
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    sandbox.mark.salt = (uint64_t)now.tv_nsec & 0xffffff;
+    sandbox.mark.salt = (uint64_t)now.tv_nsec & 0x7fffff;
     mt_error error = mt_make_scratch(&sandbox.scratch);
     if (error)
         return error;

@@ -21,6 +21,7 @@ enum { MT_OPTION_WRITE, MT_OPTION_NETWORK, MT_OPTION_UNPROTECTED, MT_SANDBOX_OPT
 typedef struct {
     mt_paths folders; /* absolute, with no links */
     bool all_files, network;
+    const char *only_run; /* a folder that holds nothing else; NULL to let the job record a run anywhere */
 } mt_permissions;
 
 /* From the options that begin at that place in the table. Makes the folders that --write names. */

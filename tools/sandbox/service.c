@@ -6,7 +6,6 @@
 #include "tools/sandbox/members.h"
 #include "tools/sandbox/notes.h"
 #include "tools/sandbox/traps.h"
-#include "trace/format.h"
 #include "vgpu/sandbox/requests.h"
 
 #include <poll.h>
@@ -19,6 +18,8 @@
 /* GRACE_MS lets what the command leaves behind, such as a tee, finish by itself. */
 enum { TICK_MS = 10, IDLE_MS = 250, GRACE_MS = 700 };
 
+enum { LARGEST_COPY = 16 << 20, MOST_COPIED = 128 << 20 };
+
 /* What the guardian waits for. The job's open connections follow. */
 enum { COMMAND, TRAPS, REQUESTS, HUB, HUB_REPORTS, FIRST_CONNECTION, MOST_WAITED = 64 };
 
@@ -28,6 +29,7 @@ typedef struct {
     struct pollfd waited[MOST_WAITED];
     nfds_t count;
     pid_t gateway;
+    uint64_t copied; /* bytes of files that were opened for both reading and writing */
     bool is_exit_announced;
 } service;
 
@@ -35,15 +37,20 @@ typedef struct {
 static bool is_original(const mt_sandbox *sandbox, pid_t asker, const char *path) {
     struct stat real, seen;
     return sandbox->mark.files != MT_FILES_OPEN && !mt_is_within_any(path, &sandbox->writable) &&
-           !mt_is_within(path, sandbox->scratch) && !mt_is_made_by_job(path) && !strstr(path, MT_TRACE_SUFFIX) &&
-           lstat(path, &real) == 0 && lstat(mt_format("/proc/%d/root%s", asker, path), &seen) == 0 &&
+           !mt_is_within(path, sandbox->scratch) && !mt_is_made_by_job(path) && lstat(path, &real) == 0 &&
+           lstat(mt_format("/proc/%d/root%s", asker, path), &seen) == 0 &&
            real.st_ctim.tv_sec == seen.st_ctim.tv_sec && real.st_ctim.tv_nsec == seen.st_ctim.tv_nsec;
 }
 
-static void note_failed_write(const mt_sandbox *sandbox, const char *path) {
-    if (sandbox->mark.files == MT_FILES_LAYERED &&
-        !mt_is_litter(sandbox, path[0] == '/' ? path : mt_format("%s/%s", sandbox->here, path)))
-        mt_note_refused_write(path);
+/* A copy behaves just like the real file, so small files get one, up to a bound. */
+static bool needs_stand_in(service *state, pid_t asker, const char *path) {
+    if (!is_original(state->sandbox, asker, path))
+        return false;
+    uint64_t size = mt_file_size(path);
+    bool is_copied = state->sandbox->mark.files == MT_FILES_LAYERED && size <= LARGEST_COPY &&
+                     state->copied + size <= MOST_COPIED;
+    state->copied += is_copied ? size : 0;
+    return !is_copied;
 }
 
 static void answer_request(service *state, int connection) {
@@ -55,15 +62,17 @@ static void answer_request(service *state, int connection) {
     if (recv(connection, request, sizeof request - 1, 0) <= 0 ||
         mt_sandbox_mark_of(peer.pid).guardian != sandbox->mark.guardian)
         return;
-    if (request[0] == MT_REQUEST_WRITE_FAILED)
-        note_failed_write(sandbox, text);
+    if (request[0] == MT_REQUEST_WRITE_FAILED && sandbox->mark.files == MT_FILES_LAYERED)
+        mt_report_refusal(sandbox, text);
     if (request[0] == MT_REQUEST_LOOKUP_FAILED && sandbox->mark.is_offline)
         mt_note_connection(mt_quoted(text));
     if (request[0] == MT_REQUEST_COMMAND_ENDS) {
         state->is_exit_announced = true;
         mt_report_discards(sandbox, state->handover->ram_store);
+        if (*text)
+            mt_note_failure();
     }
-    char answer = (char)(request[0] == MT_REQUEST_IS_ORIGINAL && is_original(sandbox, peer.pid, text));
+    char answer = (char)(request[0] == MT_REQUEST_NEEDS_STAND_IN && needs_stand_in(state, peer.pid, text));
     send(connection, &answer, 1, MSG_NOSIGNAL);
 }
 
@@ -127,10 +136,13 @@ static bool serve_the_rest(service *state, int64_t milliseconds, int between_loo
     return true;
 }
 
-void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command, const mt_handover *handover) {
+void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command,
+                      const mt_handover *handover) {
     service state = {sandbox, handover, .count = FIRST_CONNECTION};
-    const int first[] = {[COMMAND] = command->descriptor, [TRAPS] = handover->traps,
-                         [REQUESTS] = handover->requests, [HUB] = handover->hub,
+    const int first[] = {[COMMAND] = command->descriptor,
+                         [TRAPS] = handover->traps,
+                         [REQUESTS] = handover->requests,
+                         [HUB] = handover->hub,
                          [HUB_REPORTS] = -1};
     for (int i = 0; i < FIRST_CONNECTION; i++)
         state.waited[i] = (struct pollfd){first[i], POLLIN, 0};
@@ -145,7 +157,7 @@ void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command
     bool may_others_finish =
         state.is_exit_announced || (mt_read_command_status(command, &status) && WIFEXITED(status));
     if (!is_empty && !may_others_finish)
-        mt_note_ended_processes(mt_end_members(sandbox));
+        mt_end_members(sandbox);
     mt_report_discards(sandbox, handover->ram_store);
     if (!is_empty && may_others_finish) {
         dup2(STDIN_FILENO, STDERR_FILENO); /* Whoever reads the job's pipe must not wait for the guardian. */

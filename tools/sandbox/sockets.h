@@ -1,4 +1,5 @@
-/* The sockets that serve in the network namespace of a process, as /proc lists them. Free each list's items. */
+/* The sockets that serve in the network namespace of a process, as /proc lists them. Free each list's items.
+ */
 #pragma once
 
 #include "tools/sandbox/plan.h"

@@ -153,7 +153,8 @@ void mt_serve_trap(const mt_sandbox *sandbox, int traps) {
             return;
         verdict.value = -error;
     }
-    ioctl(traps, ANSWER, &(answer){trapped.id, 0, verdict.value, verdict.kind == MT_LET_THROUGH ? CONTINUE : 0});
+    ioctl(traps, ANSWER,
+          &(answer){trapped.id, 0, verdict.value, verdict.kind == MT_LET_THROUGH ? CONTINUE : 0});
 }
 
 size_t mt_read_caller(const mt_trapped_call *call, uint64_t address, void *bytes, size_t size) {

@@ -1,5 +1,6 @@
 /* Some of the job's system calls wait for the guardian's verdict, by seccomp's notifications. With namespaces
- * those are only the calls that name a peer. Without, they are also those that send a message or change a file.
+ * those are only the calls that name a peer. Without, they are also those that send a message or change a
+ * file.
  *
  * A verdict rests on memory that the job could change meanwhile. So traps stop accidents, not attacks. */
 #pragma once

@@ -1,8 +1,11 @@
-/* A layer copies a whole file as soon as it is opened for writing, and np.memmap opens a dataset so by default.
- * So a large file is opened only for reading, as a stand-in, and mapped privately. The copy is made when the
- * job really writes: by a call on the descriptor, or by flushing or closing a mapping that it has changed. */
+/* A layer copies a whole file as soon as it is opened for writing, and np.memmap opens a dataset so by
+ * default. So a large file is opened only for reading, as a stand-in, and mapped privately. The copy is made
+ * when the job really writes: by a call on the descriptor, or by flushing or closing a mapping that it has
+ * changed. */
 #undef _FORTIFY_SOURCE
 #include "vgpu/sandbox/library.h"
+
+#include "trace/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +20,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { LARGE = 64 << 20, PAGE = 4096 };
+/* A layer copies a file of up to SMALL bytes without the guardian being asked. */
+enum { SMALL = 256 << 10, PAGE = 4096 };
 
 /* O_SYNC means nothing on a descriptor that only reads. As a mark, it survives dup, fork and exec. */
 enum { STAND_IN = O_RDONLY | O_SYNC };
@@ -67,11 +71,12 @@ static bool find_path(int file, char path[PATH_MAX]) {
 int mt_open_without_copy(int folder, const char *path, int flags) {
     int saved_errno = errno, file = -1;
     struct stat status;
-    if ((flags & (O_ACCMODE | O_TRUNC | O_EXCL | O_PATH)) == O_RDWR && fstatat(folder, path, &status, 0) == 0 &&
-        S_ISREG(status.st_mode) && status.st_size > LARGE)
+    if ((flags & (O_ACCMODE | O_TRUNC | O_EXCL | O_PATH)) == O_RDWR &&
+        fstatat(folder, path, &status, 0) == 0 && S_ISREG(status.st_mode) && !strstr(path, MT_TRACE_SUFFIX) &&
+        (status.st_size > SMALL || mt_sandbox_mark_of(0).files == MT_FILES_READ_ONLY))
         file = open_plainly(folder, path, (flags & ~(O_ACCMODE | O_CREAT)) | STAND_IN);
     char real[PATH_MAX];
-    if (file >= 0 && !(find_path(file, real) && mt_ask_guardian(MT_REQUEST_IS_ORIGINAL, real))) {
+    if (file >= 0 && !(find_path(file, real) && mt_ask_guardian(MT_REQUEST_NEEDS_STAND_IN, real))) {
         close(file);
         file = -1;
     }
@@ -97,16 +102,19 @@ static size_t next_changed_page(const mapping *map, int pagemap, size_t from) {
     return map->size;
 }
 
-/* Writes a mapping's changes to the file's copy, and maps that in its place. False if it was left as it is. */
+/* Writes a mapping's changes to the file's copy, and maps that in its place. False if it was left as it is.
+ */
 static bool make_shared(const mapping *map, bool even_if_unchanged) {
     int pagemap = open_plainly(AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     size_t at = next_changed_page(map, pagemap, 0);
-    int copy = at < map->size || even_if_unchanged ? open_plainly(AT_FDCWD, map->path, O_RDWR | O_CLOEXEC) : -1;
+    int copy =
+        at < map->size || even_if_unchanged ? open_plainly(AT_FDCWD, map->path, O_RDWR | O_CLOEXEC) : -1;
     struct stat status;
     bool is_done = copy >= 0 && fstat(copy, &status) == 0;
     for (; is_done && at < map->size; at = next_changed_page(map, pagemap, at + PAGE)) {
         off_t offset = map->offset + (off_t)at, left = status.st_size - offset;
-        is_done = left <= 0 || syscall(SYS_pwrite64, copy, map->start + at, left < PAGE ? left : PAGE, offset) > 0;
+        is_done =
+            left <= 0 || syscall(SYS_pwrite64, copy, map->start + at, left < PAGE ? left : PAGE, offset) > 0;
     }
     is_done = is_done && map_plainly(map->start, map->size, map->protection, MAP_SHARED | MAP_FIXED, copy,
                                      map->offset) != MAP_FAILED;
@@ -126,8 +134,9 @@ static void settle_mappings(const char *path, const char *start, size_t size, bo
     mapping *kept = NULL, *settled = NULL;
     for (mapping *map = mappings, *next; map; map = next) {
         next = map->next;
-        bool is_meant = path ? strcmp(map->path, path) == 0
-                             : start < map->start + map->size && map->start < start + size;
+        bool is_meant =
+            path ? strcmp(map->path, path) == 0
+                 : start < map->start + map->size && (uintptr_t)map->start < (uintptr_t)start + size;
         mapping **list = is_meant && (make_shared(map, path != NULL) || is_unmapping) ? &settled : &kept;
         map->next = *list;
         *list = map;
@@ -150,7 +159,8 @@ void *hook_mmap(void *start, size_t size, int protection, int flags, int file, o
     if (!(flags & MAP_SHARED) || (flags & MAP_ANONYMOUS) || !is_stand_in(file) || !find_path(file, path))
         return map_plainly(start, size, protection, flags, file, offset);
     /* Without MAP_NORESERVE, a dataset larger than RAM could not be mapped. */
-    start = map_plainly(start, size, protection, (flags & ~MAP_TYPE) | MAP_PRIVATE | MAP_NORESERVE, file, offset);
+    start =
+        map_plainly(start, size, protection, (flags & ~MAP_TYPE) | MAP_PRIVATE | MAP_NORESERVE, file, offset);
     mapping *map = start == MAP_FAILED ? NULL : malloc(sizeof *map + strlen(path) + 1);
     if (map) {
         pthread_mutex_lock(&lock);
@@ -166,6 +176,10 @@ ALSO_AS_64(mmap);
 __attribute__((visibility("default"))) int munmap(void *start, size_t size) {
     settle_mappings(NULL, start, size, true);
     return (int)syscall(SYS_munmap, start, size);
+}
+
+__attribute__((destructor)) static void settle_at_exit(void) {
+    settle_mappings(NULL, NULL, INTPTR_MAX, false);
 }
 
 HOOK(int, msync, (void *start, size_t size, int flags)) {
@@ -208,6 +222,11 @@ WRITING_HOOK(int, ftruncate, (int file, off_t size), (file, size))
 ALSO_AS_64(pwrite);
 ALSO_AS_64(pwritev);
 ALSO_AS_64(ftruncate);
+
+HOOK(FILE *, fdopen, (int file, const char *mode)) {
+    FILE *stream = NEXT(fdopen)(file, mode);
+    return !stream && replace_stand_in(file) ? NEXT(fdopen)(file, mode) : stream;
+}
 
 /* A database takes a write lock before it writes. */
 HOOK(int, fcntl, (int file, int command, ...)) {

@@ -19,8 +19,8 @@ bool mt_ask_guardian(mt_request_kind kind, const char *text) {
     int saved_errno = errno, connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct sockaddr_un address;
     socklen_t length = mt_guardian_address(mark, &address);
-    char request[PATH_MAX], answer = 0;
-    snprintf(request, sizeof request, "%c%s", kind, text);
+    char request[PATH_MAX] = {(char)kind}, answer = 0;
+    memcpy(request + 1, text, strnlen(text, sizeof request - 2));
     if (connect(connection, (struct sockaddr *)&address, length) == 0 &&
         send(connection, request, strlen(request), MSG_NOSIGNAL) > 0)
         TEMP_FAILURE_RETRY(recv(connection, &answer, 1, 0));
@@ -32,8 +32,14 @@ bool mt_ask_guardian(mt_request_kind kind, const char *text) {
 
 void mt_report_failed_write(int folder, const char *path) {
     /* EOVERFLOW: a layer cannot copy a file whose owner or group is unknown in the user namespace. */
-    if ((errno == EROFS || errno == EOVERFLOW) && (folder == AT_FDCWD || path[0] == '/'))
-        mt_ask_guardian(MT_REQUEST_WRITE_FAILED, path);
+    int error = errno;
+    char here[PATH_MAX] = "", absolute[2 * PATH_MAX];
+    if ((error == EROFS || error == EOVERFLOW) &&
+        (path[0] == '/' || (folder == AT_FDCWD && getcwd(here, sizeof here)))) {
+        snprintf(absolute, sizeof absolute, "%s%s%s", here, *here ? "/" : "", path);
+        mt_ask_guardian(MT_REQUEST_WRITE_FAILED, absolute);
+    }
+    errno = error;
 }
 
 HOOK(int, getaddrinfo, (const char *host, const char *port, const void *hints, void *found)) {
@@ -43,13 +49,14 @@ HOOK(int, getaddrinfo, (const char *host, const char *port, const void *hints, v
     return error;
 }
 
-__attribute__((destructor)) static void announce_end(void) {
+static void announce_end(int status, void *unused) {
+    (void)unused;
     if (getpid() == command)
-        mt_ask_guardian(MT_REQUEST_COMMAND_ENDS, "");
+        mt_ask_guardian(MT_REQUEST_COMMAND_ENDS, status ? "failed" : "");
 }
 
 HOOK(void, _exit, (int status)) {
-    announce_end();
+    announce_end(status, NULL);
     NEXT(_exit)(status);
 }
 
@@ -65,6 +72,7 @@ static void trust_guardian(void) {
 __attribute__((constructor)) static void load(void) {
     const char *pid = getenv(MT_SANDBOX_COMMAND_VARIABLE);
     command = pid ? (pid_t)strtol(pid, NULL, 10) : 0;
+    on_exit(announce_end, NULL);
     trust_guardian();
     pthread_atfork(NULL, NULL, trust_guardian);
 }

@@ -17,10 +17,10 @@
 #define MT_GUARDIAN_SOCKET "memtrace-guardian-"
 
 typedef enum {
-    MT_REQUEST_IS_ORIGINAL = 1, /* is this absolute path a protected file that the job has not changed? */
-    MT_REQUEST_WRITE_FAILED,    /* with the path */
-    MT_REQUEST_LOOKUP_FAILED,   /* with the host's name */
-    MT_REQUEST_COMMAND_ENDS,
+    MT_REQUEST_NEEDS_STAND_IN = 1, /* for the file at this absolute path? See large_files.c */
+    MT_REQUEST_WRITE_FAILED,       /* with the absolute path */
+    MT_REQUEST_LOOKUP_FAILED,      /* with the host's name */
+    MT_REQUEST_COMMAND_ENDS,       /* with any text if it failed */
 } mt_request_kind;
 
 /* Fills in the address of the guardian's abstract socket, and gives its length. */

@@ -1,7 +1,7 @@
 """Serves a sandboxed job's requests to the Hugging Face hub: downloads go through, and nothing else does.
 
-The guardian starts it outside the sandbox. Its standard input is the listening socket, its argument is the hub's
-cache, and on its standard output it names each request that it keeps back. It needs only Python's own library.
+The guardian starts it outside the sandbox. Its standard input is the listening socket, and its argument is
+the hub's cache. On its standard output it names each request that it keeps back.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from download_cache import CachedFile, remove_drafts
+from download_cache import CachedFile, learn_branch, remove_drafts
 from pretended_pushes import pretend
 from upstream import ENDPOINT, Reply, download_target, fetch
 
@@ -80,7 +80,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def pass_on(self, target: str, reply: Reply) -> None:
         is_whole_file = self.command == "GET" and reply.status == 200
         cached = CachedFile.of(CACHE, target, reply.headers) if is_whole_file else None
-        parts = iter(lambda: reply.body.read(BLOCK), b"")
+        parts: Iterator[bytes] = iter(lambda: reply.body.read(BLOCK), b"")
+        if is_whole_file and target.startswith("/api/"):
+            answer = reply.body.read()
+            learn_branch(target, answer)
+            parts = iter([answer])
         self.begin(reply.status, reply.headers)
         for part in cached.keep(parts) if cached else parts:
             self.wfile.write(part)

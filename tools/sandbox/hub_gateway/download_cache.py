@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
+import json
 import os
 import re
 import uuid
@@ -17,7 +19,16 @@ from pathlib import Path
 from urllib.parse import unquote
 
 FILE = re.compile(r"/(?:(dataset|space)s/)?([\w.-]+(?:/[\w.-]+)?)/resolve/([^/?]+)/([^?]+)")
+REVISION = re.compile(r"/api/(?:model|dataset|space)s/.+/revision/([^/?]+)")
 drafts: set[Path] = set()
+branches: dict[str, str] = {}  # by commit
+
+
+def learn_branch(target: str, answer: bytes) -> None:
+    """snapshot_download asks which commit a branch is at, and then names only the commit."""
+    revision = REVISION.match(target)
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        branches[json.loads(answer)["sha"]] = unquote(revision[1]).lstrip("/") if revision else "main"
 
 
 def remove_drafts() -> None:
@@ -44,7 +55,9 @@ class CachedFile:
             return None
         kind, repository, revision, name = parts.groups()
         folder = cache / "--".join([f"{kind or 'model'}s", *repository.split("/")])
-        return CachedFile(folder, unquote(revision).lstrip("/"), commit, unquote(name).lstrip("/"), etag, int(size))
+        return CachedFile(
+            folder, unquote(revision).lstrip("/"), commit, unquote(name).lstrip("/"), etag, int(size)
+        )
 
     @property
     def blob(self) -> Path:
@@ -64,8 +77,9 @@ class CachedFile:
 
     def note_revision(self) -> None:
         """So that the branch's name finds the files when the hub cannot be reached."""
-        ref = self.repository / "refs" / self.revision
-        if self.revision != self.commit and not ref.exists():
+        branch = branches.get(self.commit, self.commit) if self.revision == self.commit else self.revision
+        ref = self.repository / "refs" / branch
+        if branch != self.commit and not ref.exists():
             ref.parent.mkdir(parents=True, exist_ok=True)
             ref.write_text(self.commit)
 
@@ -75,14 +89,15 @@ class CachedFile:
         digest, size = hashlib.sha256(), 0
         drafts.add(draft)
         try:
-            for part in parts:
+            for part in itertools.chain([b""], parts):  # An empty file has no part.
                 digest.update(part)
                 size += len(part)
                 with contextlib.suppress(OSError):
                     draft.parent.mkdir(parents=True, exist_ok=True)
                     with draft.open("ab") as file:
                         file.write(part)
-                    # Before the last part, since the job may end as soon as it has that. A long etag is a SHA-256.
+                    # Before the last part, since the job may end as soon as it has that.
+                    # A long etag is a SHA-256.
                     is_whole = size == self.size == draft.stat().st_size
                     if is_whole and (len(self.etag) != 64 or self.etag == digest.hexdigest()):
                         self.publish(draft)

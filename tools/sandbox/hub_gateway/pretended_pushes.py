@@ -31,6 +31,12 @@ def pretend(method: str, path: str, body: bytes, hub: str) -> Any:
         return None
     if write[3] == "preupload":  # A file in LFS is not sent within the commit.
         files = json.loads(body)["files"]
-        return {"files": [{"path": file["path"], "uploadMode": "lfs", "shouldIgnore": False} for file in files]}
+        return {
+            "files": [{"path": file["path"], "uploadMode": "lfs", "shouldIgnore": False} for file in files]
+        }
     url = repository_url(hub, write[1], write[2])
-    return {"commitUrl": f"{url}/commit/{COMMIT}", "commitOid": COMMIT, "pullRequestUrl": f"{url}/discussions/1"}
+    return {
+        "commitUrl": f"{url}/commit/{COMMIT}",
+        "commitOid": COMMIT,
+        "pullRequestUrl": f"{url}/discussions/1",
+    }

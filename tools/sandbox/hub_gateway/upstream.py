@@ -19,14 +19,21 @@ MOST_REDIRECTS = 10
 PATIENCE_SECONDS = 300
 
 # Only these parts of a request go out, so that a GET is no way to upload.
-READS = re.compile(r"/api/(whoami-v2$|(models|datasets|spaces|kernels)(/|$))|(/[^/]+){1,3}/(resolve|raw)/")
+READS = re.compile(r"/api/(whoami-v2$|(models|datasets|spaces|kernels)/)|(/[^/]+){1,3}/(resolve|raw)/")
 READS_BY_POST = re.compile(r"/api/(models|datasets|spaces)(/[^/]+){1,2}/paths-info/")
-QUERY_KEYS = {"author", "blobs", "cursor", "download", "expand", "filter", "limit", "recursive", "search", "sort"}
-REQUEST_HEADERS = ("Authorization", "Content-Type", "Range", "If-Range", "If-None-Match", "User-Agent")
+QUERY_KEYS = {"blobs", "cursor", "download", "expand", "limit", "recursive"}
+REQUEST_HEADERS = ("Authorization", "Content-Type", "Range", "If-Range", "If-None-Match")
 
 # What the hub says of a file holds even if a CDN then serves it.
 HUB_HEADERS = ("x-repo-commit", "x-linked-etag", "x-linked-size", "x-error-code", "x-error-message")
-REPLY_HEADERS = ("content-length", "content-type", "content-range", "content-encoding", "accept-ranges", "etag")
+REPLY_HEADERS = (
+    "content-length",
+    "content-type",
+    "content-range",
+    "content-encoding",
+    "accept-ranges",
+    "etag",
+)
 OTHER_REPLY_HEADERS = ("link", "retry-after", "ratelimit", "www-authenticate")
 
 
@@ -43,7 +50,9 @@ def download_target(method: str, target: str, body: bytes) -> str | None:
     if ".." in unquote(path).split("/") or "-write-token" in path:
         return None
     if method == "POST":
-        names_only_paths = all(key in ("paths", "expand") for key, _ in parse_qsl(body.decode("latin-1"), True))
+        names_only_paths = all(
+            key in ("paths", "expand") for key, _ in parse_qsl(body.decode("latin-1"), True)
+        )
         is_download = bool(READS_BY_POST.match(path)) and names_only_paths
     else:
         is_download = method in ("GET", "HEAD") and bool(READS.match(path))
@@ -74,7 +83,7 @@ def opener() -> urllib.request.OpenerDirector:
 
 def fetch(method: str, target: str, asked: Message, body: bytes | None) -> Reply:
     """Follows redirects, since the job could not."""
-    headers = {name: asked[name] for name in REQUEST_HEADERS if name in asked}
+    headers = {name: asked[name] for name in REQUEST_HEADERS if name in asked} | {"User-Agent": "memtrace"}
     if GIVEN.password:
         login = unquote(f"{GIVEN.username}:{GIVEN.password}").encode()
         headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
