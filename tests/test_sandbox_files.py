@@ -43,7 +43,8 @@ def test_no_file_changes(box, command, shared_memory):
     (box.home / "top").write_text("old\n")
     box.give(shared_memory)
     before = list(map(contents, folders))
-    script = f"{VANDAL}\necho new > {shared_memory}.pt; memtrace run -o . -- {ALLOCATE}"
+    tracer = "memtrace run -o . --" * (command == "vgpu")
+    script = f"{VANDAL}\necho new > {shared_memory}.pt; {tracer} {ALLOCATE}"
     settings = {"FOLDERS": f"kept hub {shared_memory}", "HF_HUB_CACHE": box.home / "hub"}
     result = box.run(script, *["-o", "."] * (command == "fit"), command=command, **settings)
     assert result.stdout.startswith(("new\n" if box.has_layers else "old\n") * 3)

@@ -222,7 +222,8 @@ def ask(path, data=None, **headers):
     except u.HTTPError as error:
         return error.code
 path, key = "/me/model/resolve/main/weights.bin", {"Authorization": "Bearer key", "X-Secret": "loss"}
-print(ask(path), ask(path + "?loss=1", Range="bytes=10-", **key), ask("/log/1", **key), ask(path, b"1", **key))
+print(ask(path), ask(path + "?loss=1", Range="bytes=10-", **key), end=" ")
+print(ask("/log/1", **key), ask(path, b"1", **key))
 """
     result = box.run('python3 -c "$SOURCE"', SOURCE=source)
     assert result.stdout == f"401 {len(WEIGHTS) - 10} 403 403\n"

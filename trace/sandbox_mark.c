@@ -75,6 +75,10 @@ const char *mt_real_run_folder(const char *folder, char room[PATH_MAX]) {
     char root[32] = MT_BROKERED_ROOT;
     if (mark.files == MT_FILES_LAYERED) /* The guardian is outside the mount namespace. */
         snprintf(root, sizeof root, "/proc/%u/root", (unsigned)mark.guardian);
+    if (access(root, X_OK) != 0) { /* As for a job that has become another user, who needs --write. */
+        errno = saved_errno;
+        return folder;
+    }
     char *path = stpcpy(room, root);
     size_t size = PATH_MAX - strlen(root);
     bool is_relative = folder[0] != '/';

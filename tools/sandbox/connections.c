@@ -8,10 +8,12 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/magic.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -96,10 +98,20 @@ static int judge_host(const mt_sandbox *sandbox, const mt_trapped_call *call, co
     return sandbox->has_own_network || (in_reach.count > 0 && !is_foreign) ? 0 : ECONNREFUSED;
 }
 
+static const char *as_caller_sees(const mt_trapped_call *call, const char *name, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "/proc/%d/%s/%s", call->thread, name[0] == '/' ? "root" : "cwd", name);
+    return path;
+}
+
 static bool find_file(const mt_trapped_call *call, const char *name, struct stat *status) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "/proc/%d/%s/%s", call->thread, name[0] == '/' ? "root" : "cwd", name);
-    return stat(path, status) == 0;
+    return stat(as_caller_sees(call, name, (char[PATH_MAX]){""}), status) == 0;
+}
+
+static bool is_in_layer(const mt_sandbox *sandbox, const mt_trapped_call *call, const char *name) {
+    struct statfs system;
+    return sandbox->mark.files == MT_FILES_LAYERED &&
+           statfs(as_caller_sees(call, name, (char[PATH_MAX]){""}), &system) == 0 &&
+           system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 static bool is_same_socket(const mt_trapped_call *call, const char *name, const char *bound) {
@@ -139,7 +151,12 @@ static int judge_unix(const mt_sandbox *sandbox, const mt_trapped_call *call, ad
         is_served(sandbox, call, name, true))
         return 0;
     bool is_there = !is_abstract && find_file(call, name, &(struct stat){0});
-    if (!is_system_service(name) && (is_there || is_served(sandbox, call, name, false)))
+    bool is_outside = is_served(sandbox, call, name, false);
+    /* The job's own socket may have been renamed since it was bound. Through a layer, no other can be
+     * reached. */
+    if (is_there && !is_outside && is_in_layer(sandbox, call, name))
+        return 0;
+    if (!is_system_service(name) && (is_there || is_outside))
         mt_note_connection(mt_quoted(name));
     return is_abstract || is_there ? ECONNREFUSED : ENOENT;
 }

@@ -113,8 +113,6 @@ static mt_error close_in(mt_sandbox *sandbox, mt_handover *handover) {
                          "add --unprotected.",
                          strerror(errno));
     handover->traps = mt_set_traps(sandbox);
-    if (handover->traps >= 0 && sandbox->has_own_network)
-        mt_add_dead_end_route();
     if (handover->traps < 0 && sandbox->mark.files == MT_FILES_READ_ONLY)
         return "your files cannot be protected here: this system allows neither a mount namespace nor "
                "seccomp's notifications. Point the job at a scratch folder, and add --unprotected.";
@@ -164,6 +162,8 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     if (!(error = mt_preload("memtrace/libmemtrace-sandbox.so", MT_AFTER_OTHERS)) &&
         !(error = close_in(&sandbox, &handover)))
         error = mt_hand_over(channel, &sandbox, &handover);
+    if (!error && handover.traps >= 0 && sandbox.has_own_network)
+        mt_add_dead_end_route(); /* Only now, since the guardian must answer its trapped calls. */
     close(channel);
     free(sandbox.writable.items);
     free(sandbox.likely.items);
