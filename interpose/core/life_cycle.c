@@ -46,18 +46,18 @@ static char *choose_run_folder(void) {
     return mt_absolute_path(named);
 }
 
-/* The script may have set the variable itself since we were loaded. */
+/* The path to write through. The script may have set the variable itself since we were loaded. */
 static const char *settle_run_folder(void) {
+    static char room[PATH_MAX];
     if (!run_folder || getenv(MT_OUTPUT_VARIABLE))
         run_folder = choose_run_folder();
-    return run_folder;
+    return mt_real_run_folder(run_folder, room);
 }
 
 static void open_trace(mt_trace_use use) {
-    settle_run_folder();
+    const char *real = settle_run_folder();
     bool is_first = false;
-    char quoted[PATH_MAX], room[PATH_MAX];
-    const char *real = mt_real_run_folder(run_folder, room);
+    char quoted[PATH_MAX];
     has_trace = real && mt_make_folders(real, &is_first) && mt_start_trace(real, use, &trace);
     has_failed = !has_trace;
     const char *cause = strerror(errno);

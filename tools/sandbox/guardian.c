@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DESCRIPTORS = sizeof(mt_handover) / sizeof(int) };
+enum { DESCRIPTORS = sizeof(mt_served_descriptors) / sizeof(int) };
 
 typedef struct {
     int descriptors[DESCRIPTORS]; /* the sender's numbers, which say which ones came */
@@ -25,7 +25,7 @@ typedef struct {
 
 typedef union {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(mt_handover))];
+    char bytes[CMSG_SPACE(sizeof(mt_served_descriptors))];
 } descriptor_room;
 
 int mt_listen_for_requests(const mt_sandbox *sandbox) {
@@ -38,9 +38,9 @@ int mt_listen_for_requests(const mt_sandbox *sandbox) {
     return -1;
 }
 
-mt_error mt_hand_over(int channel, const mt_sandbox *sandbox, const mt_handover *handover) {
+mt_error mt_send_to_guardian(int channel, const mt_sandbox *sandbox, const mt_served_descriptors *served) {
     letter sent = {.has_own_network = sandbox->has_own_network};
-    memcpy(sent.descriptors, handover, sizeof *handover);
+    memcpy(sent.descriptors, served, sizeof *served);
     descriptor_room room = {.bytes = ""};
     size_t size = 0;
     for (int i = 0; i < DESCRIPTORS; i++) {
@@ -61,7 +61,7 @@ mt_error mt_hand_over(int channel, const mt_sandbox *sandbox, const mt_handover 
                : mt_format("cannot reach the sandbox's guardian (%s). Try again.", strerror(errno));
 }
 
-static bool take_over(int channel, mt_sandbox *sandbox, mt_handover *handover) {
+static bool receive_descriptors(int channel, mt_sandbox *sandbox, mt_served_descriptors *served) {
     letter got;
     descriptor_room room;
     struct msghdr envelope = {.msg_iov = &(struct iovec){&got, sizeof got},
@@ -73,7 +73,7 @@ static bool take_over(int channel, mt_sandbox *sandbox, mt_handover *handover) {
     for (size_t i = 0, taken = 0; i < DESCRIPTORS; i++)
         if (got.descriptors[i] >= 0)
             memcpy(&got.descriptors[i], CMSG_DATA(&room.header) + sizeof(int) * taken++, sizeof(int));
-    memcpy(handover, got.descriptors, sizeof *handover);
+    memcpy(served, got.descriptors, sizeof *served);
     sandbox->has_own_network = got.has_own_network;
     return true;
 }
@@ -117,10 +117,10 @@ static _Noreturn void be_guardian(mt_sandbox *sandbox, pid_t command, int channe
     mt_command_watch watch = mt_watch_command(command);
     pid_t self = getpid();
     sandbox->mark.guardian = (uint32_t)self;
-    mt_handover handover;
+    mt_served_descriptors served;
     if (chdir("/") == 0 && write(channel, &self, sizeof self) == sizeof self &&
-        take_over(channel, sandbox, &handover))
-        mt_serve_sandbox(sandbox, &watch, &handover);
+        receive_descriptors(channel, sandbox, &served))
+        mt_serve_sandbox(sandbox, &watch, &served);
     mt_remove_shared_memory();
     close(STDERR_FILENO); /* Whoever reads it need not wait for the disk. */
     mt_remove_tree(sandbox->scratch);

@@ -9,7 +9,7 @@
 /* Descriptors that are made inside the sandbox and served from outside; -1 for none. */
 typedef struct {
     int traps, requests, hub, ram_store;
-} mt_handover;
+} mt_served_descriptors;
 
 /* Before this process is closed in. Puts the guardian's pid in the mark, and gives a channel to it. */
 mt_error mt_start_guardian(mt_sandbox *sandbox, int *channel);
@@ -17,4 +17,4 @@ mt_error mt_start_guardian(mt_sandbox *sandbox, int *channel);
 /* The socket of vgpu/sandbox/requests.h, or -1. */
 int mt_listen_for_requests(const mt_sandbox *sandbox);
 
-mt_error mt_hand_over(int channel, const mt_sandbox *sandbox, const mt_handover *handover);
+mt_error mt_send_to_guardian(int channel, const mt_sandbox *sandbox, const mt_served_descriptors *served);

@@ -95,28 +95,28 @@ static mt_error choose_file_protection(mt_sandbox *sandbox, const mt_permissions
     return NULL;
 }
 
-static mt_error close_in(mt_sandbox *sandbox, mt_handover *handover) {
+static mt_error close_in(mt_sandbox *sandbox, mt_served_descriptors *served) {
     if (!mt_set_sandbox_mark(sandbox->mark))
         return "cannot mark the job's processes, since `ulimit -Hx` is not unlimited. Raise that limit.";
     sandbox->has_own_network = sandbox->mark.is_offline && mt_enter_network_namespace();
     if (sandbox->mark.is_offline) {
-        handover->hub = mt_open_hub_gateway();
+        served->hub = mt_open_hub_gateway();
         turn_off_trackers(sandbox);
     }
-    handover->requests = mt_listen_for_requests(sandbox);
+    served->requests = mt_listen_for_requests(sandbox);
     if (sandbox->mark.files == MT_FILES_READ_ONLY)
         mt_mirror_hub_cache(sandbox);
     if (sandbox->mark.files == MT_FILES_LAYERED
-            ? !mt_add_layers(sandbox, &handover->ram_store)
+            ? !mt_add_layers(sandbox, &served->ram_store)
             : sandbox->mark.files == MT_FILES_READ_ONLY && !mt_refuse_writes(sandbox))
         return mt_format("your files cannot be protected here (%s). Point the job at a scratch folder, and "
                          "add --unprotected.",
                          strerror(errno));
-    handover->traps = mt_set_traps(sandbox);
-    if (handover->traps < 0 && sandbox->mark.files == MT_FILES_READ_ONLY)
+    served->traps = mt_set_traps(sandbox);
+    if (served->traps < 0 && sandbox->mark.files == MT_FILES_READ_ONLY)
         return "your files cannot be protected here: this system allows neither a mount namespace nor "
                "seccomp's notifications. Point the job at a scratch folder, and add --unprotected.";
-    if (handover->traps < 0 && sandbox->mark.is_offline && !sandbox->has_own_network)
+    if (served->traps < 0 && sandbox->mark.is_offline && !sandbox->has_own_network)
         return "the job cannot be kept off the network here: this system allows neither a network namespace "
                "nor seccomp's notifications. Check that the job uploads nothing, and add --network.";
     return NULL;
@@ -158,11 +158,11 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     }
     *guardian = (pid_t)sandbox.mark.guardian;
     setenv(MT_SANDBOX_COMMAND_VARIABLE, mt_format("%d", getpid()), 1);
-    mt_handover handover = {-1, -1, -1, -1};
+    mt_served_descriptors served = {-1, -1, -1, -1};
     if (!(error = mt_preload("memtrace/libmemtrace-sandbox.so", MT_AFTER_OTHERS)) &&
-        !(error = close_in(&sandbox, &handover)))
-        error = mt_hand_over(channel, &sandbox, &handover);
-    if (!error && handover.traps >= 0 && sandbox.has_own_network)
+        !(error = close_in(&sandbox, &served)))
+        error = mt_send_to_guardian(channel, &sandbox, &served);
+    if (!error && served.traps >= 0 && sandbox.has_own_network)
         mt_add_dead_end_route(); /* Only now, since the guardian must answer its trapped calls. */
     close(channel);
     free(sandbox.writable.items);

@@ -25,7 +25,7 @@ enum { COMMAND, TRAPS, REQUESTS, HUB, HUB_REPORTS, FIRST_CONNECTION, MOST_WAITED
 
 typedef struct {
     const mt_sandbox *sandbox;
-    const mt_handover *handover;
+    const mt_served_descriptors *served;
     struct pollfd waited[MOST_WAITED];
     nfds_t count;
     pid_t gateway;
@@ -68,7 +68,7 @@ static void answer_request(service *state, int connection) {
         mt_note_connection(mt_quoted(text));
     if (request[0] == MT_REQUEST_COMMAND_ENDS) {
         state->is_exit_announced = true;
-        mt_report_discards(sandbox, state->handover->ram_store);
+        mt_report_discards(sandbox, state->served->ram_store);
         if (*text)
             mt_note_failure();
     }
@@ -85,7 +85,7 @@ static void relay_hub_report(service *state) {
         return;
     }
     mt_note_no_gateway();
-    close(state->handover->hub); /* So that the job's requests fail, and do not hang. */
+    close(state->served->hub); /* So that the job's requests fail, and do not hang. */
     close(*reports);
     *reports = -1;
 }
@@ -137,12 +137,12 @@ static bool serve_the_rest(service *state, int64_t milliseconds, int between_loo
 }
 
 void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command,
-                      const mt_handover *handover) {
-    service state = {sandbox, handover, .count = FIRST_CONNECTION};
+                      const mt_served_descriptors *served) {
+    service state = {sandbox, served, .count = FIRST_CONNECTION};
     const int first[] = {[COMMAND] = command->descriptor,
-                         [TRAPS] = handover->traps,
-                         [REQUESTS] = handover->requests,
-                         [HUB] = handover->hub,
+                         [TRAPS] = served->traps,
+                         [REQUESTS] = served->requests,
+                         [HUB] = served->hub,
                          [HUB_REPORTS] = -1};
     for (int i = 0; i < FIRST_CONNECTION; i++)
         state.waited[i] = (struct pollfd){first[i], POLLIN, 0};
@@ -158,7 +158,7 @@ void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command
         state.is_exit_announced || (mt_read_command_status(command, &status) && WIFEXITED(status));
     if (!is_empty && !may_others_finish)
         mt_end_members(sandbox);
-    mt_report_discards(sandbox, handover->ram_store);
+    mt_report_discards(sandbox, served->ram_store);
     if (!is_empty && may_others_finish) {
         dup2(STDIN_FILENO, STDERR_FILENO); /* Whoever reads the job's pipe must not wait for the guardian. */
         serve_the_rest(&state, INT64_MAX, IDLE_MS);

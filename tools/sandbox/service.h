@@ -6,4 +6,4 @@
 
 /* Returns once no process is left in the sandbox. If the command is killed, the others soon are too. */
 void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command,
-                      const mt_handover *handover);
+                      const mt_served_descriptors *served);

@@ -207,11 +207,13 @@ static bool replace_stand_in(int file) {
 }
 
 /* Defines the hook of a call that needs a descriptor, named `file`, to be writable. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with theirs. */
 #define WRITING_HOOK(type, name, parameters, arguments)                                                      \
     HOOK(type, name, parameters) {                                                                           \
         type result = NEXT(name) arguments;                                                                  \
         return result == -1 && replace_stand_in(file) ? NEXT(name) arguments : result;                       \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 WRITING_HOOK(ssize_t, write, (int file, const void *bytes, size_t size), (file, bytes, size))
 WRITING_HOOK(ssize_t, writev, (int file, const struct iovec *parts, int count), (file, parts, count))

@@ -82,7 +82,7 @@ static int move(name from, name to, unsigned flags) {
     mt_report_failed_write(from.folder, from.path);
     struct stat status;
     if (errno != EXDEV || (flags & ~(unsigned)RENAME_NOREPLACE) ||
-        mt_sandbox_mark_of(0).files != MT_FILES_LAYERED ||
+        (mt_file_protection)mt_sandbox_mark_of(0).files != MT_FILES_LAYERED ||
         fstatat(from.folder, from.path, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return -1;
     if (flags && fstatat(to.folder, to.path, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0) {
