@@ -243,8 +243,8 @@ def is_running(pid):
 @pytest.mark.parametrize("command", ["vgpu", "fit"])
 def test_nothing_stays_after_a_kill(box, command):
     script = "(setsid env -i sleep 600 & echo $!); echo $MLFLOW_TRACKING_URI; sleep 600; true"
-    words = box.words(script, *["-o", "run"] * (command == "fit"), command=command)
-    with started(*words, cwd=box.home, **box.environment()) as job:
+    words = box.words(script, command=command)
+    with started(*words, cwd=box.home, **box.environment(TMPDIR=box.home)) as job:
         orphan = int(job.stdout.readline())
         scratch = Path(job.stdout.readline().strip().removeprefix("sqlite:///")).parent
         assert is_running(orphan)
@@ -252,6 +252,25 @@ def test_nothing_stays_after_a_kill(box, command):
         os.kill(job.pid, signal.SIGKILL)
         job.communicate(timeout=120)
     wait_until(lambda: not is_running(orphan) and not scratch.exists())
+    assert [path.name for path in box.home.iterdir()] == [".cache"]
+
+
+def test_signals_do_not_fail_the_calls_that_wait_for_the_guardian(box):
+    source = """
+import os, signal, socket, tempfile
+os.chdir(tempfile.mkdtemp())
+server = socket.create_server("socket", family=socket.AF_UNIX)
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
+for _ in range(300):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect("socket")
+        client.send(b"x")
+        server.accept()[0].close()
+    os.mkdir("a"), os.rename("a", "b"), os.rmdir("b")
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    box.run('python3 -c "$SOURCE"', SOURCE=source)
 
 
 @only_in("this user")

@@ -3,6 +3,7 @@
 #include "report/render/text.h"
 #include "report/replay/run.h"
 #include "tools/fit/dry_run.h"
+#include "tools/sandbox/scratch.h"
 #include "trace/run_folder.h"
 #include "trace/sandbox_mark.h"
 
@@ -76,7 +77,7 @@ static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_repor
     dry_run->folder = dry_run->permissions.only_run = mt_intern(own);
     mt_error error = mt_do_dry_run(dry_run);
     move_traces(own, folder);
-    rmdir(own);
+    mt_remove_tree(own);
     mt_report_request request = {.rank = MT_UNKNOWN, .with_host = true, .with_findings = true};
     *has_report = !error && !mt_parse_moment("peak", &request.moment) &&
                   !mt_build_report(folder, &request, report) && !mt_is_cpu(report->lead);
@@ -171,6 +172,7 @@ static mt_error run(const mt_arguments *arguments) {
     if (error || (error = mt_permissions_from(arguments, OPTION_SANDBOX, &dry_run.permissions)) ||
         (error = prepare_folder(values[OPTION_OUTPUT], values[OPTION_FORCE], &folder)))
         return error;
+    dry_run.temporary_run = values[OPTION_OUTPUT] ? NULL : folder;
     error = judge(&dry_run, folder, values[OPTION_JSON]);
     if (!values[OPTION_OUTPUT])
         rmdir(folder); /* If nothing was recorded. */

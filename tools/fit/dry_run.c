@@ -2,6 +2,7 @@
 
 #include "tools/fit/supervision.h"
 #include "tools/launch.h"
+#include "tools/sandbox/scratch.h"
 #include "trace/rank_list.h"
 #include "trace/run_folder.h"
 
@@ -62,12 +63,17 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
 
 /* A process of its own, so that it is still there to end the job if `fit` is killed. */
 static _Noreturn void become_supervisor(mt_dry_run *dry_run, int to_parent) {
+    pid_t fit = getppid();
     mt_prepare_to_supervise();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     pid_t command = -1, guardian = 0;
     mt_error refusal = start(become_command, dry_run, &command, &guardian);
     mt_error error = command > 0 ? mt_supervise(dry_run, command, guardian) : NULL;
-    _exit(!tell_parent(to_parent, dry_run->status, refusal ? refusal : error));
+    signal(SIGPIPE, SIG_IGN);
+    tell_parent(to_parent, dry_run->status, refusal ? refusal : error);
+    if (getppid() != fit) /* Nobody is left to read the run. */
+        mt_remove_tree(dry_run->temporary_run ? dry_run->temporary_run : dry_run->folder);
+    _exit(0);
 }
 
 static void interrupt_wait(int number) {

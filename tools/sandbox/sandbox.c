@@ -85,9 +85,8 @@ static mt_error choose_file_protection(mt_sandbox *sandbox, const mt_permissions
                                                  : MT_FILES_READ_ONLY;
     if (sandbox->mark.files == MT_FILES_READ_ONLY && !mt_has_landlock())
         return "your files cannot be protected here: this system allows neither a mount namespace nor "
-               "Landlock. The job would save meaningless checkpoints, and might delete real ones. Point it "
-               "at "
-               "a scratch folder, and add --unprotected.";
+               "Landlock. The job would save meaningless checkpoints, and might delete real ones. Point "
+               "it at a scratch folder, and add --unprotected.";
     if (has_namespaces && !sandbox->is_privileged && !mt_enter_user_namespace())
         return mt_format("cannot make the sandbox's user namespace (%s). Try again, or point the job at a "
                          "scratch folder and add --unprotected.",

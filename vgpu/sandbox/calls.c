@@ -61,19 +61,25 @@ HOOK(FILE *, fopen, (const char *path, const char *mode)) {
 }
 ALSO_AS_64(fopen);
 
-HOOK(int, mkdir, (const char *path, mode_t mode)) {
-    int result = (int)TEMP_FAILURE_RETRY(NEXT(mkdir)(path, mode));
-    if (result != 0)
-        mt_report_failed_write(AT_FDCWD, path);
-    return result;
-}
+/* Defines the hook of a call that changes `path`, which is looked up from that folder. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments come with theirs. */
+#define CHANGING_HOOK(name, folder, parameters, arguments)                                                   \
+    HOOK(int, name, parameters) {                                                                            \
+        int result = (int)TEMP_FAILURE_RETRY(NEXT(name) arguments);                                          \
+        if (result < 0 && path)                                                                              \
+            mt_report_failed_write(folder, path);                                                            \
+        return result;                                                                                       \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-HOOK(int, unlink, (const char *path)) {
-    int result = (int)TEMP_FAILURE_RETRY(NEXT(unlink)(path));
-    if (result != 0)
-        mt_report_failed_write(AT_FDCWD, path);
-    return result;
-}
+CHANGING_HOOK(mkdir, AT_FDCWD, (const char *path, mode_t mode), (path, mode))
+CHANGING_HOOK(rmdir, AT_FDCWD, (const char *path), (path))
+CHANGING_HOOK(unlink, AT_FDCWD, (const char *path), (path))
+CHANGING_HOOK(unlinkat, folder, (int folder, const char *path, int flags), (folder, path, flags))
+CHANGING_HOOK(link, AT_FDCWD, (const char *from, const char *path), (from, path))
+CHANGING_HOOK(chmod, AT_FDCWD, (const char *path, mode_t mode), (path, mode))
+CHANGING_HOOK(utimensat, folder, (int folder, const char *path, const void *times, int flags),
+              (folder, path, times, flags))
 
 static bool is_connecting(int socket) {
     struct tcp_info info = {.tcpi_state = TCP_CLOSE};

@@ -36,7 +36,7 @@ void mt_report_failed_write(int folder, const char *path) {
     char here[PATH_MAX] = "", absolute[2 * PATH_MAX];
     if ((error == EROFS || error == EOVERFLOW) &&
         (path[0] == '/' || (folder == AT_FDCWD && getcwd(here, sizeof here)))) {
-        snprintf(absolute, sizeof absolute, "%s%s%s", here, *here ? "/" : "", path);
+        snprintf(absolute, sizeof absolute, "%s%s%s", here, here[0] && here[1] ? "/" : "", path);
         mt_ask_guardian(MT_REQUEST_WRITE_FAILED, absolute);
     }
     errno = error;
