@@ -1,8 +1,10 @@
 #include "trace/notes.h"
 
 #include "trace/kernel_text.h"
+#include "trace/sandbox_mark.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -19,28 +21,32 @@ static bool may_write(size_t size) {
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
 }
 
+/* Through which a change is real, even in the virtual GPU's sandbox. */
+static bool find_path(const char *folder, mt_note_kind kind, char path[PATH_MAX]) {
+    char room[PATH_MAX];
+    return snprintf(path, PATH_MAX, "%s/%s", mt_real_run_folder(folder, room), names[kind]) < PATH_MAX;
+}
+
 void mt_write_note(const char *folder, mt_note_kind kind, const char *text) {
-    int place = may_write(strlen(text)) ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (place < 0)
+    char path[PATH_MAX];
+    int file = may_write(strlen(text)) && find_path(folder, kind, path)
+                   ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)
+                   : -1;
+    if (file < 0)
         return;
-    int file = openat(place, names[kind], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (file >= 0) {
-        if (write(file, text, strlen(text)) < 0)
-            unlinkat(place, names[kind], 0);
-        close(file);
-    }
-    close(place);
+    if (write(file, text, strlen(text)) < 0)
+        unlink(path);
+    close(file);
 }
 
 bool mt_read_note(const char *folder, mt_note_kind kind, char *text, size_t size) {
-    return mt_read_text(folder, names[kind], text, size);
+    char room[PATH_MAX];
+    return mt_read_text(mt_real_run_folder(folder, room), names[kind], text, size);
 }
 
 void mt_remove_notes(const char *folder) {
-    int place = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (place < 0)
-        return;
+    char path[PATH_MAX];
     for (mt_note_kind kind = 0; kind < MT_NOTE_KINDS; kind++)
-        unlinkat(place, names[kind], 0);
-    close(place);
+        if (find_path(folder, kind, path))
+            unlink(path);
 }

@@ -8,6 +8,7 @@
 #include "trace/notes.h"
 #include "trace/process.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 #include "trace/stamps.h"
 
 #include <dlfcn.h>
@@ -98,7 +99,8 @@ int hook_kill(pid_t target, int signal) {
     const char *folder = asks_to_stop ? getenv(MT_OUTPUT_VARIABLE) : NULL;
     if (folder) {
         int saved_errno = errno;
-        stamp_stop(folder, target, signal);
+        char room[PATH_MAX];
+        stamp_stop(mt_real_run_folder(folder, room), target, signal);
         note_if_fatal_to_self(target, signal);
         errno = saved_errno;
     }
@@ -121,7 +123,8 @@ static bool is_gone(long pid, long unused) {
 }
 
 void mt_witness_kills(void) {
-    const char *folder = getenv(MT_OUTPUT_VARIABLE);
+    static char room[PATH_MAX];
+    const char *folder = mt_real_run_folder(getenv(MT_OUTPUT_VARIABLE), room);
     if (!folder || access(folder, W_OK) != 0)
         return;
     static mt_cgroup cgroup;

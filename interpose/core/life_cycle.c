@@ -16,6 +16,7 @@
 #include "trace/process.h"
 #include "trace/rank_list.h"
 #include "trace/run_folder.h"
+#include "trace/sandbox_mark.h"
 #include "trace/words.h"
 
 #include <errno.h>
@@ -45,19 +46,19 @@ static char *choose_run_folder(void) {
     return mt_absolute_path(named);
 }
 
-/* The script may have set the variable itself since we were loaded. */
+/* The path to write through. The script may have set the variable itself since we were loaded. */
 static const char *settle_run_folder(void) {
+    static char room[PATH_MAX];
     if (!run_folder || getenv(MT_OUTPUT_VARIABLE))
         run_folder = choose_run_folder();
-    return run_folder;
+    return mt_real_run_folder(run_folder, room);
 }
 
 static void open_trace(mt_trace_use use) {
-    settle_run_folder();
+    const char *real = settle_run_folder();
     bool is_first = false;
     char quoted[PATH_MAX];
-    has_trace =
-        run_folder && mt_make_folders(run_folder, &is_first) && mt_start_trace(run_folder, use, &trace);
+    has_trace = real && mt_make_folders(real, &is_first) && mt_start_trace(real, use, &trace);
     has_failed = !has_trace;
     const char *cause = strerror(errno);
     mt_shell_word(run_folder ? run_folder : ".", quoted, sizeof quoted);

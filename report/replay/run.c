@@ -4,6 +4,7 @@
 #include "trace/command.h"
 #include "trace/notes.h"
 #include "trace/process.h"
+#include "trace/sandbox_mark.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,6 +20,10 @@ static int by_text(const void *a, const void *b) {
 }
 
 bool mt_traces_in(const char *folder, mt_paths *traces) {
+    /* In a sandbox, a layer may hide the folder that the job's traces went to. */
+    char room[PATH_MAX];
+    const char *real = mt_real_run_folder(folder, room);
+    folder = access(real, F_OK) == 0 ? real : folder;
     DIR *listing = opendir(folder);
     if (!listing)
         return false;
