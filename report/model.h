@@ -301,6 +301,7 @@ typedef struct {
     int64_t missing, first_missing; /* of the ranks that were meant to record */
     int64_t earlier_attempts;       /* by torchrun, whose traces are left out */
     const char *lost_preload;       /* cause and cure, if a program was started without memtrace */
+    bool lacks_workers;             /* some that had ended were removed, for the size limit */
 } mt_coverage;
 
 typedef struct {

@@ -6,6 +6,7 @@ import forking
 import pytest
 from harness import (
     LIBRARY,
+    MEMTRACE,
     MIB,
     ONE_PYTHON,
     PROGRAMS,
@@ -18,6 +19,7 @@ from harness import (
     record,
     report,
 )
+from jobs import started, wait_until
 
 STEPS, SPIKE = 2400, 700
 LONG_RUN = PROGRAMS / "long_run.py"
@@ -165,7 +167,19 @@ def test_workers_that_have_ended_share_one_limit(how, count, tmp_path):
     assert size_of(run.run) <= 3 * MIB
     assert {run.truth[who] for who in ("pid", "largest", "last")} <= pids_in(run.run)
     assert_totals_equal(run.gpu(), run.truth)
-    assert memtrace("check", run.run, "--max-peak", "1GiB").returncode == 0
+    assert run.report()["workers_removed"]
+    assert "traces of some were removed" in run.text()
+    assert "PASS" in memtrace("check", run.run, "--max-peak", "1GiB").stdout
+
+
+def test_a_run_reads_while_its_workers_traces_are_removed(tmp_path):
+    tracer = [MEMTRACE, "run", "--max-size=1MiB", "-o", tmp_path / "run", "--"]
+    with started(*on_vgpu(), *tracer, ONE_PYTHON, PROGRAMS / "workers.py", "fork", 10**6, cwd=tmp_path):
+        wait_until(lambda: len(list(tmp_path.glob("run/*.mtrace"))) > 2)
+        seen = set()
+        while len(seen) < 100:
+            assert report(tmp_path / "run")["gpus"][0]["max_allocated"] == 4096
+            seen |= pids_in(tmp_path / "run")
 
 
 def test_workers_that_run_together_are_bounded_too(tmp_path):

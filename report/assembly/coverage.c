@@ -11,7 +11,9 @@ mt_roll_entry mt_roll_entry_of(const mt_reader *reader) {
     return (mt_roll_entry){mt_number_property(reader, "rank", 0),
                            mt_number_property(reader, "world_size", MT_UNKNOWN),
                            mt_intern(chosen && mt_is_rank_list(chosen) ? chosen : "all"),
-                           mt_is_of_worker(reader), mt_property(reader, "attached") != NULL};
+                           mt_is_of_worker(reader),
+                           mt_property(reader, "attached") != NULL,
+                           mt_property(reader, MT_WORKERS_REMOVED) != NULL};
 }
 
 static bool was_chosen(const mt_sentences *lists, int64_t rank) {
@@ -34,6 +36,7 @@ void mt_call_roll(const mt_roll *roll, mt_coverage *coverage) {
     mt_sentences lists = {0};
     int64_t ranks = coverage->world_size = largest_world(roll);
     for (const mt_roll_entry *entry = roll->items; entry < roll->items + roll->count; entry++) {
+        coverage->lacks_workers |= entry->tells_of_removal;
         /* A launcher that made tensors is a lone rank 0, and must not stand in for the job's. */
         if (entry->is_worker || (entry->world_size == 1 && coverage->world_size > 1))
             continue;

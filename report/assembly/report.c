@@ -70,6 +70,11 @@ static mt_error read_trace(reading *of) {
         mt_pin_trace(of->path);
     mt_trace trace;
     mt_error error = mt_read_error(of->path, mt_trace_open(of->path, &trace));
+    if (error && mt_has_vanished(of->path)) {
+        of->hostname = mt_intern("");
+        of->is_worker = of->in_roll.is_worker = of->in_roll.tells_of_removal = true;
+        return NULL;
+    }
     if (error)
         return error;
     const char *hostname = mt_property(trace.reader, "hostname");

@@ -100,8 +100,10 @@ static void read_one(size_t index, void *readings) {
     reading *of = (reading *)readings + index;
     mt_trace trace;
     of->error = mt_read_error(of->log->path, mt_trace_open(of->log->path, &trace));
-    if (of->error)
+    if (of->error) {
+        of->error = mt_has_vanished(of->log->path) ? NULL : of->error;
         return;
+    }
     of->error = mt_read_error(of->log->path, look(of, &trace));
     mt_trace_close(&trace);
 }
@@ -195,6 +197,8 @@ static mt_error ask_creator(search *among, bool with_stacks, mt_holdings *holdin
         error = mt_read_error(among->creator->path, find_creations(among, trace.reader));
         apply_creations(among, &trace, with_stacks, holdings);
         mt_trace_close(&trace);
+    } else if (mt_has_vanished(among->creator->path)) {
+        error = NULL;
     }
     free(among->found.items);
     mt_index_free(&among->wanted);

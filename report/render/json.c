@@ -325,6 +325,7 @@ static json_t *report_json(const mt_report *report) {
     MT_SET("virtual", json_boolean(report->is_virtual));
     MT_SET("earlier_attempts", json_integer(report->coverage.earlier_attempts));
     MT_SET("missing_ranks", json_integer(report->coverage.missing));
+    MT_SET("workers_removed", json_boolean(report->coverage.lacks_workers));
     bool is_on_cpu = mt_is_cpu(report->lead);
     MT_SET("gpus", gpus_json(is_on_cpu ? &report->idle_gpus : &report->gpus, report->has_segments));
     MT_SET("cpus", is_on_cpu ? gpus_json(&report->gpus, report->has_segments) : json_array());

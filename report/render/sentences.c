@@ -73,6 +73,11 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
             mt_format("This process exited with status %" PRId64 ".", gpu->exit_status);
     if (report->coverage.earlier_attempts > 0)
         MT_APPEND(caveats)->text = mt_attempts_sentence(report);
+    if (report->coverage.lacks_workers)
+        MT_APPEND(caveats)->text =
+            "The job had so many workers that the traces of some were removed, those with the smallest "
+            "tensors "
+            "first. The host's total still counts them, but their tensors are not listed.";
     if (report->coverage.lost_preload)
         MT_APPEND(caveats)->text =
             mt_format("Part of the job is not here: %s", report->coverage.lost_preload);

@@ -82,6 +82,10 @@ mt_error mt_find_traces(const char *run, mt_paths *traces) {
     return NULL;
 }
 
+bool mt_has_vanished(const char *path) {
+    return lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
+}
+
 uint64_t mt_file_size(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;

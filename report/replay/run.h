@@ -39,3 +39,6 @@ bool mt_has_exited(const mt_reader *reader);
 
 /* Known only on the host that it ran on. */
 bool mt_is_process_alive(const mt_reader *reader);
+
+/* For a trace that was listed and does not open: a running job may remove those of its ended workers. */
+bool mt_has_vanished(const char *path);
