@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("browser", "forking", "harness", "jobs", "sandboxes")
 
 from browser import Page, write_page  # noqa: E402
-from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, compile_cuda_program, execute  # noqa: E402
+from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, WRITABLE, compile_cuda_program, execute  # noqa: E402
 from sandboxes import box, public_prefix  # noqa: E402, F401
 
 
@@ -13,6 +14,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough", action="store_true", help="also run the tests that repeat others with a variation"
     )
+
+
+def pytest_configure(config):
+    if config.option.basetemp:
+        WRITABLE.append(os.path.abspath(config.option.basetemp))
 
 
 def is_repeat(item):

@@ -33,6 +33,9 @@ ON_REAL_GPU = os.environ.get("MEMTRACE_TEST_GPU") == "real"
 # Most tests branch on no value, and are quicker without.
 ALWAYS_WITH_VALUES = os.environ.get("MEMTRACE_TEST_VALUES") == "1"
 
+# Where jobs on the virtual GPU may really write. conftest.py adds pytest's --basetemp.
+WRITABLE = [tempfile.gettempdir()]
+
 LAUNCHER_VARIABLES = (
     "RANK",
     "LOCAL_RANK",
@@ -81,7 +84,7 @@ def memtrace(*arguments, **options):
 
 def on_vgpu(card="a100-80gb", *options, values=ALWAYS_WITH_VALUES):
     """In the sandbox, but with leave to write where tests keep their files, such as the truth."""
-    words = [*options, *["--no-values"] * (not values), "--write", tempfile.gettempdir()]
+    words = [*options, *["--no-values"] * (not values), *(f"--write={folder}" for folder in WRITABLE)]
     return [MEMTRACE, "vgpu", "--gpu", card, *words, "--"]
 
 
