@@ -114,8 +114,8 @@ void mt_add_dead_end_route(void) {
     while (each &&
            ((each->ifa_flags & IFF_LOOPBACK) || !each->ifa_addr || each->ifa_addr->sa_family != AF_INET))
         each = each->ifa_next;
-    struct rtentry route = {.rt_dst = {AF_INET},
-                            .rt_genmask = {AF_INET},
+    struct rtentry route = {.rt_dst.sa_family = AF_INET,
+                            .rt_genmask.sa_family = AF_INET,
                             .rt_flags = RTF_UP,
                             .rt_dev = each ? each->ifa_name : NULL};
     int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -73,7 +73,7 @@ int mt_open_without_copy(int folder, const char *path, int flags) {
     struct stat status;
     if ((flags & (O_ACCMODE | O_TRUNC | O_EXCL | O_PATH)) == O_RDWR &&
         fstatat(folder, path, &status, 0) == 0 && S_ISREG(status.st_mode) && !strstr(path, MT_TRACE_SUFFIX) &&
-        (status.st_size > SMALL || mt_sandbox_mark_of(0).files == MT_FILES_READ_ONLY))
+        (status.st_size > SMALL || (mt_file_protection)mt_sandbox_mark_of(0).files == MT_FILES_READ_ONLY))
         file = open_plainly(folder, path, (flags & ~(O_ACCMODE | O_CREAT)) | STAND_IN);
     char real[PATH_MAX];
     if (file >= 0 && !(find_path(file, real) && mt_ask_guardian(MT_REQUEST_NEEDS_STAND_IN, real))) {
