@@ -74,6 +74,7 @@ def test_another_machine_is_named_and_the_job_knows_its_own_address(box, host):
 import socket, sys
 own = socket.create_server(("198.51.100.1", 0))
 socket.create_connection(own.getsockname())
+socket.getnameinfo(own.getsockname(), 0)
 if sys.argv[2] == "True":
     probe = socket.socket(type=socket.SOCK_DGRAM)
     probe.connect(("198.51.100.9", 80))

@@ -49,6 +49,16 @@ HOOK(int, getaddrinfo, (const char *host, const char *port, const void *hints, v
     return error;
 }
 
+/* With no name server to ask, an address goes by its number. Otherwise PyTorch warns of each rank's. */
+HOOK(int, getnameinfo,
+     (const void *address, socklen_t length, char *host, socklen_t host_size, char *port, socklen_t port_size,
+      int flags)) {
+    int error = NEXT(getnameinfo)(address, length, host, host_size, port, port_size, flags);
+    if (error != EAI_AGAIN || (flags & NI_NAMEREQD) || !mt_sandbox_mark_of(0).is_offline)
+        return error;
+    return NEXT(getnameinfo)(address, length, host, host_size, port, port_size, flags | NI_NUMERICHOST);
+}
+
 static void announce_end(int status, void *unused) {
     (void)unused;
     if (getpid() == command)
