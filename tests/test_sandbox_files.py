@@ -46,7 +46,9 @@ def test_no_file_changes(box, command, shared_memory):
     tracer = "memtrace run -o . --" * (command == "vgpu")
     script = f"{VANDAL}\necho new > {shared_memory}.pt; {tracer} {ALLOCATE}"
     settings = {"FOLDERS": f"kept hub {shared_memory}", "HF_HUB_CACHE": box.home / "hub"}
-    result = box.run(script, *["-o", "."] * (command == "fit"), command=command, **settings)
+    # To a job that clears its environment and makes no step, fit gives no verdict.
+    options, status = (["-o", "."], 2) if command == "fit" else ([], 0)
+    result = box.run(script, *options, command=command, status=status, **settings)
     assert result.stdout.startswith(("new\n" if box.has_layers else "old\n") * 3)
     assert list(map(contents, folders)) == before
     assert (box.home / "top").read_text() == "old\n"
