@@ -183,6 +183,8 @@ typedef struct {
     mt_phase phase;
     mt_site site;
     bool caught;
+    bool ended_work;     /* it stopped a module or a backward pass, or came before the first step, and none
+                            followed */
     const char *library; /* that asked; none for a tensor */
     const char *range;
     mt_tensor_kind tensor;

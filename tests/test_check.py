@@ -102,6 +102,24 @@ def test_a_launch_line_that_failed(line, cause, allocate, tmp_path):
     check(run, 0)
 
 
+def test_a_thread_that_died_of_an_oom_cannot_pass(tmp_path):
+    assert "ran out of memory" in check(forking.record(tmp_path, ONE_PYTHON, FATES, "thread_ooms").run, 2)
+
+
+@pytest.mark.parametrize("how", ["quick_exit", "_Exit"])
+def test_libcs_other_exits_are_no_crash(how, tmp_path):
+    check(forking.record(tmp_path, ONE_PYTHON, FATES, how).run, 0)
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [("exec_true", 0), pytest.param("exec_false", 1, marks=pytest.mark.thorough)]
+)
+def test_a_command_that_ends_with_exec_has_that_programs_status(how, status, tmp_path):
+    run = record(tmp_path, ONE_PYTHON, FATES, how, status=status)
+    check(run.run, status)
+    assert run.gpu()["exit_status"] == status
+
+
 def test_missing_ranks_cannot_pass_but_can_fail(allocate, tmp_path):
     for rank in (0, 2):
         record_rank(allocate, tmp_path, rank)

@@ -144,6 +144,11 @@ class Mock(http.server.BaseHTTPRequestHandler):
         elif self.path.startswith("/api/models/me/model"):
             model = {"id": "me/model", "sha": COMMIT, "siblings": [{"rfilename": "weights.bin"}]}
             status, body = 200, json.dumps(model).encode()
+        elif self.path.startswith("/me/mirrored/resolve/"):
+            status, body = 200, WEIGHTS
+            headers = {"ETag": f'"{SHA}"', "X-Repo-Commit": COMMIT} if self.command == "HEAD" else {}
+        elif self.path == "/api/organizations/me/overview":
+            status, body = 200, b"{}"
         elif self.path.startswith("/me/model/resolve/"):
             status, headers = 302, {"Location": f"{self.server.cdn.url}/blob", "X-Repo-Commit": COMMIT}
             headers |= {"X-Linked-Etag": f'"{SHA}"', "X-Linked-Size": len(WEIGHTS)}
@@ -197,6 +202,17 @@ with contextlib.suppress(OSError):
         assert box.run(f'{ONE_PYTHON} -Ic "$SOURCE"', SOURCE=source).stdout.split() == [SHA, SHA]
     assert hub.cdn.seen == [("GET", "/blob", None, None)]
     assert {data for data, _ in contents(box.home / "hf").values() if data} == {WEIGHTS, COMMIT.encode()}
+
+
+@only_in("this user")
+def test_a_mirrors_files_are_kept_too_and_any_question_is_passed_on(box, hub):
+    """Transformers asks who publishes a kernel before it trains."""
+    script = """python3 -c '
+import os, urllib.request as u
+for path in "/me/mirrored/resolve/main/weights.bin", "/api/organizations/me/overview":
+    u.urlopen(u.Request(os.environ["HF_ENDPOINT"] + path, None, {"Authorization": "Bearer key"})).read()'"""
+    assert notes(box.run(script)) == []
+    assert WEIGHTS in {data for data, _ in contents(box.home / "hf").values()}
 
 
 @only_in("this user")

@@ -186,7 +186,8 @@ def test_workers_that_run_together_are_bounded_too(tmp_path):
     run = forking.record(
         tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", "together", 60, MEMTRACE_MAX_SIZE="1MiB"
     )
-    assert len(pids_in(run.run)) == 33
+    assert size_of(run.run) <= 2 * MIB
+    assert {run.truth["pid"], run.truth["largest"]} <= pids_in(run.run)
 
 
 def test_no_worker_removes_a_ranks_trace_or_an_earlier_jobs(tmp_path):

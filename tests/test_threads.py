@@ -1,7 +1,8 @@
 """Jobs that use PyTorch from several threads are not harmed, and keep their roles."""
 
+import forking
 import pytest
-from harness import PROGRAMS, on_vgpu, record, report
+from harness import ONE_PYTHON, PROGRAMS, on_vgpu, record, report
 
 ROLES = ("weights_trainable", "gradients", "optimizer_state")
 
@@ -37,3 +38,31 @@ def test_threads(python, tmp_path):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_threads_200_times(python, case, tmp_path):
     check(python, tmp_path, [case], 200)
+
+
+def test_an_evaluation_thread_does_not_cut_the_update_short(tmp_path):
+    """The optimizer's hook has the other thread call a module in the middle of each update."""
+    source = """
+import concurrent.futures, torch
+model, other = torch.nn.Linear(2048, 2048).cuda(), torch.nn.Linear(8, 8).cuda()
+optimizer, pool = torch.optim.Adam(model.parameters()), concurrent.futures.ThreadPoolExecutor(1)
+evaluate = torch.no_grad()(lambda: other(torch.ones(8, device="cuda")).numel())
+optimizer.register_step_pre_hook(lambda *_: pool.submit(evaluate).result() and None)
+for _ in range(4):
+    optimizer.zero_grad()
+    model(torch.ones(2048, device="cuda")).sum().backward()
+    optimizer.step()
+"""
+    gpu = forking.record(tmp_path, ONE_PYTHON, "-c", source).gpu()
+    assert (gpu["steps"], gpu["moment"]["phase"]) == (4, "optimizer")
+
+
+def test_data_parallels_copies_are_communication(tmp_path):
+    source = """
+import torch
+model = torch.nn.DataParallel(torch.nn.Linear(2048, 2048, bias=False).cuda())
+for _ in range(3):
+    model(torch.ones(2, 2048, device="cuda")).sum().backward()
+"""
+    run = forking.record(tmp_path, ONE_PYTHON, "-c", source, vgpu=on_vgpu("h100", "--gpus", 2))
+    assert run.report()["gpus"][1]["moment"]["roles"]["communication"] == 4 * 2048 * 2048

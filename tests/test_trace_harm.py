@@ -60,8 +60,12 @@ def test_the_job_outlives_its_trace(bus_errors, saboteur, mishap, is_mappable, t
         bus_errors, mishap, "churn pause churn churn", tmp_path, **variables
     )
     assert (out, len(warnings)) == ("done\n", 1)
-    assert mishap is remove_run or "emptied or replaced" in warnings[0]
+    assert "emptied, replaced or removed" in warnings[0]
     assert left == {empty: b"", copy_over: USERS_FILE, move_over: USERS_FILE}.get(mishap, left)
+
+
+def test_a_trace_that_is_removed_just_before_the_end_is_said_too(bus_errors, tmp_path):
+    assert len(run_with_mishap(bus_errors, remove_run, "churn pause", tmp_path)[1]) == 1
 
 
 @pytest.mark.parametrize(

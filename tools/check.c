@@ -131,8 +131,20 @@ static mt_error doubt_growth(const mt_report *report) {
                : NULL;
 }
 
+/* Python exits with 0 when a thread other than the first dies. */
+static mt_error doubt_ooms(const mt_report *report) {
+    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+        if (gpu->ooms.count > 0 && gpu->ooms.items[gpu->ooms.count - 1].ended_work && !gpu->was_detached)
+            return mt_format(
+                "%s ran out of memory and did no work afterwards, though the job exited with 0. A "
+                "thread may have died of it. See: memtrace report %s",
+                mt_device_words(report, gpu), mt_quoted(report->run));
+    return NULL;
+}
+
 static mt_error doubt_of(const mt_report *report, demands asked) {
     mt_error doubt = doubt_coverage(report);
+    doubt = doubt ? doubt : doubt_ooms(report);
     if (!doubt && asked.max_peak != MT_UNKNOWN)
         doubt = doubt_peak(report);
     return doubt || !asked.no_growth ? doubt : doubt_growth(report);

@@ -229,6 +229,14 @@ bool mt_writer_append(mt_writer *writer, const mt_record *record) {
     return true;
 }
 
+static bool is_own_file(int file, void *writer) {
+    return mt_is_trace_of(file, mt_chunks_written(writer));
+}
+
+bool mt_writer_is_in_place(mt_writer *writer) {
+    return mt_with_file(writer->path, 0, is_own_file, writer);
+}
+
 void mt_writer_count_loss(mt_writer *writer) {
     if (writer->lasting_error != ESTALE)
         __atomic_fetch_add(&writer->header->lost_events, 1, __ATOMIC_RELAXED);

@@ -23,6 +23,9 @@ bool mt_writer_append(mt_writer *writer, const mt_record *record);
  * too. */
 bool mt_writer_flush(mt_writer *writer);
 
+/* After a flush: whether the file is still there and still this trace. A mapping outlives its name. */
+bool mt_writer_is_in_place(mt_writer *writer);
+
 /* These set fields of the header, and so need no new room on disk. The first is for an event that could not
  * be appended. */
 void mt_writer_count_loss(mt_writer *writer);

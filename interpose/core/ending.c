@@ -26,11 +26,12 @@ static mt_command command;
 static char command_folder[PATH_MAX];
 
 /* Found at load: these are called in signal handlers and after vfork, where the loader must not be. */
-static void (*real_exit)(int status);
+static void (*real_exit)(int status), (*real_quick_exit)(int status);
 static int (*real_kill)(pid_t target, int signal);
 
 void mt_prepare_ending(void) {
     real_exit = dlsym(RTLD_NEXT, "_exit");
+    real_quick_exit = dlsym(RTLD_NEXT, "quick_exit");
     real_kill = dlsym(RTLD_NEXT, "kill");
     command = mt_announced_command();
     const char *folder = getenv(MT_OUTPUT_VARIABLE);
@@ -38,9 +39,18 @@ void mt_prepare_ending(void) {
         snprintf(command_folder, sizeof command_folder, "%s", folder);
 }
 
+static bool is_process(long pid, long wanted) {
+    return pid == wanted;
+}
+
+/* With no trace of its own, the command may still have one from before it called exec. */
 void mt_note_exit(int status) {
-    if ((uint8_t)status == 0 || own_trace || !*command_folder || command.pid != getpid() ||
-        !mt_is_command_alive(command))
+    if (own_trace || !*command_folder || command.pid != getpid() || !mt_is_command_alive(command))
+        return;
+    char room[PATH_MAX];
+    mt_stamp_run(mt_real_run_folder(command_folder, room), is_process, command.pid,
+                 (mt_stamps){.quick_exit = (uint8_t)status + 1U});
+    if ((uint8_t)status == 0)
         return;
     char text[8];
     snprintf(text, sizeof text, "%u\n", (uint8_t)status);
@@ -52,8 +62,7 @@ void mt_note_own_trace(const char *path) {
     owner = getpid();
 }
 
-void hook_exit(int status) MT_EXPORT_AS("_exit");
-void hook_exit(int status) {
+static void before_quick_exit(int status) {
     const char *path = own_trace;
     if (path && owner == getpid()) { /* After vfork, the memory is still the parent's. */
         mt_await_flusher();
@@ -61,8 +70,26 @@ void hook_exit(int status) {
         mt_stamp_trace(path, (mt_stamps){.quick_exit = (uint8_t)status + 1U});
     }
     mt_note_exit(status);
+}
+
+void hook_exit(int status) MT_EXPORT_AS("_exit");
+void hook_exit(int status) {
+    before_quick_exit(status);
     if (real_exit)
         real_exit(status);
+    syscall(SYS_exit_group, status);
+}
+
+void hook_standard_exit(int status) MT_EXPORT_AS("_Exit");
+void hook_standard_exit(int status) {
+    hook_exit(status);
+}
+
+void hook_quick_exit(int status) MT_EXPORT_AS("quick_exit");
+void hook_quick_exit(int status) {
+    before_quick_exit(status);
+    if (real_quick_exit)
+        real_quick_exit(status);
     syscall(SYS_exit_group, status);
 }
 

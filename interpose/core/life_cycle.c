@@ -98,8 +98,6 @@ static void begin_on_host(void) {
     /* Workers come and go by the thousand, and their rank says what they would. */
     mt_divert_messages(mt_is_worker() ? stay_silent : NULL);
     mt_admission admission = mt_admit_process(settle_run_folder(), mt_is_worker());
-    if (admission.has_no_room)
-        return;
     /* The script may yet set its rank, to one that is not wanted. */
     open_trace(getenv(MT_RANKS_VARIABLE) && !mt_is_worker() ? MT_TRACE_ON_TRIAL : MT_ONLY_TRACE);
     if (!mt_is_worker())
@@ -211,6 +209,12 @@ void mt_begin_training(void) {
     become_rank();
     pthread_mutex_unlock(&beginning);
     errno = saved_errno;
+}
+
+void mt_end_training(void) {
+    char room[PATH_MAX];
+    if (has_trace && !mt_is_worker())
+        mt_bound_ended_workers(mt_real_run_folder(run_folder, room));
 }
 
 bool mt_sleeps_from_start(void) {

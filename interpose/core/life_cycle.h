@@ -17,6 +17,9 @@ bool mt_may_touch_gpu(void);
 /* For a backward pass, which shows that a process is no mere worker. */
 void mt_begin_training(void);
 
+/* For the end of the script, while it is still safe to allocate. Needs an entered guard. */
+void mt_end_training(void);
+
 /* True while a dormant process is not attached to. The busiest hooks look at nothing else then. */
 extern _Atomic bool mt_is_asleep;
 

@@ -46,8 +46,9 @@ static void say_failure(void) {
     if (error == EOVERFLOW)
         mt_say("what is live does not fit in a trace of this size, so it ends here. The job goes on. "
                "Raise " MT_MAX_SIZE_VARIABLE " to record all of it.");
-    else if (error == ESTALE)
-        mt_say("the trace was emptied or replaced, or its disk failed, so recording ends here. The job goes "
+    else if (error == ESTALE || error == ENOENT)
+        mt_say("the trace was emptied, replaced or removed, or its disk failed, so recording ends here. The "
+               "job goes "
                "on. To "
                "bound a trace's size, use " MT_MAX_SIZE_VARIABLE ".");
     else if (error)
@@ -327,13 +328,18 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
     return is_open;
 }
 
+/* The job may have given up the right to open the trace, which does a mapped one no harm. */
+static bool is_on_disk(void) {
+    return mt_writer_flush(writer) && (mt_writer_is_in_place(writer) || (errno != ESTALE && errno != ENOENT));
+}
+
 static bool close_with(mt_record last) {
     pthread_mutex_lock(&lock);
     write_backlog();
     last.time = mt_microseconds() - started_at;
     mt_stop_flusher(); /* A reader that sees the trailer must have all the definitions. */
     bool whole = append(&last);
-    if (state != OFF && !mt_writer_flush(writer) && whole) {
+    if (state != OFF && !is_on_disk() && whole) {
         fail(errno);
         whole = false;
     }

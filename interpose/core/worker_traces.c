@@ -21,9 +21,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The first keeps a run quick to read. Running workers may be one for each MiB of the limit, or the second.
- */
-enum { MOST_ENDED = 512, LEAST_RUNNING = 32, MOST_ANCESTORS = 16 };
+/* The first keeps a run quick to read. */
+enum { MOST_ENDED = 512, MOST_ANCESTORS = 16 };
 
 typedef struct {
     char name[NAME_MAX + 1];
@@ -35,9 +34,10 @@ typedef struct {
 
 typedef struct {
     ended_trace *ended;
-    size_t count, capacity, running;
+    size_t count, capacity;
     long ancestors[MOST_ANCESTORS]; /* the parent first; then zeros */
     int eldest_traced;              /* an index into those, or -1 */
+    bool is_of_worker;
 } census;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -62,10 +62,8 @@ static void count_trace(census *found, int folder, const char *name, mt_trace_na
     for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
         if (found->ancestors[i] == pid)
             found->eldest_traced = i;
-    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH) {
-        found->running++;
+    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH)
         return;
-    }
     if (found->count == found->capacity) {
         ended_trace *larger = realloc(found->ended, (2 * found->capacity + 16) * sizeof *larger);
         if (!larger)
@@ -93,16 +91,16 @@ static void take_census(const char *folder, census *found) {
         closedir(listing);
 }
 
-/* What is older than this is another job's, in a folder that is used again. */
+/* What is older than this is another job's, in a folder that is used again. A worker's parent is of its job,
+ * unless it is an orphan. */
 static time_t start_of_job(const census *found) {
+    bool has_parent_in_job = found->is_of_worker && found->ancestors[0] != 1;
+    int eldest = found->eldest_traced >= 0 ? found->eldest_traced : has_parent_in_job ? 0 : -1;
+    uint64_t ticks = eldest < 0 ? 0 : mt_process_start_time(found->ancestors[eldest]);
     struct timespec since_boot;
     clock_gettime(CLOCK_BOOTTIME, &since_boot);
-    uint64_t ticks =
-        mt_process_start_time(found->ancestors[found->eldest_traced < 0 ? 0 : found->eldest_traced]);
     time_t started = time(NULL) - since_boot.tv_sec + (time_t)(ticks / (uint64_t)sysconf(_SC_CLK_TCK)) - 1;
-    /* An orphan's parent is far older than its job. */
-    bool is_of_job = ticks && (found->eldest_traced >= 0 || found->ancestors[0] != 1);
-    return is_of_job && started < loaded_at ? started : loaded_at;
+    return ticks && started < loaded_at ? started : loaded_at;
 }
 
 static bool read_worth(int file, void *worth) {
@@ -166,18 +164,25 @@ static bool remove_least_worth(const char *folder, census *found, uint64_t cap) 
     return true;
 }
 
-mt_admission mt_admit_process(const char *folder, bool is_worker) {
-    census found = {.eldest_traced = -1};
+static mt_admission make_room(const char *folder, bool is_worker, bool is_ending) {
+    census found = {.eldest_traced = -1, .is_of_worker = is_worker};
     find_ancestors(&found);
     if (folder)
         take_census(folder, &found);
-    uint64_t cap = mt_read_cap();
-    mt_admission admission = {is_worker || found.eldest_traced >= 0,
-                              .has_no_room = is_worker && found.running >= LEAST_RUNNING + (cap >> 20)};
+    mt_admission admission = {.is_expendable = is_worker || found.eldest_traced >= 0};
     admission.has_removed =
-        admission.is_expendable && !admission.has_no_room && remove_least_worth(folder, &found, cap);
+        (admission.is_expendable || is_ending) && remove_least_worth(folder, &found, mt_read_cap());
     free(found.ended);
     return admission;
+}
+
+mt_admission mt_admit_process(const char *folder, bool is_worker) {
+    return make_room(folder, is_worker, false);
+}
+
+void mt_bound_ended_workers(const char *folder) {
+    if (make_room(folder, false, true).has_removed)
+        mt_set_property(MT_WORKERS_REMOVED, "1");
 }
 
 static void set_worth(uint32_t worth, bool is_rise) {

@@ -11,7 +11,6 @@
 
 typedef struct {
     bool is_expendable; /* its own trace may be removed once it has ended */
-    bool has_no_room;   /* too many are running, so it is not to record */
     bool has_removed;
 } mt_admission;
 
@@ -21,6 +20,7 @@ mt_admission mt_admit_process(const char *folder, bool is_worker);
 /* These need an entered guard. The first is for a trace that has just been started. */
 void mt_record_admission(mt_admission admission);
 void mt_note_host_total(uint64_t bytes);
+void mt_bound_ended_workers(const char *folder); /* for a rank's end, after which no worker will start */
 
 /* The process has shown itself to be a rank. */
 void mt_keep_own_trace(void);

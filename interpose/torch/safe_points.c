@@ -1,6 +1,7 @@
 #include "interpose/torch/safe_points.h"
 
 #include "interpose/core/abi.h"
+#include "interpose/core/life_cycle.h"
 #include "interpose/core/place.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
@@ -209,5 +210,6 @@ void mt_at_interpreter_exit(void) {
     if (!guard.entered)
         return;
     mt_emit_mark(MT_MARK_SHUTDOWN);
+    mt_end_training();
     mt_print_summary(); /* After Ctrl-C, Python ends by a signal, and no exit handler runs. */
 }

@@ -72,6 +72,10 @@ static void list_ooms(const mt_trace *trace, const mt_survey *survey, bool with_
             .site = mt_site_of(trace->reader, context->facts),
             .caught = gpu->exit_status == 0 || survey->last_progress > refusal->event ||
                       i + 1 < surveyed->refusals.count,
+            .ended_work =
+                survey->last_progress <= refusal->event &&
+                (context->facts->outermost_module || context->facts->flags & MT_CONTEXT_IN_BACKWARD ||
+                 (survey->timeline.steps == 0 && mt_number_property(trace->reader, "has_optimizer", 0))),
             .library = mt_library_that_asked(trace->reader, context->facts),
             .range = mt_text_of(trace->reader, refusal->range),
             .tensor = mt_tensor_kind_of(trace->reader, refusal->shape, MT_OTHER),

@@ -2,6 +2,7 @@
 #include "report/render/text.h"
 #include "report/render/text_findings.h"
 #include "report/render/text_parts.h"
+#include "report/support/error.h"
 
 enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4 };
 
@@ -95,5 +96,6 @@ void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
         put_cures(&terminal, verdict);
     put_guesses(&terminal, verdict->worst);
     fputc('\n', out);
-    mt_put_paragraph(&terminal, MT_DIM, mt_format("Next: memtrace report %s", verdict->report->run));
+    mt_put_paragraph(&terminal, MT_DIM,
+                     mt_format("Next: memtrace report %s", mt_quoted(verdict->report->run)));
 }

@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     MT_LIST(mt_stretch) stretches;
     uint64_t backward_depth, optimizer_depth;
+    uint64_t optimizer_thread; /* that is in an update; 0 if that is not known */
     bool has_modules, has_backward, awaits_closure;
     int64_t allocated_at_loader;
     uint64_t microseconds; /* of the latest event */

@@ -114,11 +114,13 @@ static void add_request(mt_timeline_builder *builder, const mt_replay *replay, c
     if (replay->trace->is_attached)
         follow_unmarked_backward(builder, event);
     mt_activity activity = current(builder)->activity;
-    if (activity == MT_IN_BACKWARD || is_in_open_forward(builder)) {
+    bool is_beside_update = activity == MT_IN_OPTIMIZER && builder->optimizer_thread &&
+                            facts->thread != builder->optimizer_thread;
+    if (activity == MT_IN_BACKWARD || is_in_open_forward(builder) || is_beside_update) {
         /* It belongs to what is going on. */
     } else if (facts->outermost_module) {
-        if (activity != MT_IN_MODULE) /* Another thread's allocation came between. */
-            begin_call(builder, replay, event->number, false);
+        if (activity != MT_IN_MODULE) /* It is a closure's, or another thread's allocation came between. */
+            begin_call(builder, replay, event->number, activity == MT_IN_OPTIMIZER);
         add_to_call(current(builder), event->context);
     } else if (activity == MT_IN_MODULE && (grad_enabled || current(builder)->uses_gradients)) {
         begin(builder, MT_BETWEEN, event->number);
@@ -150,6 +152,7 @@ static void add_range(mt_timeline_builder *builder, const mt_replay *replay, con
     /* An optimizer may also run inside backward, from a hook on each parameter. */
     if (begins && builder->optimizer_depth++ == 0 && builder->backward_depth == 0) {
         begin(builder, MT_IN_OPTIMIZER, event->number);
+        builder->optimizer_thread = event->record.range.thread;
         builder->awaits_closure = true;
     } else if (!begins && builder->optimizer_depth > 0 && --builder->optimizer_depth == 0) {
         current(builder)->ends_update = true;
@@ -175,7 +178,9 @@ static void add_mark(mt_timeline_builder *builder, const mt_replay *replay, cons
         break;
     case MT_MARK_MODULE_CALL:
     case MT_MARK_HOST_MODULE_CALL:
+        /* In an update, only the allocation that follows tells a closure from another thread's call. */
         if (builder->backward_depth == 0 && !is_in_open_forward(builder) &&
+            current(builder)->activity != MT_IN_OPTIMIZER &&
             (event->record.mark.kind == MT_MARK_HOST_MODULE_CALL) == is_paced_by_host(replay))
             begin_call(builder, replay, event->number, true);
         break;
@@ -218,6 +223,7 @@ static void begin_gap(mt_timeline_builder *builder, const mt_event *event) {
     if (current(builder)->last_request == 0)
         enter_closure(builder);
     builder->awaits_closure = false;
+    builder->optimizer_thread = 0;
     /* A gap does not count the update of a second optimizer, which the first left to end the step. */
     mt_stretch *last = current(builder);
     if (last->activity == MT_IN_OPTIMIZER && builder->has_backward) {

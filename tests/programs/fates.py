@@ -1,10 +1,12 @@
 """A small job that ends as its argument says, or that starts a helper and ends that."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import torch
@@ -57,6 +59,16 @@ if how == "program_killed":
     helper.stdout.readline()
 
 train(0 if how == "setup_fails" else 4)
+
+if how == "thread_ooms":
+    layer, batch = torch.nn.Linear(1, 1 << 20, device=device), torch.ones(1 << 20, 1, device=device)
+    thread = threading.Thread(target=layer, args=[batch])
+    thread.start()
+    thread.join()
+if how in ("exec_true", "exec_false"):
+    os.execvp(how[5:], [how[5:]])
+if how in ("quick_exit", "_Exit"):
+    getattr(ctypes.CDLL(None), how)(0)
 
 if how in ("setup_fails", "step_fails"):
     raise RuntimeError("a bug")

@@ -23,6 +23,7 @@ static const char *const temporaries[] = {
 typedef struct {
     size_t count;
     const char *example;
+    const char *folder; /* the lowest that holds them all; "" for the root */
 } tally;
 
 static bool matches(const char *name, const char *const *patterns) {
@@ -66,6 +67,22 @@ static bool is_unchanged(const char *path, const struct stat *copy) {
            real.st_mtim.tv_sec == copy->st_mtim.tv_sec && real.st_mtim.tv_nsec == copy->st_mtim.tv_nsec;
 }
 
+static const char *common_folder(const char *folder, const char *path) {
+    while (*folder && !below(path, folder))
+        folder = mt_format("%.*s", (int)(strrchr(folder, '/') - folder), folder);
+    return folder;
+}
+
+/* NULL if the changes are so far apart that one flag would open far more than they need. */
+static const char *folder_to_suggest(const mt_sandbox *sandbox, const tally *changes) {
+    if (strcmp(changes->folder, sandbox->here) == 0)
+        return ".";
+    const char *nearby = below(changes->folder, sandbox->here);
+    return nearby                                                       ? nearby
+           : below(sandbox->here, changes->folder) || !*changes->folder ? NULL
+                                                                        : changes->folder;
+}
+
 static void count_in_layer(const mt_sandbox *sandbox, char *link, tally *changes) {
     char over[PATH_MAX] = "", path[2 * PATH_MAX];
     if (readlink(link, over, sizeof over - 1) <= 0)
@@ -81,6 +98,7 @@ static void count_in_layer(const mt_sandbox *sandbox, char *link, tally *changes
         if (is_litter(sandbox, path) || is_unchanged(path, entry->fts_statp))
             continue;
         const char *nearby = below(path, sandbox->here);
+        changes->folder = common_folder(changes->folder ? changes->folder : mt_intern(path), path);
         if (changes->count++ == 0 || (nearby && changes->example[0] == '/'))
             changes->example = mt_intern(nearby ? nearby : path);
     }
@@ -92,10 +110,10 @@ void mt_report_discards(const mt_sandbox *sandbox, int ram_store) {
     glob_t links = {0};
     glob(mt_format("/proc/self/fd/%d/*" MT_LAYER_LINK, ram_store), 0, NULL, &links);
     glob(mt_format("%s/*" MT_LAYER_LINK, sandbox->scratch), GLOB_APPEND, NULL, &links);
-    tally changes = {0, ""};
+    tally changes = {.example = ""};
     for (size_t i = 0; i < links.gl_pathc; i++)
         count_in_layer(sandbox, links.gl_pathv[i], &changes);
     globfree(&links);
     if (changes.count > 0)
-        mt_note_discards(changes.example, changes.count);
+        mt_note_discards(changes.example, changes.count, folder_to_suggest(sandbox, &changes));
 }

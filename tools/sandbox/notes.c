@@ -50,10 +50,11 @@ void mt_note_failure(void) {
         mt_note_refused_write(refused_litter);
 }
 
-void mt_note_discards(const char *example, size_t count) {
+void mt_note_discards(const char *example, size_t count, const char *folder) {
     const char *others = count > 1 ? mt_format(" and %zu more file%s", count - 1, count > 2 ? "s" : "") : "";
-    say(DISCARDS, mt_format("discarded the job's changes to %s%s. To keep them, add --write %s",
-                            mt_quoted(example), others, count > 1 ? "DIR" : folder_of(example)));
+    say(DISCARDS, mt_format("discarded the job's changes to %s%s. To keep them, add --write %s%s",
+                            mt_quoted(example), others, folder ? mt_quoted(folder) : folder_of(example),
+                            folder || count == 1 ? "" : ", and likewise for the rest"));
 }
 
 void mt_note_no_gateway(void) {

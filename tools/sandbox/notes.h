@@ -9,7 +9,7 @@ void mt_prepare_notes(void);
 void mt_note_connection(const char *destination);
 void mt_note_push(const char *request);
 void mt_note_refused_write(const char *path);
-void mt_note_discards(const char *example, size_t count);
+void mt_note_discards(const char *example, size_t count, const char *folder);
 void mt_note_no_gateway(void);
 
 /* Most jobs do without a cache that they cannot write, so that is said only if the command then fails. */

@@ -25,6 +25,9 @@ BLOCK = 1 << 20
 LARGEST_BODY = 16 << 20
 CACHE = Path(sys.argv[1])
 
+# Some mirrors say which file it is only in answer to a HEAD.
+IDENTITY = ("etag", "x-linked-etag", "x-repo-commit")
+
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_: Any) -> None:
@@ -79,7 +82,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def pass_on(self, target: str, reply: Reply) -> None:
         is_whole_file = self.command == "GET" and reply.status == 200
-        cached = CachedFile.of(CACHE, target, reply.headers) if is_whole_file else None
+        cached = CachedFile.of(CACHE, target, self.identity | reply.headers) if is_whole_file else None
         parts: Iterator[bytes] = iter(lambda: reply.body.read(BLOCK), b"")
         if is_whole_file and target.startswith("/api/"):
             answer = reply.body.read()
@@ -95,6 +98,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return False
         reply = fetch("HEAD", target, self.headers, None)
         reply.body.close()
+        if reply.status == 200:
+            self.identity = {name: reply.headers[name] for name in IDENTITY if name in reply.headers}
         cached = CachedFile.of(CACHE, target, reply.headers) if reply.status == 200 else None
         if not cached or not cached.is_there():
             return False
@@ -104,6 +109,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return True
 
     def serve(self) -> None:
+        self.identity: dict[str, str] = {}
         body = self.read_body()
         target = download_target(self.command, self.path, body)
         if not target:

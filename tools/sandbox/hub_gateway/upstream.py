@@ -19,7 +19,7 @@ MOST_REDIRECTS = 10
 PATIENCE_SECONDS = 300
 
 # Only these parts of a request go out, so that a GET is no way to upload.
-READS = re.compile(r"/api/(whoami-v2$|(models|datasets|spaces|kernels)/)|(/[^/]+){1,3}/(resolve|raw)/")
+READS = re.compile(r"/api/|(/[^/]+){1,3}/(resolve|raw)/")
 READS_BY_POST = re.compile(r"/api/(models|datasets|spaces)(/[^/]+){1,2}/paths-info/")
 QUERY_KEYS = {"blobs", "cursor", "download", "expand", "limit", "recursive"}
 REQUEST_HEADERS = ("Authorization", "Content-Type", "Range", "If-Range", "If-None-Match")
