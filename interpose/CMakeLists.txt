@@ -1,6 +1,6 @@
 # Apart, so that the unit tests can link it without the hooks.
 add_library(recording STATIC
-  core/backlog.c core/bus_errors.c core/cache.c core/cap.c core/definitions.c core/flusher.c core/journal.c
+  core/backlog.c core/bus_errors.c core/cache.c core/cap.c core/definitions.c core/flusher.c core/fork_gate.c core/journal.c
   core/message.c core/recorder.c core/relocations.c core/summary.c cuda/ledger.c host/tree.c host/usage.c stack/fingerprint.c stack/pipeless.c
   stack/unwinder.c)
 target_link_libraries(recording PUBLIC trace_writer Threads::Threads ${CMAKE_DL_LIBS})
@@ -13,7 +13,7 @@ add_library(memtrace_preload SHARED
   cuda/calls.c cuda/driver.c cuda/hooks.c cuda/injection.c cuda/nvml.c cuda/nvtx.c cuda/pools.c cuda/sampler.c
   host/blocks.c host/heap.c host/mappings.c host/pinned.c host/sampler.c host/settings.c host/tensors.c
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
-  torch/allocator.c torch/backward.c torch/helper.c torch/landmarks.c torch/library.c
+  torch/allocator.c torch/backward.c torch/callback_lock.c torch/helper.c torch/landmarks.c torch/library.c
   torch/modules.c torch/ranges.c torch/release.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
   torch/labels/array.c torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c
   torch/labels/models.c torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c

@@ -102,6 +102,27 @@ truth.write()
     assert len(list(run.run.iterdir())) == 21
 
 
+def test_children_forked_while_new_threads_begin(python, tmp_path):
+    """A thread's first operator takes a lock of PyTorch's, and so does that of the child's own new thread."""
+    source = """
+import os, signal, threading, torch
+def on_new_thread():
+    thread = threading.Thread(target=torch.empty, args=[1])
+    thread.start()
+    return thread
+torch.empty(1, device="cuda")
+for _ in range(60):
+    threads = [on_new_thread() for _ in range(3)]
+    if os.fork() == 0:
+        signal.alarm(60)
+        on_new_thread().join()
+        os._exit(torch.empty(1).dim())
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+    [thread.join() for thread in threads]
+"""
+    assert record(tmp_path, python, "-c", source).gpu()["allocations"] == 1
+
+
 def test_exec_begins_a_trace_of_its_own(hardships, tmp_path):
     before, after = sorted(
         endure(tmp_path, hardships, "exec").report()["gpus"], key=lambda gpu: -gpu["allocations"]

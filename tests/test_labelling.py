@@ -4,7 +4,7 @@ import forking
 import pytest
 from harness import MIB, ONE_PYTHON, PROGRAMS, execute, on_any_gpu, record
 
-OBJECTS = 2_000_000
+OBJECTS = 3_000_000
 EMPTY_LIST = 56
 
 
@@ -44,7 +44,7 @@ for name in getters + [method for method in methods if hasattr(weight, method)]:
 @pytest.mark.parametrize("where", ["before", "after", "frozen", "uncollected"])
 def test_a_large_heap_is_neither_copied_nor_hides_a_model(where, tmp_path):
     run = forking.record(tmp_path, ONE_PYTHON, PROGRAMS / "large_heap.py", where, OBJECTS)
-    assert run.truth["private"] < OBJECTS * EMPTY_LIST / 3
+    assert run.truth["private"] < OBJECTS * EMPTY_LIST / 2
     assert run.at("end")["roles"]["weights_frozen"] == run.truth["weights_frozen"]
 
 

@@ -1,5 +1,6 @@
 #include "interpose/core/loader.h"
 
+#include "interpose/core/fork_gate.h"
 #include "trace/control.h"
 
 #include <dlfcn.h>
@@ -51,7 +52,7 @@ static int match_object(struct dl_phdr_info *info, size_t size, void *data) {
 }
 
 bool mt_object_at(uintptr_t address, mt_object *object) {
-    return dl_iterate_phdr(match_object, &(object_search){address, object}) != 0;
+    return mt_each_loaded_object(match_object, &(object_search){address, object}) != 0;
 }
 
 bool mt_is_library_named(const char *path, const char *name) {
@@ -77,7 +78,7 @@ static int match_file(struct dl_phdr_info *info, size_t size, void *data) {
 static void *open_if_loaded(const char *library) {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     file_search search = {.name = library};
-    if (handle || !dl_iterate_phdr(match_file, &search))
+    if (handle || !mt_each_loaded_object(match_file, &search))
         return handle;
     return dlopen(search.file, RTLD_LAZY | RTLD_NOLOAD);
 }
@@ -111,7 +112,7 @@ static int read_unloads(struct dl_phdr_info *info, size_t size, void *count) {
 
 bool mt_count_unloads(void) {
     unsigned count = 0;
-    dl_iterate_phdr(read_unloads, &count);
+    mt_each_loaded_object(read_unloads, &count);
     return atomic_exchange(&unloads, count) != count;
 }
 
@@ -135,7 +136,7 @@ static int copy_nth_name(struct dl_phdr_info *info, size_t size, void *data) {
 }
 
 bool mt_nth_object_name(int index, char name[PATH_MAX]) {
-    return dl_iterate_phdr(copy_nth_name, &(name_search){index, name});
+    return mt_each_loaded_object(copy_nth_name, &(name_search){index, name});
 }
 
 /* For a caller that made a tail call, or found us by dlsym, and so does not show which library it meant. */

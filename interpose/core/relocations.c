@@ -1,6 +1,7 @@
 #include "interpose/core/relocations.h"
 
 #include "interpose/core/abi.h" /* The relocations below are x86-64's. */
+#include "interpose/core/fork_gate.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -75,7 +76,7 @@ static void redirect_table(const redirection *work, ElfW(Sxword) table, ElfW(Sxw
 
 void mt_redirect_library(const struct link_map *library, mt_stand_in_finder *find, void *context) {
     redirection work = {library, find, .context = context};
-    dl_iterate_phdr(find_protected_pages, &work);
+    mt_each_loaded_object(find_protected_pages, &work);
     redirect_table(&work, DT_JMPREL, DT_PLTRELSZ);
     redirect_table(&work, DT_RELA, DT_RELASZ);
 }
@@ -105,7 +106,8 @@ void mt_redirect_export(const void *function, const char *name, const void *stan
     page_search table = {.address = (uintptr_t)&symbol->st_value};
     void *page = (void *)page_of(table.address);
     /* The page may hold code as well, which other threads are running. */
-    if (!dl_iterate_phdr(find_protection, &table) || mprotect(page, 1, table.protection | PROT_WRITE) != 0)
+    if (!mt_each_loaded_object(find_protection, &table) ||
+        mprotect(page, 1, table.protection | PROT_WRITE) != 0)
         return;
     __atomic_store_n(&symbol->st_value, symbol->st_value + ((uintptr_t)stand_in - (uintptr_t)function),
                      __ATOMIC_RELEASE);

@@ -1,6 +1,7 @@
 #include "interpose/stack/native.h"
 
 #include "interpose/core/abi.h"
+#include "interpose/core/fork_gate.h"
 #include "interpose/core/hash.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
@@ -27,9 +28,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static library libraries[MOST_LIBRARIES];
 static size_t library_count;
 
-static _Atomic unsigned unwinding, closing;
+static _Atomic unsigned closing;
 static _Atomic uintptr_t libraries_gone;
-static bool is_unsafe;
 
 static uint64_t identity_of(const mt_object *object) {
     uint64_t of_name =
@@ -124,10 +124,10 @@ __attribute__((noinline)) static uint32_t unwind(const void *frame, bool is_esse
 uint32_t mt_capture_native_stack(bool is_essential) {
     const void *frame = __builtin_frame_address(0);
     uint32_t id = closing ? 0 : mt_recognise_stack(frame);
-    if (!id && !is_unsafe) {
-        unwinding++;
+    if (!id && !mt_was_forked_amid_locks()) {
+        mt_hold_off_fork();
         id = unwind(frame, is_essential);
-        unwinding--;
+        mt_allow_fork();
     }
     __asm__ volatile(""); /* No tail call: the frame must stay while it is read. */
     return id;
@@ -135,15 +135,15 @@ uint32_t mt_capture_native_stack(bool is_essential) {
 
 uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code) {
     static MT_THREAD_LOCAL mt_cache digests;
-    if (!id || !mt_libunwind() || is_unsafe)
+    if (!id || !mt_libunwind() || mt_was_forked_amid_locks())
         return id;
     const mt_cached *seen = mt_cache_find(&digests, &id, sizeof id);
     if (seen)
         return seen->id;
     void *addresses[DEEPEST_STACK];
-    unwinding++;
+    mt_hold_off_fork();
     int depth = mt_backtrace(addresses, DEEPEST_STACK, closing || libraries_gone);
-    unwinding--;
+    mt_allow_fork();
     library outer = library_at((uintptr_t)outer_code), ourselves = library_at((uintptr_t)libraries);
     uint32_t digest = 0;
     for (int i = 0; i < depth && !holds(&outer, (uintptr_t)addresses[i]); i++)
@@ -196,5 +196,4 @@ void mt_abandon_native_stacks(void) {
     closing = 0;
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     library_count = 0;
-    is_unsafe = unwinding > 0;
 }

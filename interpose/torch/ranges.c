@@ -5,6 +5,7 @@
 #include "interpose/core/loader.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
+#include "interpose/torch/callback_lock.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 #include "trace/rank_list.h"
@@ -56,8 +57,11 @@ void mt_follow_ranges(void) {
     uint64_t (*add_callback)(range_callback) =
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     name_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZNK2at14RecordFunction4nameEv");
-    if (add_callback && name_of)
-        add_callback((range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
+    if (!add_callback || !name_of)
+        return;
+    mt_watch_for_callback_lock((const void *)add_callback);
+    add_callback((range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
+    mt_stop_watching_for_callback_lock();
 }
 
 /* A range gets only the callbacks that exist when it is made, and the first may hold the first allocation. */

@@ -91,6 +91,10 @@ class Job:
 
         return [fork() for _ in range(self.chance.randrange(1, 8))]
 
+    def forks_amid_threads(self):
+        with meanwhile(*[lambda: torch.ones(4096).cuda()] * 3):
+            return self.forks()
+
     def workers(self):
         loader = torch.utils.data.DataLoader(torch.arange(8 * 1024.0).view(8, 1024), 2, num_workers=2)
         return [(train(self.model, self.optimizer, 1), batch.sum().item())[1] for batch in loader]
@@ -148,7 +152,14 @@ class Job:
             self.evaluation,
             self.data_parallel,
         ]
-        actions += [self.forks, self.workers, self.oom, self.new_model, self.emptied_trace]
+        actions += [
+            self.forks,
+            self.forks_amid_threads,
+            self.workers,
+            self.oom,
+            self.new_model,
+            self.emptied_trace,
+        ]
         actions = [*actions, self.attach, self.attach] * 2 + [self.compilation]
         for action in self.chance.choices(actions, k=self.chance.randrange(3, 9)):
             print(action.__name__, action(), flush=True)

@@ -1,0 +1,72 @@
+#include "interpose/core/fork_gate.h"
+
+#include "interpose/core/abi.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 10000 };
+
+static _Atomic int holders, forks;
+static MT_THREAD_LOCAL int depth;
+static bool was_forked_amid_locks;
+
+static void pause_briefly(void) {
+    int saved_errno = errno;
+    nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+    errno = saved_errno;
+}
+
+void mt_hold_off_fork(void) {
+    if (depth++ > 0)
+        return;
+    holders++;
+    for (int pauses = 0; forks > 0 && pauses < MOST_PAUSES; pauses++) {
+        holders--;
+        pause_briefly();
+        holders++;
+    }
+}
+
+void mt_allow_fork(void) {
+    if (--depth == 0)
+        holders--;
+}
+
+int mt_each_loaded_object(int (*visit)(struct dl_phdr_info *info, size_t size, void *data), void *data) {
+    mt_hold_off_fork();
+    int result = dl_iterate_phdr(visit, data);
+    mt_allow_fork();
+    return result;
+}
+
+/* A thread that only tries the gate counts for a moment too, so the child is told what was seen here. */
+static MT_THREAD_LOCAL bool was_kept_waiting;
+
+static void before_fork(void) {
+    forks++;
+    int pauses = 0;
+    for (; holders > (depth > 0) && pauses < MOST_PAUSES; pauses++)
+        pause_briefly();
+    was_kept_waiting = pauses == MOST_PAUSES;
+}
+
+static void in_parent(void) {
+    forks--;
+}
+
+static void in_child(void) {
+    forks = 0;
+    holders = depth > 0;
+    was_forked_amid_locks |= was_kept_waiting || depth > 0;
+}
+
+bool mt_was_forked_amid_locks(void) {
+    return was_forked_amid_locks;
+}
+
+__attribute__((constructor)) static void register_handlers(void) {
+    pthread_atfork(before_fork, in_parent, in_child);
+}
