@@ -1,5 +1,6 @@
 /* Reports tensors at a steady pace, as PyTorch's allocator would under its lock, and times each report.
- * Usage, with memtrace preloaded: holds COUNT NANOSECONDS_APART. Prints the mean and the longest, in nanoseconds. */
+ * Usage, with memtrace preloaded: holds COUNT NANOSECONDS_APART. Prints the mean and the longest, in
+ * nanoseconds. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -182,7 +182,9 @@ static void name_tree(forest *all, uint32_t index, int depth, size_t prefix) {
     module->is_named = true;
     mt_registered *entry = &mt_known_objects.items[index];
     /* A module whose class is changed, as FSDP does, gets a new id and so needs its name again. */
-    uint32_t hash = (uint32_t)XXH3_64bits_withSeed(all->name, strlen(all->name), (uintptr_t)mt_type_of(module->module)) | 1;
+    uint32_t hash =
+        (uint32_t)XXH3_64bits_withSeed(all->name, strlen(all->name), (uintptr_t)mt_type_of(module->module)) |
+        1;
     if (entry->name_hash != hash)
         entry->module = mt_name_module(module->module, all->name);
     entry->name_hash = hash;
