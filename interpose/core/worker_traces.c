@@ -150,7 +150,7 @@ static void find_expendable(const char *folder, census *found) {
 static bool remove_least_worth(const char *folder, census *found, uint64_t cap) {
     if (!is_within(found, cap))
         find_expendable(folder, found);
-    if (is_within(found, cap))
+    if (found->count == 0 || is_within(found, cap))
         return false;
     qsort(found->ended, found->count, sizeof *found->ended, by_worth);
     char path[PATH_MAX + NAME_MAX];

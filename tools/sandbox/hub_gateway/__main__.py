@@ -30,6 +30,8 @@ IDENTITY = ("etag", "x-linked-etag", "x-repo-commit")
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
+    identity: dict[str, str]
+
     def log_message(self, *_: Any) -> None:
         pass
 
@@ -109,7 +111,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return True
 
     def serve(self) -> None:
-        self.identity: dict[str, str] = {}
+        self.identity = {}
         body = self.read_body()
         target = download_target(self.command, self.path, body)
         if not target:
