@@ -114,8 +114,9 @@ static void add_request(mt_timeline_builder *builder, const mt_replay *replay, c
     if (replay->trace->is_attached)
         follow_unmarked_backward(builder, event);
     mt_activity activity = current(builder)->activity;
-    bool is_beside_update = activity == MT_IN_OPTIMIZER && builder->optimizer_thread &&
-                            facts->thread != builder->optimizer_thread;
+    bool are_threads_known = builder->optimizer_thread && facts->thread;
+    bool is_beside_update =
+        activity == MT_IN_OPTIMIZER && are_threads_known && facts->thread != builder->optimizer_thread;
     if (activity == MT_IN_BACKWARD || is_in_open_forward(builder) || is_beside_update) {
         /* It belongs to what is going on. */
     } else if (facts->outermost_module) {
