@@ -12,6 +12,8 @@ enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 10000 };
 static _Atomic int holders, forks;
 static MT_THREAD_LOCAL int depth;
 static bool was_forked_amid_locks;
+static pthread_mutex_t *_Atomic lock_to_hold;
+static MT_THREAD_LOCAL pthread_mutex_t *held_lock;
 
 static void pause_briefly(void) {
     int saved_errno = errno;
@@ -35,6 +37,10 @@ void mt_allow_fork(void) {
         holders--;
 }
 
+void mt_hold_across_forks(pthread_mutex_t *lock) {
+    lock_to_hold = lock;
+}
+
 int mt_each_loaded_object(int (*visit)(struct dl_phdr_info *info, size_t size, void *data), void *data) {
     mt_hold_off_fork();
     int result = dl_iterate_phdr(visit, data);
@@ -51,13 +57,23 @@ static void before_fork(void) {
     for (; holders > (depth > 0) && pauses < MOST_PAUSES; pauses++)
         pause_briefly();
     was_kept_waiting = pauses == MOST_PAUSES;
+    held_lock = lock_to_hold;
+    if (held_lock)
+        pthread_mutex_lock(held_lock);
+}
+
+static void release_lock(void) {
+    if (held_lock)
+        pthread_mutex_unlock(held_lock);
 }
 
 static void in_parent(void) {
+    release_lock();
     forks--;
 }
 
 static void in_child(void) {
+    release_lock();
     forks = 0;
     holders = depth > 0;
     was_forked_amid_locks |= was_kept_waiting || depth > 0;

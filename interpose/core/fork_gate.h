@@ -5,11 +5,16 @@
 #pragma once
 
 #include <link.h>
+#include <pthread.h>
 #include <stdbool.h>
 
 /* Around work that takes such a lock. They nest, and keep errno. */
 void mt_hold_off_fork(void);
 void mt_allow_fork(void);
+
+/* From now on each fork also takes this one lock, and both processes release it. Call it between those two.
+ */
+void mt_hold_across_forks(pthread_mutex_t *lock);
 
 /* dl_iterate_phdr, between those two. */
 int mt_each_loaded_object(int (*visit)(struct dl_phdr_info *info, size_t size, void *data), void *data);
