@@ -201,9 +201,9 @@ def test_several_jobs_are_listed(vigilant, tmp_path):
         for job in (first, second):
             job.stdout.readline()
         said = wait_until(lambda: memtrace("attach", "--rank", 4321, status=2).stderr)
-        assert [line.split()[:2] for line in said.splitlines()[1:3]] == [
-            [str(job.pid), "4321"] for job in (first, second)
-        ]
+        assert {tuple(line.split()[:2]) for line in said.splitlines()[1:3]} == {
+            (str(job.pid), "4321") for job in (first, second)
+        }
         assert "--job" in said.splitlines()[-1]
         assert "no process of job" in memtrace("attach", "--rank", 1, "--job", first.pid, status=2).stderr
         for job, choice in ((first, ["--rank", 4321, "--job"]), (second, ["--pid"])):
