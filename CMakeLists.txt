@@ -28,6 +28,14 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
 
+# A static library of all the C in this folder, but for any files named. Only the objects that are used get linked.
+function(add_folder_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+  list(REMOVE_ITEM sources "" ${ARGN})
+  add_library(${name} STATIC ${sources})
+endfunction()
+
+add_subdirectory(base)
 add_subdirectory(trace)
 add_subdirectory(cupti)
 add_subdirectory(preload)

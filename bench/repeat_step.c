@@ -1,7 +1,9 @@
 /* Makes a long trace of a short one, by repeating a steady step. Usage: repeat_step TRACE NEW_TRACE EVENTS
  *
  * Recording 100 million events would take ten minutes, and give the same. Prints how many it wrote. */
-#include "report/support/collections.h"
+#include "base/hash.h"
+#include "base/keys.h"
+#include "base/text.h"
 #include "trace/copy.h"
 
 #include <inttypes.h>
@@ -33,7 +35,7 @@ static bool ends_update(const mt_reader *reader, const mt_record *event) {
 
 /* The last run of steps that leaves the same blocks live as it found, which their addresses' sum tells. */
 static void find_cycle(const mt_reader *reader, const records *all, size_t *start, size_t *end) {
-    mt_index states = {0};
+    mt_keys states = {0};
     MT_LIST(size_t) latest = {0};
     uint64_t state = 0;
     for (size_t i = 0; i < all->count; i++) {
@@ -48,7 +50,7 @@ static void find_cycle(const mt_reader *reader, const records *all, size_t *star
         if (seen)
             *seen = i + 1;
     }
-    mt_index_free(&states);
+    mt_keys_free(&states);
     free(latest.items);
 }
 

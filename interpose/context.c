@@ -1,7 +1,7 @@
 #include "interpose/context.h"
 
 #include "interpose/core/abi.h"
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/native.h"
 #include "interpose/stack/python.h"

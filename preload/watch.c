@@ -1,10 +1,10 @@
 #include "preload/watch.h"
 
-#include "trace/command.h"
-#include "trace/notes.h"
-#include "trace/process.h"
-#include "trace/run_folder.h"
-#include "trace/words.h"
+#include "base/command.h"
+#include "base/notes.h"
+#include "base/process.h"
+#include "base/run_folder.h"
+#include "base/words.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(inject programs/inject.c)
-target_link_libraries(inject PRIVATE injection)
+target_link_libraries(inject PRIVATE subcommands)
 
 add_executable(recorder_threads programs/recorder_threads.c)
 target_link_libraries(recorder_threads PRIVATE recording report)
@@ -20,7 +20,7 @@ if(NOT CRITERION_LIBRARY)
 endif()
 
 add_executable(unit_tests
-  unit/abridge_test.c unit/address_map_test.c unit/array_size_test.c unit/cgroup_test.c unit/codec_test.c
+  unit/abridge_test.c unit/map_test.c unit/array_size_test.c unit/cgroup_test.c unit/codec_test.c
   unit/fingerprint_test.c unit/ledger_test.c unit/made_up_job.c unit/replay_test.c unit/sampling_test.c unit/scratch.c
   unit/support_test.c unit/trace_file_test.c unit/words_test.c)
 target_link_libraries(unit_tests PRIVATE subcommands cupti_subscriber recording ${CRITERION_LIBRARY})

@@ -35,7 +35,7 @@ ASK, ATTACH = 1, 2
 
 
 def message(kind):
-    """As in trace/control.h."""
+    """As in base/control.h."""
     return struct.pack("12sIi4096s", b"memtrace-1\n", kind, 0, b"")
 
 

@@ -288,7 +288,7 @@ def test_light_and_dark_and_one_colour_for_each_role(lora, open_page):
 
 @pytest.mark.parametrize("vision", [None, "protan", "deutan", "tritan"])
 def test_roles_can_be_told_apart(lora, vision):
-    sheet = dict(re.findall(r"--(\w+): (#\w{6});", (ROOT / "report/page/colours.css").read_text()))
+    sheet = dict(re.findall(r"--(\w+): (#\w{6});", (ROOT / "report/render/html/page/colours.css").read_text()))
     seen = {
         role: Color(sheet[role]).filter(vision) if vision else Color(sheet[role])
         for role in lora.at("peak")["roles"]

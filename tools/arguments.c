@@ -1,6 +1,7 @@
 #include "tools/arguments.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 #include "tools/spelling.h"
 
 #include <ctype.h>

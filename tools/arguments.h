@@ -1,7 +1,7 @@
 /* Command lines. One table of options gives a subcommand both its parsing and its help. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stddef.h>

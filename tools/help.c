@@ -1,6 +1,7 @@
 #include "tools/help.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 #include "vgpu/cards.h"
 
 #define PURPOSE "shows what held a training job's GPU or host memory, which line made it, and what to change"

@@ -1,7 +1,8 @@
 #include "tools/launch.h"
 
-#include "report/support/collections.h"
-#include "trace/command.h"
+#include "base/command.h"
+#include "base/keys.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <libgen.h>

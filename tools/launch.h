@@ -1,7 +1,7 @@
 /* Starting the user's command with our libraries in it. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #define MT_LIBRARY_NAME "libmemtrace.so"
 

@@ -1,5 +1,6 @@
+#include "base/keys.h"
+#include "base/text.h"
 #include "report/render/terminal.h"
-#include "report/support/collections.h"
 #include "tools/help.h"
 #include "tools/preload_path.h"
 #include "tools/spelling.h"

@@ -1,6 +1,7 @@
 #include "tools/output.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 #include "trace/format.h"
 
 #include <errno.h>

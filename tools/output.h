@@ -1,7 +1,7 @@
 /* A file that the user named. What was there stays until the new one is whole. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "tools/page.h"
 
-#include "report/analysis/diff.h"
-#include "report/analysis/history.h"
-#include "report/render/page.h"
+#include "report/query/diffs/diff.h"
+#include "report/query/timelines/history.h"
+#include "report/render/html/page.h"
 #include "report/render/terminal.h"
 #include "tools/output.h"
 

@@ -1,7 +1,7 @@
 /* --html: gives the page as much of each run as fits its size, and writes it. */
 #pragma once
 
-#include "report/model.h"
+#include "report/model/model.h"
 #include "tools/arguments.h"
 
 /* Before the runs are read. The path is NULL if no page is wanted. */

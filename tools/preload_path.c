@@ -1,8 +1,10 @@
 #include "tools/preload_path.h"
+#include "base/hash.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/run_folder.h"
+#include "base/text.h"
 #include "tools/launch.h"
-#include "trace/run_folder.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,7 +1,8 @@
 #include "tools/size.h"
 
-#include "report/support/collections.h"
-#include "trace/size.h"
+#include "base/keys.h"
+#include "base/size.h"
+#include "base/text.h"
 
 /* People who leave out the unit mean GiB, or the MiB that nvidia-smi shows. No card has this many of either.
  */

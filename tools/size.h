@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,7 @@
 #include "tools/spelling.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 
 #include <ctype.h>
 

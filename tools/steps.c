@@ -1,7 +1,7 @@
 #include "tools/steps.h"
 
-#include "report/analysis/survey.h"
-#include "report/replay/run.h"
+#include "report/index/survey.h"
+#include "report/runs/run.h"
 #include "trace/copy.h"
 
 #include <stdio.h>

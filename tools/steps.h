@@ -1,7 +1,7 @@
 /* Counts a growing trace's steps just as the report will, and cuts it after the last that is wanted. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>

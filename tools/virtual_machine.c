@@ -1,9 +1,10 @@
 #include "tools/virtual_machine.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
+#include "base/words.h"
 #include "tools/launch.h"
 #include "tools/size.h"
-#include "trace/words.h"
 
 #include <inttypes.h>
 #include <stdio.h>

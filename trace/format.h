@@ -20,19 +20,19 @@ enum {
 /* Added to a stop signal whose sender had started the process, directly or not. */
 enum { MT_STOPPED_BY_ANCESTOR = 0x100 };
 
-/* How a process with no trailer ended. These are written from outside the recorder: see stamps.h. */
+/* How a process with no trailer ended. These are written from outside the recorder: see exit_info.h. */
 typedef struct {
     uint32_t stop_signal;       /* another process of the job asked it to stop */
     uint32_t quick_exit;        /* its status plus one, if it called _exit */
     uint64_t cgroup, oom_kills; /* a folder's inode and its counter, as a process that outlived it saw them */
-} mt_stamps;
+} mt_exit_info;
 
 typedef struct {
     char magic[8];
     uint32_t version;
     uint32_t chunk_count; /* raised only once a chunk is on disk, so a shorter file has been cut */
     uint64_t lost_events; /* here, since a full disk leaves no room for a record */
-    mt_stamps stamps;
+    mt_exit_info exit_info;
     uint32_t worth; /* not 0 for a worker's trace, which a later worker may remove to make room */
 } mt_file_header;
 

@@ -1,7 +1,7 @@
 #include "trace/handover.h"
 
 #include "trace/disk.h"
-#include "trace/stamps.h"
+#include "trace/exit_info.h"
 #include "trace/writer_state.h"
 
 #include <errno.h>
@@ -142,7 +142,8 @@ static void adopt(mt_writer *writer, const copying *work) {
     const mt_writer *next = &work->next;
     mt_unmap_chunks(writer);
     if (next->header) {
-        mt_stamp_trace(writer->path, writer->header->stamps); /* Another process may have just written one. */
+        mt_write_exit_info(writer->path,
+                           writer->header->exit_info); /* Another process may have just written one. */
         munmap(writer->header, MT_HEADER_SIZE);
         writer->header = next->header;
     }

@@ -120,8 +120,8 @@ uint64_t mt_reader_lost_events(const mt_reader *reader) {
     return reader->chunks.header.lost_events;
 }
 
-const mt_stamps *mt_reader_stamps(const mt_reader *reader) {
-    return &reader->chunks.header.stamps;
+const mt_exit_info *mt_reader_exit_info(const mt_reader *reader) {
+    return &reader->chunks.header.exit_info;
 }
 
 uint64_t mt_definition_count(const mt_reader *reader, mt_record_type type) {

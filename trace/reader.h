@@ -15,7 +15,7 @@ void mt_reader_close(mt_reader *reader);
 
 uint64_t mt_reader_lost_events(const mt_reader *reader);
 
-const mt_stamps *mt_reader_stamps(const mt_reader *reader);
+const mt_exit_info *mt_reader_exit_info(const mt_reader *reader);
 
 /* Whether the process ended by exit, and so wrote its trailer. */
 bool mt_reader_is_finished(const mt_reader *reader);

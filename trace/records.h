@@ -4,6 +4,8 @@
  * and text is the id of a string. */
 #pragma once
 
+#include "base/host_sample.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -221,21 +223,6 @@ typedef struct {
     uint64_t native;
     uint64_t module, outermost_module;
 } mt_context;
-
-/* A process tree at one time, with each page counted once. Pinned memory lies within the first two. */
-typedef struct {
-    uint64_t anonymous;
-    uint64_t shared_mapped, shared_open; /* two views of the same pages, each of which may miss some */
-    uint64_t swap;
-    uint64_t page_cache, shared_cache; /* the two parts of buff/cache, in the cgroup or else the machine */
-    uint64_t limit, room;              /* the tighter of the cgroup's and the machine's */
-    uint64_t oom_kills;
-} mt_host_sample;
-
-static inline uint64_t mt_host_total(const mt_host_sample *sample) {
-    return sample->anonymous +
-           (sample->shared_mapped > sample->shared_open ? sample->shared_mapped : sample->shared_open);
-}
 
 /* A gap is a stretch that was left out to keep a trace small. Between its begin and its end are only the
  * records that matter outside it, and then its totals for each device. */

@@ -90,7 +90,7 @@ static bool flush_buffer(mt_writer *writer, int file, mt_buffer *buffer) {
     return true;
 }
 
-/* The stamps between the two fields are other processes' to write. */
+/* The exit_info between the two fields are other processes' to write. */
 static bool flush_header(const mt_writer *writer, int file) {
     uint64_t lost = __atomic_load_n(&writer->header->lost_events, __ATOMIC_RELAXED);
     uint32_t worth = __atomic_load_n(&writer->header->worth, __ATOMIC_RELAXED);

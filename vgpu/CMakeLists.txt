@@ -73,11 +73,11 @@ refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
 add_vgpu_library(vgpu_runtime
   runtime/arrays.c runtime/device.c runtime/errors.c runtime/execution.c runtime/graphs.c runtime/memory.c
   runtime/pools.c runtime/properties.c libraries/cudnn.c libraries/unsupported.c)
-target_link_libraries(vgpu_runtime PRIVATE vgpu_driver preload_watch trace_format)
+target_link_libraries(vgpu_runtime PRIVATE vgpu_driver preload_watch base)
 set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
 
 # Not part of the GPU: it makes the sandbox easier for a job to live in.
 add_vgpu_library(vgpu_sandbox sandbox/calls.c sandbox/large_files.c sandbox/notices.c sandbox/renames.c)
-target_link_libraries(vgpu_sandbox PRIVATE trace_format)
+target_link_libraries(vgpu_sandbox PRIVATE base)
 set_target_properties(vgpu_sandbox PROPERTIES OUTPUT_NAME memtrace-sandbox)

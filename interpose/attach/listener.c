@@ -1,11 +1,11 @@
 #include "interpose/attach/listener.h"
 
+#include "base/control.h"
 #include "interpose/attach/recording.h"
 #include "interpose/attach/socket_file.h"
 #include "interpose/core/message.h"
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/thread.h"
-#include "trace/control.h"
 
 #include <poll.h>
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 #include "interpose/attach/socket_file.h"
 
-#include "trace/control.h"
-#include "trace/process.h"
-#include "trace/run_folder.h"
+#include "base/control.h"
+#include "base/process.h"
+#include "base/run_folder.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
 #include "interpose/core/cap.h"
 
+#include "base/size.h"
 #include "interpose/core/message.h"
 #include "interpose/core/thread.h"
 #include "trace/abridge/abridge.h"
 #include "trace/format.h"
 #include "trace/handover.h"
-#include "trace/size.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,15 +1,15 @@
 #include "interpose/core/ending.h"
 
+#include "base/cgroup.h"
+#include "base/command.h"
+#include "base/notes.h"
+#include "base/process.h"
+#include "base/run_folder.h"
+#include "base/sandbox_mark.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/flusher.h"
-#include "trace/cgroup.h"
-#include "trace/command.h"
-#include "trace/notes.h"
-#include "trace/process.h"
-#include "trace/run_folder.h"
-#include "trace/sandbox_mark.h"
-#include "trace/stamps.h"
+#include "trace/exit_info.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -48,8 +48,8 @@ void mt_note_exit(int status) {
     if (own_trace || !*command_folder || command.pid != getpid() || !mt_is_command_alive(command))
         return;
     char room[PATH_MAX];
-    mt_stamp_run(mt_real_run_folder(command_folder, room), is_process, command.pid,
-                 (mt_stamps){.quick_exit = (uint8_t)status + 1U});
+    mt_write_exit_info_in_run(mt_real_run_folder(command_folder, room), is_process, command.pid,
+                              (mt_exit_info){.quick_exit = (uint8_t)status + 1U});
     if ((uint8_t)status == 0)
         return;
     char text[8];
@@ -67,7 +67,7 @@ static void before_quick_exit(int status) {
     if (path && owner == getpid()) { /* After vfork, the memory is still the parent's. */
         mt_await_flusher();
         mt_discard_draft();
-        mt_stamp_trace(path, (mt_stamps){.quick_exit = (uint8_t)status + 1U});
+        mt_write_exit_info(path, (mt_exit_info){.quick_exit = (uint8_t)status + 1U});
     }
     mt_note_exit(status);
 }
@@ -107,9 +107,9 @@ static bool is_own_offspring(pid_t target) {
 static void stamp_stop(const char *folder, pid_t target, int signal) {
     bool is_from_above = is_own_offspring(target);
     if (signal != SIGKILL || is_from_above)
-        mt_stamp_run(
+        mt_write_exit_info_in_run(
             folder, is_target, target,
-            (mt_stamps){.stop_signal = (uint32_t)signal | (is_from_above ? MT_STOPPED_BY_ANCESTOR : 0)});
+            (mt_exit_info){.stop_signal = (uint32_t)signal | (is_from_above ? MT_STOPPED_BY_ANCESTOR : 0)});
 }
 
 /* Python and shells end so after Ctrl-C. A shell would give the status as 128 and the signal. */
@@ -156,7 +156,7 @@ void mt_witness_kills(void) {
         return;
     static mt_cgroup cgroup;
     mt_find_cgroup("/proc/self", &cgroup);
-    mt_stamps seen = {.cgroup = mt_cgroup_inode(cgroup.own), .oom_kills = mt_oom_kills(cgroup.own)};
+    mt_exit_info seen = {.cgroup = mt_cgroup_inode(cgroup.own), .oom_kills = mt_oom_kills(cgroup.own)};
     if (seen.oom_kills > 0)
-        mt_stamp_run(folder, is_gone, 0, seen);
+        mt_write_exit_info_in_run(folder, is_gone, 0, seen);
 }

@@ -1,7 +1,7 @@
 #include "interpose/core/loader.h"
 
+#include "base/control.h"
 #include "interpose/core/fork_gate.h"
-#include "trace/control.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "interpose/core/message.h"
 
-#include "trace/run_folder.h"
+#include "base/run_folder.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,15 +1,15 @@
 #include "interpose/core/recorder.h"
 
+#include "base/clock.h"
+#include "base/size.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/backlog.h"
 #include "interpose/core/bus_errors.h"
 #include "interpose/core/cap.h"
-#include "interpose/core/clock.h"
 #include "interpose/core/definitions.h"
 #include "interpose/core/flusher.h"
 #include "interpose/core/journal.h"
 #include "interpose/core/message.h"
-#include "trace/size.h"
 
 #include <errno.h>
 #include <pthread.h>

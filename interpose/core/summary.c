@@ -1,8 +1,8 @@
 #include "interpose/core/summary.h"
 
+#include "base/words.h"
 #include "interpose/core/message.h"
 #include "trace/records.h"
-#include "trace/words.h"
 
 #include <limits.h>
 #include <stdatomic.h>

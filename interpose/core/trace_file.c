@@ -1,11 +1,11 @@
 #include "interpose/core/trace_file.h"
 
-#include "interpose/core/place.h"
+#include "base/launchers.h"
+#include "base/process.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/injection.h"
 #include "trace/format.h"
-#include "trace/launchers.h"
-#include "trace/process.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -1,11 +1,11 @@
 #include "interpose/core/worker_traces.h"
 
+#include "base/process.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/recorder.h"
 #include "trace/disk.h"
+#include "trace/exit_info.h"
 #include "trace/format.h"
-#include "trace/process.h"
-#include "trace/stamps.h"
 
 #include <dirent.h>
 #include <errno.h>

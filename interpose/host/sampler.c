@@ -1,12 +1,12 @@
 #include "interpose/host/sampler.h"
 
+#include "base/cgroup.h"
 #include "interpose/attach/descriptor.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
 #include "interpose/host/blocks.h"
 #include "interpose/host/settings.h"
 #include "interpose/host/usage.h"
-#include "trace/cgroup.h"
 
 #include <errno.h>
 #include <fcntl.h>

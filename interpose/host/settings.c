@@ -1,7 +1,7 @@
 #include "interpose/host/settings.h"
 
+#include "base/cgroup.h"
 #include "interpose/core/message.h"
-#include "trace/cgroup.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "interpose/host/tree.h"
 
-#include "trace/kernel_text.h"
-#include "trace/process.h"
+#include "base/kernel_text.h"
+#include "base/process.h"
 
 #include <dirent.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "interpose/host/usage.h"
 
+#include "base/kernel_text.h"
 #include "interpose/core/cache.h"
-#include "trace/kernel_text.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "interpose/stack/python_layouts.h"
 
-#include "trace/releases.h"
+#include "base/releases.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "interpose/torch/helper.h"
 
 #include "interpose/core/message.h"
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
 #include "interpose/torch/backward.h"

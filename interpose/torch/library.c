@@ -1,15 +1,15 @@
 #include "interpose/torch/library.h"
 
+#include "base/releases.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/message.h"
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
-#include "interpose/torch/landmarks.h"
+#include "interpose/torch/known_functions.h"
 #include "interpose/torch/ranges.h"
 #include "interpose/torch/release.h"
 #include "interpose/torch/safe_points.h"
 #include "interpose/torch/tensor_facts.h"
-#include "trace/releases.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,11 +1,11 @@
 #include "interpose/torch/modules.h"
 
+#include "base/map.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/native.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
-#include "trace/address_map.h"
 
 #include <pthread.h>
 
@@ -28,7 +28,7 @@ typedef struct {
 } outermost_call;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static mt_address_map modules, trainers;
+static mt_map modules, trainers;
 static _Atomic uintptr_t deaths;
 static MT_THREAD_LOCAL outermost_call current;
 
@@ -164,6 +164,6 @@ void mt_follow_module_calls(const mt_context *context, const mt_python_stack *st
 
 void mt_abandon_modules(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    modules = trainers = (mt_address_map){0};
+    modules = trainers = (mt_map){0};
     mt_end_module_call();
 }

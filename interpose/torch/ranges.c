@@ -1,5 +1,6 @@
 #include "interpose/torch/ranges.h"
 
+#include "base/rank_list.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -8,7 +9,6 @@
 #include "interpose/torch/callback_lock.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
-#include "trace/rank_list.h"
 
 #include <errno.h>
 #include <string.h>

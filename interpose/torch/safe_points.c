@@ -2,7 +2,7 @@
 
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
 #include "interpose/cuda/sampler.h"

@@ -1,6 +1,6 @@
 #include "interpose/torch/walk_budget.h"
 
-#include "interpose/core/clock.h"
+#include "base/clock.h"
 
 #include <stdatomic.h>
 

@@ -1,15 +1,15 @@
 #include "report/assembly/entry.h"
 
-#include "report/analysis/blind_spots.h"
-#include "report/analysis/breakdown.h"
-#include "report/analysis/guesses.h"
-#include "report/analysis/overhead.h"
-#include "report/analysis/sites.h"
-#include "report/analysis/summary.h"
 #include "report/findings/findings.h"
-#include "report/findings/oom.h"
-#include "report/host/log.h"
-#include "report/study/configuration.h"
+#include "report/findings/peak_window/configuration.h"
+#include "report/findings/rules/oom.h"
+#include "report/index/host_log.h"
+#include "report/query/blind_spots.h"
+#include "report/query/guesses.h"
+#include "report/query/moments/breakdown.h"
+#include "report/query/moments/overhead.h"
+#include "report/query/moments/summary.h"
+#include "report/query/symbols/sites.h"
 
 static void describe_process(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu) {
     const mt_reader *reader = trace->reader;
@@ -130,9 +130,9 @@ static mt_read_status add_moment_and_findings(const mt_trace *trace, const mt_su
     bool is_studied = request->with_findings && gpu->uses_torch && gpu->max_allocated > 0;
     if (missing && !is_studied)
         return MT_READ_OK;
-    mt_study study = {0};
+    mt_peak_window window = {0};
     mt_life_listener student =
-        is_studied ? mt_begin_study(trace, survey, gpu, &study) : (mt_life_listener){0};
+        is_studied ? mt_begin_peak_window(trace, survey, gpu, &window) : (mt_life_listener){0};
     mt_snapshot snapshot;
     mt_read_status status = mt_take_snapshot(trace, &survey->timeline, gpu->device, missing ? 0 : position,
                                              is_studied ? &student : NULL, &snapshot);
@@ -141,12 +141,12 @@ static mt_read_status add_moment_and_findings(const mt_trace *trace, const mt_su
         mt_summarise(gpu);
     }
     if (status == MT_READ_OK && is_studied) {
-        mt_finish_study(&study, &snapshot.hindsight);
-        gpu->ran = mt_configuration_of(&study, gpu);
-        mt_apply_rules(&study, gpu);
+        mt_finish_peak_window(&window, &snapshot.hindsight);
+        gpu->ran = mt_configuration_of(&window, gpu);
+        mt_apply_rules(&window, gpu);
     }
     mt_snapshot_free(&snapshot);
-    mt_study_free(&study);
+    mt_peak_window_free(&window);
     return status;
 }
 

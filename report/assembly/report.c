@@ -1,17 +1,17 @@
 #include "report/assembly/report.h"
 
-#include "report/analysis/ranks.h"
-#include "report/assembly/coverage.h"
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "base/size.h"
 #include "report/assembly/entry.h"
+#include "report/assembly/hosts.h"
 #include "report/findings/findings.h"
-#include "report/host/endings.h"
-#include "report/host/hosts.h"
-#include "report/replay/attempts.h"
-#include "report/replay/pins.h"
-#include "report/replay/run.h"
-#include "report/support/parallel.h"
-#include "report/support/progress.h"
-#include "trace/size.h"
+#include "report/index/pins.h"
+#include "report/query/hosts/endings.h"
+#include "report/query/ranks/coverage.h"
+#include "report/query/ranks/ranks.h"
+#include "report/runs/attempts.h"
+#include "report/runs/run.h"
 
 #include <inttypes.h>
 
@@ -98,14 +98,14 @@ static void read_one(size_t index, void *readings) {
 
 /* One rank's host holds its peers too. */
 static void read_neighbours(reading *readings, size_t count) {
-    mt_index hosts = {0};
+    mt_keys hosts = {0};
     for (const reading *each = readings; each < readings + count; each++)
         if (each->log)
-            mt_index_of(&hosts, (const void *)&each->hostname, sizeof each->hostname);
+            mt_key_number(&hosts, (const void *)&each->hostname, sizeof each->hostname);
     for (reading *each = readings; each < readings + count; each++)
         each->is_wanted =
-            mt_index_find(&hosts, (const void *)&each->hostname, sizeof each->hostname) != SIZE_MAX;
-    mt_index_free(&hosts);
+            mt_find_key(&hosts, (const void *)&each->hostname, sizeof each->hostname) != SIZE_MAX;
+    mt_keys_free(&hosts);
     mt_in_parallel(count, read_one, readings);
 }
 

@@ -1,7 +1,7 @@
 /* From a RUN on disk to the model. Each core has one trace open at a time. */
 #pragma once
 
-#include "report/analysis/moment.h"
+#include "report/query/moments/moment.h"
 
 typedef struct {
     mt_moment_choice moment;

@@ -1,7 +1,7 @@
 #include "report/findings/findings.h"
 
 #include "report/findings/rules.h"
-#include "report/findings/stray_context.h"
+#include "report/findings/rules/stray_context.h"
 
 enum { FINDINGS_READ = 3 };
 
@@ -50,14 +50,15 @@ static void fold_fixed_cost(mt_gpu *gpu) {
             mt_add_advice(gpu->findings.items, whole.advice[i]);
 }
 
-void mt_apply_rules(const mt_study *study, mt_gpu *gpu) {
-    for (size_t i = 0; i < sizeof rules / sizeof *rules && study->peak > 0; i++)
-        rules[i](study, gpu);
+void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
+    for (size_t i = 0; i < sizeof rules / sizeof *rules && window->peak > 0; i++)
+        rules[i](window, gpu);
     fold_fixed_cost(gpu);
     MT_SORT(gpu->findings, by_importance);
     /* It is the first thing that people try. */
-    if (study->died_of_oom && study->peak > 0 && study->calls.count > 0 && !is_advised(gpu, "smaller_batch"))
-        mt_offer(study, gpu->findings.items, mt_advise_smaller_batch(study, gpu));
+    if (window->died_of_oom && window->peak > 0 && window->calls.count > 0 &&
+        !is_advised(gpu, "smaller_batch"))
+        mt_offer(window, gpu->findings.items, mt_advise_smaller_batch(window, gpu));
 }
 
 static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu) {
@@ -71,7 +72,7 @@ static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu
 /* The ranks of a job mostly have the same findings. Returns how many differ. */
 static size_t put_repeats_last(mt_findings *all) {
     mt_findings repeats = {0};
-    mt_index seen = {0};
+    mt_keys seen = {0};
     for (size_t i = 0; i < all->count; i++) {
         const mt_finding *finding = &all->items[i];
         const struct {
@@ -80,12 +81,13 @@ static size_t put_repeats_last(mt_findings *all) {
         } key = {mt_intern(finding->kind), finding->gpu ? NULL : mt_intern(finding->advice[0].kind),
                  mt_is_kind(finding, "oom") ? (mt_frame){0} : finding->site.at};
         size_t known = seen.count;
-        *(mt_index_of(&seen, &key, sizeof key) == known ? &all->items[known] : MT_APPEND(repeats)) = *finding;
+        *(mt_key_number(&seen, &key, sizeof key) == known ? &all->items[known] : MT_APPEND(repeats)) =
+            *finding;
     }
     size_t distinct = seen.count;
     for (size_t i = 0; i < repeats.count; i++)
         all->items[distinct + i] = repeats.items[i];
-    mt_index_free(&seen);
+    mt_keys_free(&seen);
     free(repeats.items);
     return distinct;
 }

@@ -1,9 +1,9 @@
 #include "report/render/sentences.h"
 
-#include "report/analysis/settings.h"
-#include "report/finding.h"
+#include "report/model/finding.h"
+#include "report/query/diffs/settings.h"
 
-#include "report/host.h"
+#include "report/model/host.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Wording that the text and the page share. */
 #pragma once
 
-#include "report/model.h"
+#include "report/model/model.h"
 
 #define MT_PREDICTION_NOTICE "A prediction from the virtual GPU, not a measurement of a real one."
 

@@ -1,6 +1,7 @@
 #include "report/render/terminal.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 
 #include <langinfo.h>
 #include <sys/ioctl.h>

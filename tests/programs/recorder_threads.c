@@ -1,10 +1,10 @@
 /* The recorder alone, from many threads at once and past its cap, for TSan. Usage: recorder_threads TRACE
  *
  * Threads hand blocks to one another, so a free that overtook its allocation would leave that block live. */
+#include "base/size.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/fingerprint.h"
-#include "report/replay/replay.h"
-#include "trace/size.h"
+#include "report/index/replay.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

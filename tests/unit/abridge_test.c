@@ -1,9 +1,9 @@
-#include "report/analysis/survey.h"
+#include "report/index/survey.h"
 #include "tests/unit/made_up_job.h"
 #include "tests/unit/scratch.h"
 #include "trace/abridge/abridge.h"
+#include "trace/exit_info.h"
 #include "trace/handover.h"
-#include "trace/stamps.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>
@@ -134,13 +134,13 @@ static void begin_with_blocks(uint64_t count, bool are_freed) {
 Test(abridge, losses_and_stamps_carry_over) {
     begin_with_blocks(30000, true);
     mt_writer_count_loss(capped);
-    mt_stamp_trace(scratch_path(), (mt_stamps){.stop_signal = 15});
+    mt_write_exit_info(scratch_path(), (mt_exit_info){.stop_signal = 15});
     cr_assert(abridge());
     mt_writer_close(capped);
     mt_reader *reader;
     cr_assert_eq(mt_reader_open(scratch_path(), &reader), MT_READ_OK);
     cr_assert_eq(mt_reader_lost_events(reader), 1);
-    cr_assert_eq(mt_reader_stamps(reader)->stop_signal, 15);
+    cr_assert_eq(mt_reader_exit_info(reader)->stop_signal, 15);
     mt_reader_close(reader);
 }
 

@@ -1,4 +1,4 @@
-#include "trace/cgroup.h"
+#include "base/cgroup.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

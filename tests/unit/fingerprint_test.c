@@ -1,8 +1,9 @@
 /* Holds recognition against the unwinder itself, on random chains of calls that reach the same depths by
  * different routes and leave stale return addresses inside each other's frames. */
+#include "base/keys.h"
+#include "base/text.h"
 #include "interpose/stack/fingerprint.h"
 #include "interpose/stack/unwinder.h"
-#include "report/support/collections.h"
 #include "tests/unit/scratch.h"
 
 #include <alloca.h>
@@ -11,14 +12,14 @@
 #define FRAME __attribute__((noinline))
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
-static mt_index stacks;
+static mt_keys stacks;
 static size_t recognised, mistaken;
 
 FRAME static void probe(void) {
     const void *frame = __builtin_frame_address(0);
     void *addresses[64];
     int depth = mt_libunwind()->backtrace(addresses, 64);
-    uint32_t truth = 1 + (uint32_t)mt_index_of(&stacks, addresses, (size_t)depth * sizeof *addresses);
+    uint32_t truth = 1 + (uint32_t)mt_key_number(&stacks, addresses, (size_t)depth * sizeof *addresses);
     uint32_t answer = mt_recognise_stack(frame);
     if (!answer)
         mt_fingerprint_stack(frame, truth);
@@ -68,5 +69,5 @@ Test(fingerprint, a_recognised_stack_is_always_the_one_that_unwinding_gives) {
     cr_assert_eq(mistaken, 0);
     cr_assert_gt(stacks.count, 100);
     cr_assert_gt(recognised, TRIALS / 4);
-    mt_index_free(&stacks);
+    mt_keys_free(&stacks);
 }

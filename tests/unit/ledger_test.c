@@ -3,7 +3,7 @@
  * freed and not yet entered. */
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/ledger.h"
-#include "report/replay/replay.h"
+#include "report/index/replay.h"
 #include "tests/unit/scratch.h"
 
 #include <criterion/criterion.h>

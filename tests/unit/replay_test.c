@@ -1,4 +1,4 @@
-#include "report/replay/replay.h"
+#include "report/index/replay.h"
 #include "tests/unit/scratch.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 #include "interpose/host/budget.h"
-#include "report/host/series.h"
+#include "report/index/series.h"
 #include "tests/unit/scratch.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
-#include "report/support/long_list.h"
-#include "report/support/progress.h"
+#include "base/progress.h"
+#include "report/index/long_list.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

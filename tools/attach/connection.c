@@ -1,8 +1,8 @@
 #include "tools/attach/connection.h"
 
+#include "base/process.h"
 #include "report/render/terminal.h"
 #include "tools/attach/process.h"
-#include "trace/process.h"
 
 #include <glob.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The command's end of a process's control socket. */
 #pragma once
 
-#include "trace/control.h"
+#include "base/control.h"
 
 #include <sys/types.h>
 

@@ -1,9 +1,9 @@
 #include "tools/attach/destination.h"
 
-#include "report/replay/run.h"
+#include "base/run_folder.h"
+#include "base/sandbox_mark.h"
+#include "report/runs/run.h"
 #include "tools/attach/process.h"
-#include "trace/run_folder.h"
-#include "trace/sandbox_mark.h"
 
 #include <errno.h>
 #include <fcntl.h>

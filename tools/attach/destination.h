@@ -1,7 +1,7 @@
 /* The folder that an attach records to. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,10 +1,10 @@
 #include "tools/attach/discovery.h"
 
+#include "base/launchers.h"
+#include "base/process.h"
 #include "report/render/terminal.h"
 #include "tools/attach/connection.h"
 #include "tools/attach/process.h"
-#include "trace/launchers.h"
-#include "trace/process.h"
 #include "vgpu/cards.h"
 
 #include <inttypes.h>

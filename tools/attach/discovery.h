@@ -1,7 +1,7 @@
 /* Finds the process that the user means. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <stdint.h>
 #include <sys/types.h>

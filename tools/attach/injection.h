@@ -1,7 +1,7 @@
 /* Loads a library into a running process, through one thread that ptrace stops for a moment. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 

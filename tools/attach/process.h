@@ -1,7 +1,8 @@
 /* What /proc says of another process. Text is interned. */
 #pragma once
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 

@@ -1,9 +1,9 @@
 #include "tools/attach/reach.h"
 
+#include "base/process.h"
 #include "tools/attach/injection.h"
 #include "tools/attach/process.h"
 #include "tools/launch.h"
-#include "trace/process.h"
 
 #include <stdio.h>
 #include <time.h>

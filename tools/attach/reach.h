@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 #include "tools/attach/connection.h"
 
 mt_error mt_reach(pid_t pid, mt_control_message *status);

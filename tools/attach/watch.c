@@ -1,8 +1,8 @@
 #include "tools/attach/watch.h"
 
+#include "base/process.h"
 #include "tools/attach/connection.h"
 #include "tools/steps.h"
-#include "trace/process.h"
 
 #include <poll.h>
 #include <signal.h>

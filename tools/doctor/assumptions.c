@@ -1,6 +1,6 @@
 #include "tools/doctor/assumptions.h"
 
-#include "report/host.h"
+#include "report/model/host.h"
 #include "tools/doctor/checklist.h"
 
 /* Launches vary by a quarter from one process to the next. */

@@ -1,7 +1,8 @@
 #include "tools/doctor/checklist.h"
 
+#include "base/keys.h"
+#include "base/text.h"
 #include "report/render/terminal.h"
-#include "report/support/collections.h"
 
 #include <stdarg.h>
 

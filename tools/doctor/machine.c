@@ -1,10 +1,10 @@
 #include "tools/doctor/machine.h"
 
+#include "base/kernel_text.h"
 #include "cupti/library.h"
-#include "report/model.h"
+#include "report/model/model.h"
 #include "tools/doctor/checklist.h"
 #include "tools/launch.h"
-#include "trace/kernel_text.h"
 #include "vgpu/cards.h"
 
 #include <dlfcn.h>
@@ -42,7 +42,7 @@ bool mt_check_installation(void) {
             gnu_get_libc_version());
     const char *library, *patient;
     mt_error error = mt_find_library(MT_LIBRARY_NAME, &library);
-    error = error ? error : mt_find_library("memtrace/patient.py", &patient);
+    error = error ? error : mt_find_library("memtrace/self_test.py", &patient);
     mt_tick(mt_wrong_unless(!error), "library", "%s", error ? error : library);
 
     if (dlopen(mt_library_path("memtrace/libmemtrace-unwind.so"), RTLD_NOW) ||

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/doctor/trial.h"
+#include "tools/doctor/test_job.h"
 
 /* Trains a small model on the machine's GPU, or failing that on a virtual one, and checks all that it can. */
 void mt_run_self_test(const mt_clinic *clinic);

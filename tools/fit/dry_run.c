@@ -1,10 +1,10 @@
 #include "tools/fit/dry_run.h"
 
+#include "base/rank_list.h"
+#include "base/run_folder.h"
 #include "tools/fit/supervision.h"
 #include "tools/launch.h"
 #include "tools/sandbox/scratch.h"
-#include "trace/rank_list.h"
-#include "trace/run_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "tools/fit/supervision.h"
 
-#include "report/replay/run.h"
+#include "base/process.h"
+#include "report/runs/run.h"
 #include "tools/steps.h"
-#include "trace/process.h"
-#include "trace/stamps.h"
+#include "trace/exit_info.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -106,7 +106,7 @@ mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
         usleep(TICK);
     }
     if (!has_ended)
-        mt_stamp_run(dry_run->folder, is_anyone, 0, (mt_stamps){.stop_signal = SIGTERM});
+        mt_write_exit_info_in_run(dry_run->folder, is_anyone, 0, (mt_exit_info){.stop_signal = SIGTERM});
     end_descendants(guardian);
     if (is_interrupted)
         return MT_INTERRUPTED;

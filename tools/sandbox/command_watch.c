@@ -1,6 +1,6 @@
 #include "tools/sandbox/command_watch.h"
 
-#include "trace/process.h"
+#include "base/process.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>

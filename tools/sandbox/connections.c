@@ -1,9 +1,9 @@
 #include "tools/sandbox/connections.h"
 
+#include "base/control.h"
 #include "tools/sandbox/members.h"
 #include "tools/sandbox/notes.h"
 #include "tools/sandbox/sockets.h"
-#include "trace/control.h"
 #include "vgpu/sandbox/requests.h"
 
 #include <errno.h>

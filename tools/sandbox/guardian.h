@@ -3,7 +3,7 @@
  * wait for the guardian, and can be killed without leaving anything behind. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 #include "tools/sandbox/plan.h"
 
 /* Descriptors that are made inside the sandbox and served from outside; -1 for none. */

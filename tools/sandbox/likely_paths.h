@@ -2,7 +2,7 @@
  * a write fail; it never lets one out. */
 #pragma once
 
-#include "report/replay/run.h"
+#include "report/runs/run.h"
 
 /* Absolute, with no links, and existing. Free its items. */
 mt_paths mt_likely_paths(char **command);

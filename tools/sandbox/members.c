@@ -1,7 +1,7 @@
 #include "tools/sandbox/members.h"
 
+#include "base/process.h"
 #include "tools/sandbox/sockets.h"
-#include "trace/process.h"
 
 #include <dirent.h>
 #include <signal.h>

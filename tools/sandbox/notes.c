@@ -1,8 +1,8 @@
 #include "tools/sandbox/notes.h"
 
+#include "base/keys.h"
+#include "base/text.h"
 #include "report/render/terminal.h"
-#include "report/support/collections.h"
-#include "report/support/error.h"
 
 #include <sys/mman.h>
 

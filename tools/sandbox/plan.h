@@ -1,8 +1,8 @@
 /* What every part of one sandbox knows of it, in the command before it starts and in the guardian. */
 #pragma once
 
-#include "report/replay/run.h"
-#include "trace/sandbox_mark.h"
+#include "base/sandbox_mark.h"
+#include "report/runs/run.h"
 
 typedef struct {
     mt_sandbox_mark mark;

@@ -1,5 +1,8 @@
 #include "tools/sandbox/sandbox.h"
 
+#include "base/control.h"
+#include "base/process.h"
+#include "base/run_folder.h"
 #include "tools/launch.h"
 #include "tools/sandbox/guardian.h"
 #include "tools/sandbox/hub.h"
@@ -11,9 +14,6 @@
 #include "tools/sandbox/scratch.h"
 #include "tools/sandbox/traps.h"
 #include "tools/virtual_machine.h"
-#include "trace/control.h"
-#include "trace/process.h"
-#include "trace/run_folder.h"
 #include "vgpu/sandbox/requests.h"
 
 #include <errno.h>

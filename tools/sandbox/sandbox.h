@@ -2,7 +2,7 @@
  * or to a server. docs/sandbox.md says what a user sees, and docs/architecture.md how the parts fit. */
 #pragma once
 
-#include "report/replay/run.h"
+#include "report/runs/run.h"
 #include "tools/arguments.h"
 
 #include <sys/types.h>

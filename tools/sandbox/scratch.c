@@ -1,6 +1,7 @@
 #include "tools/sandbox/scratch.h"
 
-#include "report/support/collections.h"
+#include "base/keys.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

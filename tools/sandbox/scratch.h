@@ -1,7 +1,7 @@
 /* The folder that holds what a sandboxed job writes. */
 #pragma once
 
-#include "report/support/error.h"
+#include "base/text.h"
 
 /* It stays locked for as long as this process, or a fork of it, has not called exec or exited. */
 mt_error mt_make_scratch(const char **scratch);

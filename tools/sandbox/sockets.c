@@ -1,7 +1,7 @@
 #include "tools/sandbox/sockets.h"
 
+#include "base/control.h"
 #include "tools/attach/process.h"
-#include "trace/control.h"
 
 #include <netinet/tcp.h>
 #include <stdio.h>

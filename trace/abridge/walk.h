@@ -4,8 +4,8 @@
  * A position is the bytes of events before a record, so a stretch's length is what keeping it costs. */
 #pragma once
 
+#include "base/map.h"
 #include "trace/abridge/source.h"
-#include "trace/address_map.h"
 
 /* Something that one record begins and another ends: a block, a mapping, a range or a backward pass. */
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
     int error;            /* why the walk ended early */
 
     const mt_source *source;
-    mt_address_map live;
+    mt_map live;
     mt_held open[MT_MOST_OPEN], closed;
     size_t open_count, backward_depth, update_depth;
     uint64_t next_position;

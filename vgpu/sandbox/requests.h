@@ -4,7 +4,7 @@
  * Each connection carries one request: its kind in one byte, then a text. The answer is one byte, 0 or 1. */
 #pragma once
 
-#include "trace/sandbox_mark.h"
+#include "base/sandbox_mark.h"
 
 #include <stddef.h>
 #include <stdio.h>

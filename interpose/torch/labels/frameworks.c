@@ -11,7 +11,7 @@ static const struct {
     int kind;
 } holders[] = {
 #define HOLDS(module, class, path, kind) {module, class, path, MT_LABEL_##kind},
-#include "trace/frameworks/all.def"
+#include "base/frameworks/all.def"
 };
 
 static struct {
@@ -19,7 +19,7 @@ static struct {
     int kind;
 } const attributes[] = {
 #define WEIGHT_HAS(attribute, kind) {attribute, MT_LABEL_##kind},
-#include "trace/frameworks/all.def"
+#include "base/frameworks/all.def"
 };
 
 enum { HOLDERS = sizeof holders / sizeof *holders, ATTRIBUTES = sizeof attributes / sizeof *attributes };

@@ -1,4 +1,4 @@
-/* Reads the job's objects by the tables in trace/frameworks, which all.def explains. Needs the GIL. */
+/* Reads the job's objects by the tables in base/frameworks, which all.def explains. Needs the GIL. */
 #pragma once
 
 #include "interpose/torch/labels/objects.h"

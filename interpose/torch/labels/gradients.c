@@ -1,6 +1,6 @@
 #include "interpose/torch/labels/gradients.h"
 
-#include "interpose/core/clock.h"
+#include "base/clock.h"
 #include "interpose/stack/python.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "interpose/torch/labels/labeller.h"
 
-#include "interpose/core/place.h"
+#include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/torch/collector.h"
 #include "interpose/torch/labels/gradients.h"

@@ -1,10 +1,10 @@
 #include "interpose/torch/labels/models.h"
 
+#include "base/map.h"
 #include "interpose/core/hash.h"
 #include "interpose/torch/labels/registry.h"
 #include "interpose/torch/labels/tensors.h"
 #include "interpose/torch/modules.h"
-#include "trace/address_map.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,7 +44,7 @@ typedef struct {
     MT_ARRAY(edge) edges;
     MT_ARRAY(tree) trees;
     mt_objects tensors;
-    mt_address_map title_counts;
+    mt_map title_counts;
     mt_models result;
     char name[MT_MAX_STRING];
 } forest;

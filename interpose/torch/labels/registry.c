@@ -1,9 +1,9 @@
 #include "interpose/torch/labels/registry.h"
 
+#include "base/map.h"
 #include "interpose/torch/labels/frameworks.h"
 #include "interpose/torch/labels/heap.h"
 #include "interpose/torch/modules.h"
-#include "trace/address_map.h"
 
 /* By the object, and by its weak reference, which has forgotten the object by the time that it calls back. */
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
 } place;
 
 mt_registry mt_known_objects;
-static mt_address_map places;
+static mt_map places;
 static size_t dead_count;
 static bool has_stale_names;
 

@@ -1,9 +1,9 @@
 #include "interpose/torch/labels/snapshot.h"
 
+#include "base/map.h"
 #include "interpose/attach/older.h"
 #include "interpose/core/recorder.h"
 #include "interpose/torch/allocator.h"
-#include "trace/address_map.h"
 
 /* In which an expandable segment is mapped. */
 enum { SMALL_PIECE = 2 << 20, LARGE_PIECE = 20 << 20 };
@@ -17,7 +17,7 @@ typedef struct {
     uint64_t address, size, requested;
 } block;
 
-static mt_address_map older_requests;
+static mt_map older_requests;
 
 static bool is_text(PyObject *object, const char *text) {
     return object && mt_type_flags(mt_type_of(object)) & MT_TYPE_IS_TEXT &&
@@ -100,7 +100,7 @@ static void restate(PyObject *snapshot) {
 
 static void forget_older_blocks(void) {
     free(older_requests.slots);
-    older_requests = (mt_address_map){0};
+    older_requests = (mt_map){0};
 }
 
 void mt_restate_older_memory(void) {
@@ -139,7 +139,7 @@ static const char *text_in(PyObject *row, const char *key) {
     return text && *text ? text : NULL;
 }
 
-static void add_bucket_sizes(PyObject *logger, mt_address_map *sizes) {
+static void add_bucket_sizes(PyObject *logger, mt_map *sizes) {
     const mt_python_api *python = mt_python();
     PyObject *data = python->PyObject_CallMethod(logger, "_get_ddp_logging_data", NULL);
     PyObject *texts = data ? python->PyObject_GetAttrString(data, "strs_map") : NULL;
@@ -166,7 +166,7 @@ static void label_if_bucket(block live, void *sizes) {
 }
 
 void mt_label_older_buckets(mt_objects *loggers) {
-    mt_address_map sizes = {0};
+    mt_map sizes = {0};
     for (size_t i = 0; i < loggers->count; i++) {
         add_bucket_sizes(loggers->items[i], &sizes);
         mt_python()->Py_DecRef(loggers->items[i]);

@@ -1,5 +1,6 @@
 #include "interpose/torch/labels/walk.h"
 
+#include "base/map.h"
 #include "interpose/core/recorder.h"
 #include "interpose/host/blocks.h"
 #include "interpose/torch/labels/frameworks.h"
@@ -8,7 +9,6 @@
 #include "interpose/torch/labels/snapshot.h"
 #include "interpose/torch/labels/tensors.h"
 #include "interpose/torch/shapes.h"
-#include "trace/address_map.h"
 
 /* Where a weight was met first. Other tensors have an entry too, for their owner. */
 typedef enum { NOWHERE, IN_MODULE, IN_FRAMEWORK, IN_OPTIMIZER } source;
@@ -43,7 +43,7 @@ typedef struct {
     bool reads_gradients, is_quiet;
     bool has_hidden_weights; /* that no module shows */
     MT_ARRAY(weight) weights;
-    mt_address_map storages;
+    mt_map storages;
     MT_ARRAY(sparse_tensor) sparse;
     mt_parts parts;
     uint64_t parameters[MT_MAX_DEVICES][2]; /* trainable, frozen */
@@ -52,7 +52,7 @@ typedef struct {
 
 /* A sharded parameter leaves its module while that runs, so entries last into the next walk, for their
  * owners. */
-static mt_address_map entries;
+static mt_map entries;
 
 /* NULL if it is no tensor, or memory ran out. Earlier results are then stale. */
 static weight *weight_of(walk *through, PyObject *tensor) {
@@ -348,5 +348,5 @@ size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients)
 }
 
 void mt_abandon_walks(void) {
-    entries = (mt_address_map){0};
+    entries = (mt_map){0};
 }

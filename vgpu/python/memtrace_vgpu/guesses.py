@@ -11,7 +11,7 @@ from torch import Tensor
 
 from memtrace_vgpu import shadows
 
-# Names of NVTX ranges, which report/analysis/guesses.c reads.
+# Names of NVTX ranges, which report/query/guesses.c reads.
 FOLLOWS_VALUES, GUESS = "vgpu:values", "vgpu:guess"
 
 OURS_OR_STANDARD = (os.path.dirname(__file__), os.path.dirname(torch.__file__) + os.sep, "<frozen ")

@@ -1,0 +1,169 @@
+#include "interpose/core/rank.h"
+
+#include "base/attempt.h"
+#include "base/launchers.h"
+#include "base/process.h"
+#include "base/rank_list.h"
+#include "base/words.h"
+#include "interpose/core/message.h"
+#include "interpose/core/recorder.h"
+#include "interpose/core/summary.h"
+#include "interpose/stack/python.h"
+#include "interpose/torch/library.h"
+#include "vgpu/cards.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static _Atomic long own_rank = -1, own_world_size = -1;
+static _Atomic bool is_spawned, is_only_worker, began_as_worker;
+
+/* Its locals are the function, and the index of the process. */
+static bool is_spawn_entry(const char *file, const char *function) {
+    return strcmp(function, "_wrap") == 0 && mt_is_torch_file(file, "/multiprocessing/spawn.py");
+}
+
+static long spawn_index(void) {
+    PyObject *index = mt_python_local(mt_find_python_frame(is_spawn_entry), 1);
+    return index ? mt_python()->PyLong_AsSsize_t(index) : -1;
+}
+
+static bool is_loader_entry(const char *file, const char *function) {
+    return strcmp(function, MT_LOADER_FUNCTION) == 0 && mt_is_torch_file(file, MT_LOADER_FILE);
+}
+
+bool mt_runs_loader_worker(void) {
+    return mt_find_python_frame(is_loader_entry) != NULL;
+}
+
+bool mt_runs_spawned_rank(void) {
+    return mt_find_python_frame(is_spawn_entry) && !mt_runs_loader_worker();
+}
+
+bool mt_is_worker(void) {
+    return is_only_worker;
+}
+
+void mt_set_worker(bool is_worker) {
+    is_only_worker = is_worker;
+    began_as_worker = began_as_worker || is_worker;
+}
+
+/* A spawned process inherits its parent's variables. Only a RANK that the script has set since, or one that
+ * its index cannot stand in for, says more than that index does. */
+static bool is_inherited(mt_place place) {
+    if (place.kind != MT_GLOBAL_RANK)
+        return place.kind != MT_LOCAL_RANK;
+    char **at_start = mt_first_environment(getpid());
+    bool is_first_node = place.rank == 0 && mt_count_in(at_start, "RANK") == 0;
+    free((void *)at_start);
+    return is_first_node;
+}
+
+void mt_find_place(void) {
+    mt_place place = mt_launcher_place(getpid(), environ);
+    long index = spawn_index();
+    is_spawned = index >= 0;
+    if (is_spawned && is_inherited(place))
+        place = (mt_place){MT_LOCAL_RANK, index, -1};
+    own_rank = place.rank;
+    own_world_size = place.kind == MT_NO_RANK ? 1 : place.world_size;
+}
+
+long mt_own_rank(void) {
+    return own_rank;
+}
+
+static const char *rank_list(void) {
+    const char *list = getenv(MT_RANKS_VARIABLE);
+    return list && *list ? list : "all";
+}
+
+bool mt_is_to_be_dormant(void) {
+    long rank = own_rank < 0 ? 0 : own_rank;
+    return mt_are_all_dormant() ||
+           (mt_is_rank_list(rank_list()) && !mt_list_has_rank(rank_list(), rank, rank));
+}
+
+void mt_check_rank_list(void) {
+    char quoted[256];
+    const char *list = rank_list();
+    if (own_rank > 0)
+        return; /* Once for the job. */
+    if (!mt_is_rank_list(list))
+        mt_say(MT_RANKS_VARIABLE
+               "=%s is no list of ranks, so all are recorded. Give one such as " MT_RANK_LIST_EXAMPLE ".",
+               mt_shell_word(list, quoted, sizeof quoted));
+    else if (own_world_size > 0 && !mt_list_has_rank(list, 0, own_world_size - 1))
+        mt_say(MT_RANKS_VARIABLE
+               "=%s names no rank of this job, whose highest is %ld, so nothing is recorded. "
+               "Change it, or use memtrace attach.",
+               mt_shell_word(list, quoted, sizeof quoted), own_world_size - 1);
+}
+
+static void record_rank(void) {
+    mt_note_rank(own_world_size == 1 ? -1 : own_rank);
+    mt_set_number("rank", own_rank < 0 ? 0 : own_rank);
+    mt_set_number("world_size", own_world_size); /* Even if unknown, in place of one found earlier. */
+}
+
+static void record_attempt(void) {
+    mt_attempt attempt;
+    if (!mt_find_attempt(&attempt))
+        return;
+    mt_set_property("agent", attempt.agent);
+    mt_set_property("rendezvous", attempt.rendezvous);
+    mt_set_number("restarts", attempt.restarts);
+    mt_set_number("local_rank", attempt.local_rank);
+    mt_set_number("worker_start", (long long)attempt.worker_start);
+}
+
+/* Shells and launchers write no trace, so a parent alone would not lead from one trace to another. */
+static void record_ancestors(void) {
+    char list[128] = "";
+    size_t length = 0;
+    mt_process_facts facts;
+    for (long pid = getppid(); pid > 0 && length + sizeof "4194304," < sizeof list; pid = facts.parent) {
+        length += (size_t)snprintf(list + length, sizeof list - length, "%s%ld", length ? "," : "", pid);
+        mt_read_process(pid, &facts);
+    }
+    mt_set_property("ancestors", list);
+}
+
+static bool is_gpu_offered(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return (!visible || (*visible && *visible != '-')) &&
+           (getenv(VGPU_CARD_VARIABLE) || access("/dev/nvidiactl", F_OK) == 0);
+}
+
+void mt_record_place(void) {
+    record_rank();
+    record_attempt();
+    if (is_only_worker)
+        return;
+    record_ancestors();
+    mt_set_number("began_as_worker", began_as_worker);
+    mt_set_number("gpu_offered", is_gpu_offered());
+    if (mt_is_rank_list(rank_list()))
+        mt_set_property("chosen_ranks", rank_list());
+}
+
+/* A launcher that gave this very process a rank among more has the wider view: the group is a part of its
+ * job. */
+static bool is_part_of_larger_job(long world_size) {
+    if (is_spawned || own_world_size <= world_size)
+        return false;
+    mt_place place = mt_launcher_place(getpid(), environ);
+    return place.kind == MT_GLOBAL_RANK && place.world_size > world_size;
+}
+
+void mt_correct_place(long rank, long world_size) {
+    if ((own_rank == rank && own_world_size == world_size) || world_size < 2 ||
+        is_part_of_larger_job(world_size))
+        return;
+    own_rank = rank;
+    own_world_size = world_size;
+    record_rank();
+}

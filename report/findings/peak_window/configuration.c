@@ -1,0 +1,117 @@
+#include "report/findings/peak_window/configuration.h"
+
+#include "report/query/moments/breakdown.h"
+#include "report/query/roles.h"
+
+/* Below it are the counters that an optimizer keeps on the CPU. */
+enum { LEAST_OFFLOADED = 1 << 20 };
+
+static const struct {
+    const char *file, *name;
+} framework_signs[] = {
+#define SHOWS(file, name) {file, name},
+#include "base/frameworks/all.def"
+};
+
+static const struct {
+    const char *file, *function;
+    unsigned sharded, whole;
+} sharding_signs[] = {
+#define SHARDS(file, function, parts) {file, function, parts, 0},
+#define KEEPS_WHOLE(file, function, parts) {file, function, 0, parts},
+#include "base/frameworks/all.def"
+};
+
+static void read_frame(mt_configuration *ran, unsigned *whole, const char *file, const char *function) {
+    for (size_t i = 0; i < sizeof framework_signs / sizeof *framework_signs; i++)
+        if (strstr(file, framework_signs[i].file) && !strstr(ran->frameworks, framework_signs[i].name))
+            ran->frameworks = mt_listed(ran->frameworks, framework_signs[i].name);
+    for (size_t i = 0; i < sizeof sharding_signs / sizeof *sharding_signs; i++)
+        if (mt_starts_with(function, sharding_signs[i].function) &&
+            mt_ends_with(file, sharding_signs[i].file)) {
+            ran->sharded |= sharding_signs[i].sharded;
+            *whole |= sharding_signs[i].whole;
+        }
+    if (mt_starts_with(function, "_multi_tensor_"))
+        ran->update = "foreach";
+    else if (mt_starts_with(function, "_single_tensor_"))
+        ran->update = "one tensor at a time";
+    ran->offloads_activations |= strcmp(function, "pack_to_cpu") == 0;
+}
+
+static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
+    mt_keys seen = {0};
+    unsigned whole = 0;
+    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_PYTHON_FRAME); id++) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        const uint64_t key[] = {frame->file, frame->function};
+        size_t known = seen.count;
+        if (mt_key_number(&seen, key, sizeof key) == known)
+            read_frame(ran, &whole, mt_string(reader, frame->file), mt_string(reader, frame->function));
+    }
+    mt_keys_free(&seen);
+    ran->sharded &= ~whole;
+    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_STRING); id++) {
+        if (!mt_starts_with(mt_string(reader, id), MT_RANGE_OPTIMIZER_PREFIX))
+            continue;
+        const char *name = mt_string(reader, id) + strlen(MT_RANGE_OPTIMIZER_PREFIX);
+        ran->optimizer = mt_format("%.*s", (int)strcspn(name, "."), name);
+    }
+}
+
+static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
+    MT_LIST(mt_dtype_row) rows = {0};
+    mt_keys index = {0};
+    MT_EACH_ALLOCATION(allocation, window) {
+        const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
+        const uint64_t key[] = {allocation->life.role, shape->dtype};
+        mt_dtype_row *row = allocation->shape ? MT_ROW(rows, index, key) : NULL;
+        if (row)
+            *row = (mt_dtype_row){row->bytes + allocation->bytes, allocation->life.role,
+                                  mt_string(window->trace->reader, shape->dtype)};
+    }
+    MT_SORT(rows, mt_largest_first);
+    for (size_t i = rows.count; i-- > 0;)
+        ran->dtypes[rows.items[i].role] = mt_intern(rows.items[i].dtype);
+    mt_keys_free(&index);
+    free(rows.items);
+}
+
+static mt_tensor_kind find_batch(const mt_peak_window *window) {
+    const mt_allocation *largest = NULL;
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->life.role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
+        largest = allocation;
+    return mt_tensor_kind_of(window->trace->reader, largest ? largest->shape : 0, MT_INPUTS);
+}
+
+static const char *allocator_of(const mt_peak_window *window, const char *settings) {
+    const char *cupti = mt_property(window->trace->reader, "cupti");
+    bool sees_mappings = cupti && strcmp(cupti, MT_CUPTI_ON) == 0;
+    bool is_expandable =
+        window->has_mappings || (!sees_mappings && settings && strstr(settings, "expandable_segments:True"));
+    return window->has_pools            ? "cudaMallocAsync"
+           : window->has_direct_tensors ? "uncached"
+           : is_expandable              ? MT_EXPANDABLE_ALLOCATOR
+                                        : "native";
+}
+
+mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu *gpu) {
+    const mt_reader *reader = window->trace->reader;
+    mt_configuration ran = {.is_known = true,
+                            .frameworks = "",
+                            .batch = find_batch(window),
+                            .is_compiled = window->survey->devices[gpu->device].has_compiled};
+    read_definitions(reader, &ran);
+    find_dtypes(window, &ran);
+    if (gpu->world_size <= 1)
+        ran.sharded = 0;
+    if (mt_is_cpu(gpu))
+        return ran;
+    for (mt_label_kind kind = 1; kind < MT_LABEL_BUFFER; kind++)
+        if (window->on_host[kind] >= LEAST_OFFLOADED)
+            ran.offloaded[mt_role_of_label[kind]] = window->on_host[kind];
+    ran.allocator_settings = mt_intern(mt_property(reader, "allocator_settings"));
+    ran.allocator = allocator_of(window, ran.allocator_settings);
+    return ran;
+}

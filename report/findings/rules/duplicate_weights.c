@@ -1,0 +1,117 @@
+/* A copy is another model's weights, or what one call left unlabelled, that weighs a multiple of the model.
+ */
+#include "report/findings/rules.h"
+
+#include "report/findings/peak_window/models.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.05
+#define TOLERANCE 0.04
+
+/* A checkpoint may hold gradients and two moments too. */
+enum { LARGEST_MULTIPLE = 4 };
+
+typedef struct {
+    int64_t bytes;
+    uint64_t count;
+    const mt_allocation *largest;
+} group;
+
+typedef struct {
+    const char *tree;
+    mt_frame line;
+} group_key;
+
+/* Not scratch that comes and goes within a step, such as a flat buffer of gradients. */
+static bool may_be_copy(const mt_peak_window *window, const mt_allocation *allocation) {
+    if (!mt_is_at_peak(window, allocation))
+        return false;
+    if (mt_is_weights(allocation->life.role))
+        return !mt_is_weight_of_model(window, allocation);
+    mt_role role = allocation->life.role;
+    mt_phase phase = allocation->birth->phase;
+    if (phase == MT_PHASE_SETUP)
+        return role == MT_OTHER || role == MT_TEMPORARIES || role == MT_BUFFERS;
+    return (phase == MT_PHASE_OTHER || phase == MT_PHASE_DATA || phase == MT_PHASE_EVAL) &&
+           role == MT_OTHER && !allocation->module;
+}
+
+static group_key key_of(const mt_peak_window *window, const mt_allocation *allocation) {
+    if (mt_is_weights(allocation->life.role))
+        return (group_key){.tree = window->modules[allocation->module].tree};
+    return (group_key){.line = mt_site_of_allocation(window, allocation).at};
+}
+
+/* In a wider or narrower type too. */
+static bool weighs_like(const group *of, int64_t model) {
+    double ratio = model > 0 ? (double)of->bytes / (double)model : 0,
+           whole = ratio < 0.75 ? 0.5 : round(ratio);
+    return whole <= LARGEST_MULTIPLE && fabs(ratio / whole - 1) <= TOLERANCE;
+}
+
+static bool is_copy(const mt_peak_window *window, const group *of) {
+    bool is_flat = of->count == 1 && mt_kind_of_allocation(window, of->largest).dimensions == 1;
+    bool is_alike = is_flat || (of->count > 1 && of->count >= window->weights.count / 2);
+    return (is_alike && weighs_like(of, window->weights.bytes)) ||
+           (of->count >= window->weights.count / 8 + 2 && weighs_like(of, window->weights.trainable_bytes));
+}
+
+static bool is_loaded(const mt_peak_window *window, const mt_allocation *allocation) {
+    return mt_is_made_under(window, allocation, "torch/serialization.py", "load") ||
+           mt_is_made_under(window, allocation, "safetensors/", "load");
+}
+
+static void report_copies(const mt_peak_window *window, mt_gpu *gpu, mt_what_if *what_if, const group *copies,
+                          size_t count) {
+    const mt_allocation *example = copies->largest;
+    mt_site site = mt_site_of_allocation(window, example);
+    const char *what = mt_is_weights(example->life.role)
+                           ? mt_format("the module %s, ", window->modules[example->module].tree)
+                       : is_loaded(window, example) ? "a loaded checkpoint, "
+                                                    : "";
+    const char *text =
+        mt_format("%s %s, %.2f x its weights. %s %smade at %s.",
+                  count > 1 ? mt_format("%zu further copies of the model take", count)
+                            : "A further copy of the model takes",
+                  mt_size_words(copies->bytes), (double)copies->bytes / (double)window->weights.bytes,
+                  count > 1 ? "The largest is" : "It is", what, mt_site_words(&site));
+    const char *action = mt_is_cpu(gpu)               ? "Free each copy once it has been used"
+                         : is_loaded(window, example) ? "Load it with map_location=\"cpu\""
+                         : count > 1                  ? "Drop the copies, or keep them on the CPU"
+                                                      : "Drop the copy, or keep it on the CPU";
+    mt_add_advice(mt_add_finding(window, gpu, "duplicate_weights", copies->bytes, example, text),
+                  mt_advice_from(what_if, "drop_copy", action));
+}
+
+void mt_find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
+    MT_LIST(group) groups = {0};
+    mt_keys index = {0};
+    size_t *places = mt_allocate(window->allocations.count, sizeof *places), copy_count = 0;
+    MT_EACH_ALLOCATION(allocation, window) {
+        if (!may_be_copy(window, allocation))
+            continue;
+        group_key key = key_of(window, allocation);
+        group *own = MT_ROW(groups, index, key);
+        *own = (group){own->bytes + allocation->bytes, own->count + 1,
+                       own->largest && own->largest->bytes >= allocation->bytes ? own->largest : allocation};
+        places[allocation - window->allocations.items] = (size_t)(own - groups.items) + 1;
+    }
+    group copies = {0};
+    for (group *each = groups.items; each < groups.items + groups.count; each++) {
+        each->bytes = is_copy(window, each) ? each->bytes : 0;
+        copy_count += each->bytes > 0;
+        copies = (group){copies.bytes + each->bytes,
+                         .largest = each->bytes > copies.bytes ? each->largest : copies.largest};
+    }
+    if (copies.largest && mt_matters(window, gpu, copies.bytes, LEAST_SHARE)) {
+        mt_what_if what_if = mt_begin_what_if(window);
+        for (size_t i = 0; i < window->allocations.count; i++)
+            if (places[i] && groups.items[places[i] - 1].bytes > 0)
+                mt_try_size(&what_if, &window->allocations.items[i], 0);
+        report_copies(window, gpu, &what_if, &copies, copy_count);
+    }
+    mt_keys_free(&index);
+    free(groups.items);
+    free(places);
+}

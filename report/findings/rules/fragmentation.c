@@ -1,0 +1,79 @@
+#include "report/findings/rules/fragmentation.h"
+
+/* Expandable segments are mapped in pages of these sizes, for blocks of up to 1 MiB and for the rest. */
+enum { SMALL_PAGE = 2 << 20, LARGE_PAGE = 20 << 20 };
+
+/* Some cache is always broken up, and a job that is short by less than this share has a larger trouble. */
+enum { TENSORS_IN_LEAST_CACHE = 20 };
+
+static int by_address(const void *a, const void *b) {
+    return mt_compare(((const mt_segment *)a)->address, ((const mt_segment *)b)->address);
+}
+
+/* The pages that the tensors would touch, with the segments laid end to end. What rounding left at the end of
+ * a segment of one page would not be there. */
+static int64_t mapped_for(const mt_segments *segments) {
+    mt_segments in_order = {0};
+    for (size_t i = 0; i < segments->count; i++)
+        *MT_APPEND(in_order) = segments->items[i];
+    MT_SORT(in_order, by_address);
+    uint64_t bytes = 0, start = 0, next_page = 0;
+    for (const mt_segment *segment = in_order.items; segment < in_order.items + in_order.count; segment++) {
+        if (segment->size <= SMALL_PAGE || segment->is_for_graph) {
+            bytes += segment->size;
+            continue;
+        }
+        uint64_t end = start;
+        for (size_t i = 0; i < segment->blocks.count; i++) {
+            const mt_placed_block *block = &segment->blocks.items[i];
+            uint64_t first = (start + block->offset) / LARGE_PAGE;
+            end = start + block->offset + block->size;
+            bytes +=
+                ((end + LARGE_PAGE - 1) / LARGE_PAGE - (first > next_page ? first : next_page)) * LARGE_PAGE;
+            next_page = (end + LARGE_PAGE - 1) / LARGE_PAGE;
+        }
+        start = segment->size <= LARGE_PAGE ? end : start + segment->size;
+    }
+    free(in_order.items);
+    return (int64_t)bytes;
+}
+
+/* Its figures are of reserved memory, since no tensor changes. */
+static mt_advice advise_expandable_segments(const mt_moment *moment, const mt_oom *oom) {
+    int64_t saves = moment->allocated + moment->cache - mapped_for(&moment->segments);
+    saves = saves > 0 ? saves : 0;
+    int64_t peak = moment->allocated + moment->cache + oom->request - saves;
+    return (mt_advice){
+        "expandable_segments",
+        mt_format("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True: saves %s of cache, for %s reserved.",
+                  mt_size_words(saves), mt_size_words(peak)),
+        saves, .peak = peak};
+}
+
+mt_finding mt_fragmentation_finding(const mt_gpu *gpu, const mt_oom *oom) {
+    const mt_moment *moment = &gpu->at_last_oom;
+    mt_finding finding = {"fragmentation", .rank = gpu->rank, .bytes = moment->cache,
+                          .is_minor = moment->cache < moment->allocated / TENSORS_IN_LEAST_CACHE};
+    const mt_segment *emptiest = NULL;
+    for (size_t i = 0; i < moment->segments.count && !emptiest; i++)
+        if (!moment->segments.items[i].is_for_graph)
+            emptiest = &moment->segments.items[i];
+    const char *why = "it was too broken up";
+    if (emptiest && emptiest->largest_hole >= oom->request) {
+        why = mt_format("its hole of %s is kept for another stream or pool, or by max_split_size_mb",
+                        mt_size_words(emptiest->largest_hole));
+    } else if (emptiest) {
+        why = mt_format("%s: its largest hole was %s", why, mt_size_words(emptiest->largest_hole));
+        if (!emptiest->is_expandable)
+            mt_add_advice(&finding, advise_expandable_segments(moment, oom));
+    }
+    if (emptiest && emptiest->pin != SIZE_MAX) {
+        const mt_placed_block *pin = &emptiest->blocks.items[emptiest->pin];
+        finding.site = pin->site;
+        why = mt_format("%s, beside %s from %s", why, mt_size_words((int64_t)pin->size),
+                        mt_location_words(&pin->site.at));
+    }
+    finding.text = mt_format("The cache had %s free, enough%s, but %s.", mt_size_words(moment->cache),
+                             moment->cache >= oom->request ? " in all" : " with what the card had left", why);
+    return finding;
+}

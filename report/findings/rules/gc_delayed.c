@@ -1,0 +1,45 @@
+/* Tensors in a reference cycle outlive their step, until the garbage collector happens to run. */
+#include "report/findings/rules.h"
+
+#define LEAST_SHARE 0.05
+
+/* The last few are never collected at all. */
+static bool is_overdue(const mt_peak_window *window, const mt_allocation *allocation) {
+    return window->statistics[allocation->life.context].is_collected_late && allocation->birth->step > 0 &&
+           !allocation->life.label.kind &&
+           (allocation->life.is_collected || allocation->life.died == MT_NEVER);
+}
+
+/* What follows an update counts in the next step, but is done with before that begins. */
+static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
+    if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_EVAL)
+        return span->end;
+    const mt_span *last = window->timeline->spans.items + window->timeline->spans.count - 1;
+    while (span < last && span[1].step == span->step)
+        span++;
+    return span->end;
+}
+
+void mt_find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
+    mt_what_if overdue = mt_begin_empty_what_if(window), prompt = mt_begin_what_if(window);
+    const mt_allocation *largest = NULL;
+    MT_EACH_ALLOCATION(allocation, window) {
+        uint64_t due = is_overdue(window, allocation) ? end_of_step(window, allocation->birth) : MT_NEVER;
+        if (due >= allocation->life.until)
+            continue;
+        mt_try_adding(&overdue, due, allocation->life.until, allocation->bytes);
+        mt_try_freeing_at(&prompt, allocation, due);
+        largest = !largest || allocation->bytes > largest->bytes ? allocation : largest;
+    }
+    int64_t bytes = mt_peak_of(&overdue).bytes;
+    mt_advice advice =
+        mt_advice_from(&prompt, "collect", "Break the cycle, or call gc.collect() after each step");
+    if (!largest || !mt_matters(window, gpu, bytes, LEAST_SHARE) || !mt_is_worth_it(window, &advice))
+        return;
+    mt_site site = mt_site_of_allocation(window, largest);
+    mt_tensor_kind kind = mt_kind_of_allocation(window, largest);
+    const char *text = mt_format("Up to %s waits for Python's garbage collector, since a reference cycle "
+                                 "holds it: tensors like %s, from %s.",
+                                 mt_size_words(bytes), mt_shape_words(&kind), mt_site_words(&site));
+    mt_add_advice(mt_add_finding(window, gpu, "gc_delayed", bytes, largest, text), advice);
+}

@@ -1,0 +1,303 @@
+#include "report/findings/rules/host_growth.h"
+
+#include "report/query/hosts/trend.h"
+
+#include <inttypes.h>
+
+/* The least rise in all that is worth a word. What malloc keeps makes the sampled figure the noisier. */
+enum { LEAST_IN_TENSORS = 8 << 20, LEAST_UNEXPLAINED = 32 << 20 };
+enum { FEWEST_STEPS_FOR_TENSORS = 4, FEWEST_STEPS_FOR_SAMPLES = 7 };
+
+/* What malloc keeps mostly levels off, so it is a finding only once it has lasted and matters. */
+enum { LASTING_STEPS = 50, MEMORY_IN_HEAPS = 20 };
+
+/* Each epoch may have workers of its own, and reading one again is slow. */
+enum { MOST_WORKERS_READ = 64 };
+
+/* The growth of one rank's tensors at one site, or of its processes of one name. */
+typedef struct {
+    int64_t bytes; /* for each step */
+    const mt_host_log *rank;
+    mt_description about;
+    mt_host_kind kind;
+    bool is_in_worker, is_loader;
+    bool is_kept_by_malloc, is_mere_note;
+    const char *name;
+    int64_t pid, count;
+    uint64_t until;
+} growth;
+
+typedef MT_LIST(growth) growths;
+
+/* The live blocks of one site, by when they were born. */
+typedef struct {
+    double rate;
+    int64_t by_stretch[MT_STRETCHES];
+    const mt_host_holding *largest;
+} cohort;
+
+/* What a block born at that step adds to the least-squares slope of the sum of those that survive. */
+static double weight_of(const mt_steps *steps, uint64_t born_at) {
+    double first = (double)steps->ends[0].step, count = (double)steps->ends[steps->count - 1].step - first;
+    double step = (double)(int64_t)(mt_step_at(steps, born_at) - first) + 1;
+    return 6 * step * (count + 1 - step) / (count * (count + 1) * (count + 2));
+}
+
+static void add_to_cohort(cohort *of, const mt_host_holding *block, const mt_steps *steps) {
+    size_t stretch = MT_STRETCHES - 1;
+    while (stretch > 0 && block->born_at < mt_stretch_start(steps, stretch)->time)
+        stretch--;
+    of->by_stretch[stretch] += block->bytes;
+    of->rate += (double)block->bytes * weight_of(steps, block->born_at);
+    of->largest = !of->largest || block->bytes > of->largest->bytes ? block : of->largest;
+}
+
+/* A queue lets go of its oldest, however fast it fills. A leak keeps them, or copies them into one that
+ * grows. */
+static int64_t leak_in(const cohort *of, int64_t rise, int64_t rate) {
+    size_t stretches = 0;
+    for (size_t i = 0; i < MT_STRETCHES; i++)
+        stretches += of->by_stretch[i] > 0;
+    if (stretches == MT_STRETCHES)
+        return (int64_t)(of->rate + 0.5);
+    return of->largest->bytes >= rise && of->largest->kind == MT_HOST_PRIVATE ? rate : 0;
+}
+
+/* Returns whether any leaks. */
+static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_t rise, growth found,
+                      growths *all) {
+    MT_LIST(cohort) cohorts = {0};
+    mt_keys sites = {0};
+    for (size_t i = 0; i < holdings->blocks.count; i++) {
+        const mt_host_holding *block = &holdings->blocks.items[i];
+        if (block->born_at >= steps->ends[0].time && block->kind != MT_HOST_FILE)
+            add_to_cohort(MT_ROW(cohorts, sites, holdings->descriptions.items[block->description].site),
+                          block, steps);
+    }
+    int64_t kept = 0, most = 0;
+    const cohort *main = NULL;
+    for (size_t i = 0; i < cohorts.count; i++)
+        kept += leak_in(&cohorts.items[i], INT64_MAX, 0);
+    for (size_t i = 0; i < cohorts.count; i++) {
+        int64_t own = leak_in(&cohorts.items[i], kept < found.bytes / 2 ? rise : INT64_MAX, found.bytes);
+        main = own > most ? &cohorts.items[i] : main;
+        most = own > most ? own : most;
+    }
+    bool leaks = main && (kept > most ? kept : most) >= found.bytes / 10;
+    if (leaks) {
+        found.bytes = kept > most ? kept : most;
+        found.about = holdings->descriptions.items[main->largest->description];
+        found.kind = main->largest->kind;
+        *MT_APPEND(*all) = found;
+    }
+    mt_keys_free(&sites);
+    free(cohorts.items);
+    return leaks;
+}
+
+static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *log, growths *all,
+                                mt_notes *notes, size_t *workers_read) {
+    const mt_host_log *rank = mt_rank_of(machine, log);
+    mt_steps steps;
+    mt_trend trend = {0};
+    if (!mt_steps_between(rank, log->began_at, log->alive_until, FEWEST_STEPS_FOR_TENSORS, &steps))
+        return NULL;
+    /* Batches that come and go in shared memory may hide a rise in the rest. */
+    const mt_series *const candidates[] = {&log->tensors, &log->private_tensors, &log->shared_tensors};
+    int64_t rate = 0;
+    for (size_t i = 0; i < sizeof candidates / sizeof candidates[0] && !rate; i++) {
+        trend = (mt_trend){0};
+        mt_add_to_trend(&trend, candidates[i], &steps, 1);
+        rate = mt_steady_rise(&trend, &steps, LEAST_IN_TENSORS);
+    }
+    if (!rate || (log->is_worker && (*workers_read)++ >= MOST_WORKERS_READ))
+        return NULL;
+    mt_holdings holdings;
+    uint64_t until = steps.ends[steps.count - 1].time;
+    mt_error error = mt_take_holdings(machine, log, until, false, &holdings);
+    growth found = {rate, rank, .is_in_worker = log->is_worker, .pid = log->pid, .count = 1, .until = until};
+    if (!error && !add_leaks(&holdings, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
+        *MT_APPEND(*notes) =
+            mt_format("Tensors in rank %" PRId64 " rise by %s a step, but the oldest are freed: "
+                      "that is a queue that is filling, not a leak.",
+                      rank->rank, mt_size_words(rate));
+    mt_holdings_free(&holdings);
+    return error;
+}
+
+static void look_at_process(const mt_machine *machine, mt_machine_process *process, const mt_host_log *pace,
+                            growths *all) {
+    const mt_host_log *rank = process->rank ? process->rank : pace, *own = process->own;
+    mt_steps steps;
+    if (!mt_steps_between(rank, process->seen_at, process->seen_until, FEWEST_STEPS_FOR_SAMPLES, &steps))
+        return;
+    uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
+    mt_trend trend = {.may_lag = own != rank}; /* What a fork has copied shows only at a walk. */
+    mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
+    int64_t least = LEAST_UNEXPLAINED;
+    if (own) {
+        mt_add_to_trend(&trend, &own->private_tensors, &steps, -1);
+        mt_add_to_trend(&trend, &own->pinned[MT_PINNED_IN_ANONYMOUS], &steps, -1);
+        /* The series were not read at the same instants. */
+        uint64_t first_end = mt_stretch_start(&steps, 1)->time;
+        least += mt_series_ceiling(&own->private_tensors, from, first_end) -
+                 mt_series_floor(&own->private_tensors, from, first_end);
+    }
+    growth found = {mt_steady_rise(&trend, &steps, least),
+                    rank,
+                    .is_in_worker = own != rank,
+                    .is_loader = own ? own->is_loader : strcmp(process->log.name, "pt_data_worker") == 0,
+                    .name = process->log.name,
+                    .pid = process->log.pid,
+                    .count = 1,
+                    .until = until};
+    if (!found.bytes)
+        return;
+    int64_t beside_tensors = found.bytes, rise = trend.floors[MT_STRETCHES - 1] - trend.floors[0];
+    if (own)
+        mt_add_to_trend(&trend, &own->free_in_heap, &steps, -1);
+    found.bytes = process->unexplained_growth = mt_steady_rise(&trend, &steps, least);
+    if (found.bytes)
+        *MT_APPEND(*all) = found;
+    if (beside_tensors - found.bytes > beside_tensors / 2 && own && own->free_in_heap.points.count > 0) {
+        found.bytes = beside_tensors - found.bytes;
+        found.is_kept_by_malloc = true;
+        found.is_mere_note = steps.ends[steps.count - 1].step - steps.ends[0].step < LASTING_STEPS ||
+                             rise < mt_highest_between(machine, until, until)->limit / MEMORY_IN_HEAPS;
+        *MT_APPEND(*all) = found;
+    }
+}
+
+/* Workers that were alive together add up. Of those that followed one another, the later stand for all. */
+static growths join_alike(const growths *all) {
+    growths joined = {0};
+    mt_keys index = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        const growth *each = &all->items[i];
+        const struct {
+            const void *rank, *name;
+            uint64_t is_in_worker;
+            mt_site site;
+        } key = {each->rank, each->name, each->is_in_worker | (uint64_t)each->is_kept_by_malloc << 1,
+                 each->about.site};
+        growth *row = MT_ROW(joined, index, key);
+        if (row->count && row->until == each->until) {
+            row->bytes += each->bytes;
+            row->count++;
+        } else if (!row->count || each->until > row->until) {
+            *row = *each;
+        }
+    }
+    mt_keys_free(&index);
+    return joined;
+}
+
+static const char *who_words(const growth *of) {
+    const char *rank =
+        of->rank->world_size == 1 ? "the training process" : mt_format("rank %" PRId64, of->rank->rank);
+    if (!of->is_in_worker)
+        return rank;
+    const char *name = of->name && !of->is_loader ? mt_format("%s process", of->name) : "worker";
+    return of->count == 1 ? mt_format("a %s (pid %" PRId64 ")", name, of->pid)
+                          : mt_format("%" PRId64 " %s%s of %s", of->count, name,
+                                      mt_ends_with(name, "s") ? "es" : "s", rank);
+}
+
+static mt_finding tensor_finding(const growth *of) {
+    static const char *const kinds[MT_HOST_KINDS] = {"CPU", "shared-memory", "pinned", "mapped"};
+    const mt_tensor_kind *tensor = &of->about.tensor;
+    const char *shape = tensor->dimensions == MT_UNKNOWN ? "" : mt_format(" of %s", mt_shape_words(tensor));
+    bool are_batches = tensor->role == MT_INPUTS && !of->is_in_worker;
+    return (mt_finding){
+        .text = mt_format(
+            "%s keeps %s tensors%s, made at %s. The oldest are never freed, so it is no prefetch queue.",
+            who_words(of), kinds[of->kind], shape, mt_site_words(&of->about.site)),
+        .advice = {mt_advice_in_words(
+            are_batches        ? "release_batches"
+            : of->is_in_worker ? "bound_cache"
+                               : "release_tensors",
+            are_batches
+                ? "Find what keeps each batch: itertools.cycle does, and so does a list of batches or of "
+                  "views of them. To repeat a loader, loop over it again."
+            : of->is_in_worker
+                ? "Bound what the dataset caches: each worker has a copy of its own."
+                : "Find what keeps them, such as a list of outputs or losses, and keep numbers or "
+                  "write them out instead.")},
+        .site = of->about.site};
+}
+
+static mt_finding unexplained_finding(const growth *of) {
+    return (mt_finding){
+        .text =
+            mt_format("%s %s, and no tensor explains it.", who_words(of), of->count == 1 ? "grows" : "grow"),
+        .advice = {mt_advice_in_words(
+            of->is_loader ? "flat_dataset" : "release_objects",
+            of->is_loader
+                ? "A forked worker copies each page of Python objects that it reads. Keep the dataset "
+                  "in NumPy "
+                  "arrays, tensors or Arrow rather than lists and dicts, and bound any cache."
+                : "Look for Python objects or NumPy arrays that pile up, with tracemalloc or memray.")}};
+}
+
+static mt_finding heap_finding(const growth *of) {
+    return (mt_finding){
+        .text = mt_format("in %s, malloc keeps the memory of freed tensors and does not use it again.",
+                          who_words(of)),
+        .advice = {mt_advice_in_words(
+            "mmap_threshold", "Set MALLOC_MMAP_THRESHOLD_=1048576, or preload jemalloc or tcmalloc.")}};
+}
+
+static const char *outlook(const mt_machine *machine, uint64_t time, int64_t rate) {
+    const mt_host_figures *then = mt_highest_between(machine, time, time);
+    if (then->limit <= 0)
+        return "";
+    return mt_format(" At that rate the %s still free of %s is gone in about %s more steps.",
+                     mt_size_words(then->room), mt_size_words(then->limit),
+                     mt_count_words(then->room / rate + 1));
+}
+
+static const mt_host_log *longest_running(const mt_machine *machine) {
+    const mt_host_log *longest = machine->logs.items[0];
+    for (size_t i = 1; i < machine->logs.count; i++)
+        longest = machine->logs.items[i]->steps > longest->steps ? machine->logs.items[i] : longest;
+    return longest;
+}
+
+mt_error mt_find_host_growth(mt_machine *machine, mt_findings *findings, mt_notes *notes) {
+    growths all = {0};
+    mt_error error = NULL;
+    size_t workers_read = 0;
+    for (size_t i = machine->logs.count; i-- > 0 && !error;)
+        error = look_at_tensors(machine, machine->logs.items[i], &all, notes, &workers_read);
+    const mt_host_log *pace = longest_running(machine);
+    for (size_t i = 0; i < machine->processes.count; i++)
+        look_at_process(machine, &machine->processes.items[i], pace, &all);
+
+    growths joined = join_alike(&all);
+    int64_t together = 0;
+    for (size_t i = 0; i < joined.count; i++)
+        together += joined.items[i].is_mere_note ? 0 : joined.items[i].bytes;
+    for (size_t i = 0; i < joined.count; i++) {
+        const growth *of = &joined.items[i];
+        mt_finding finding = of->is_kept_by_malloc ? heap_finding(of)
+                             : of->name            ? unexplained_finding(of)
+                                                   : tensor_finding(of);
+        if (of->is_mere_note) {
+            *MT_APPEND(*notes) = mt_format("Memory rises by %s a step, and may level off: %s %s",
+                                           mt_size_words(of->bytes), finding.text, finding.advice->text);
+            continue;
+        }
+        const char *in_all =
+            together > of->bytes
+                ? mt_format(" With the host's other growth it is %s a step.", mt_size_words(together))
+                : "";
+        const char *text = mt_format("Host memory grows by %s a step: %s%s%s", mt_size_words(of->bytes),
+                                     finding.text, in_all, outlook(machine, of->until, together));
+        mt_finding *added = MT_APPEND(*findings);
+        *added = (mt_finding){"host_growth", text, of->rank->rank, of->bytes, .site = finding.site};
+        mt_add_advice(added, finding.advice[0]);
+    }
+    free(all.items);
+    free(joined.items);
+    return error;
+}

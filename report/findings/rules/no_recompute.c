@@ -1,0 +1,41 @@
+#include "report/findings/rules.h"
+
+#define LEAST_SHARE 0.4
+
+static bool is_saved(const mt_allocation *allocation) {
+    return allocation->life.role == MT_ACTIVATIONS && !allocation->is_unused_graph;
+}
+
+/* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. */
+static bool has_checkpoints(const mt_peak_window *window) {
+    bool found = false;
+    MT_EACH_ALLOCATION(allocation, window)
+    found |= allocation->context->is_checkpointed;
+    return found && window->backwards.count == 0;
+}
+
+/* What earlier steps left behind is a leak, which checkpoints would not cure. */
+static int64_t saved_in_step(const mt_peak_window *window) {
+    int64_t bytes = 0;
+    uint64_t step = mt_span_at(window->timeline, window->peak_at)->step;
+    MT_EACH_ALLOCATION(allocation, window)
+    bytes += is_saved(allocation) && mt_is_at_peak(window, allocation) && allocation->birth->step == step
+                 ? allocation->bytes
+                 : 0;
+    return bytes;
+}
+
+void mt_find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
+    bool trains = window->backwards.count > 0 || window->died_of_oom;
+    if (gpu->recomputed != false || !trains || has_checkpoints(window) ||
+        !mt_matters(window, gpu, saved_in_step(window), LEAST_SHARE))
+        return;
+    mt_portion saved = mt_portion_of_peak(window, is_saved);
+    mt_site site = mt_site_of_allocation(window, saved.example);
+    const char *text = mt_format(
+        "Activations take %s, and no checkpointing ran, whatever the settings say. The most are from %s.",
+        mt_share_of_peak(window, saved.bytes), mt_site_words(&site));
+    mt_finding *finding = mt_add_finding(window, gpu, "no_recompute", saved.bytes, saved.example, text);
+    mt_offer(window, finding, mt_advise_checkpointing(window));
+    mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
+}

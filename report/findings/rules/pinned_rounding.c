@@ -1,0 +1,46 @@
+#include "report/findings/rules/pinned_rounding.h"
+
+#include <inttypes.h>
+
+/* Nearly every pinned batch loses something, so it must matter both by itself and beside the peak. */
+enum { LEAST_LOSS = 64 << 20, PEAK_IN_LOSSES = 50 };
+
+static int64_t worst_loss(const mt_rounding *rounding) {
+    return rounding->worst_granted - rounding->worst_asked;
+}
+
+mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_findings *findings) {
+    mt_rounding sum = {0};
+    const mt_host_log *worst = machine->logs.items[0];
+    for (size_t i = 0; i < machine->logs.count; i++) {
+        const mt_host_log *log = machine->logs.items[i];
+        sum.asked += log->rounding.asked;
+        sum.granted += log->rounding.granted;
+        sum.blocks += log->rounding.blocks;
+        worst = worst_loss(&log->rounding) > worst_loss(&worst->rounding) ? log : worst;
+    }
+    int64_t loss = sum.granted - sum.asked;
+    if (loss < LEAST_LOSS || loss < peak / PEAK_IN_LOSSES)
+        return NULL;
+    mt_rounding one = worst->rounding;
+    mt_error error = mt_find_origin(machine, one.creator, one.serial, &one.site);
+    bool is_just_over = mt_size_words(one.worst_asked) == mt_size_words(one.worst_granted / 2);
+    const char *example = mt_format("%s asked for %s%s and was granted %s", mt_site_words(&one.site),
+                                    is_just_over ? "just over " : "", mt_size_words(one.worst_asked),
+                                    mt_size_words(one.worst_granted));
+    if (sum.blocks > 1)
+        example = mt_format("%" PRIu64 " blocks hold %s in %s. At worst, %s", sum.blocks,
+                            mt_size_words(sum.asked), mt_size_words(sum.granted), example);
+    mt_finding *finding = MT_APPEND(*findings);
+    *finding = (mt_finding){
+        "pinned_rounding",
+        mt_format("%s of pinned memory is lost because PyTorch rounds each block up to a power of two: %s.",
+                  mt_size_words(loss), example),
+        worst->rank, loss, .site = one.site};
+    const char *cure =
+        mt_format("Keep each request within a power of two, here %s, or pin ordinary tensors in place with "
+                  "torch.cuda.cudart().cudaHostRegister: saves %s of RAM.",
+                  mt_size_words(one.worst_granted / 2), mt_size_words(loss));
+    mt_add_advice(finding, (mt_advice){"pin_in_place", cure, loss, .peak = MT_UNKNOWN});
+    return error;
+}

@@ -1,0 +1,19 @@
+/* The cures that more than one finding offers, each a what_if. One that does not apply has no text.
+ * docs/findings.md says what each assumes. */
+#pragma once
+
+#include "report/findings/what_if/what_if.h"
+
+mt_advice mt_advise_checkpointing(const mt_peak_window *window);
+
+/* The peak with no batch at all. */
+mt_peak mt_fixed_cost(const mt_peak_window *window);
+
+/* Says so if it will not help. */
+mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gpu);
+
+mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gpu);
+mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu);
+
+mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu);
+mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu);

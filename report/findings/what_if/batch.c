@@ -1,0 +1,38 @@
+#include "report/findings/what_if/advice.h"
+
+#include <inttypes.h>
+
+/* Of the peak. With less than this in it, the batch is the wrong thing to change. */
+#define LEAST_SHARE_OF_BATCH 0.15
+
+static mt_what_if with_batch_times(const mt_peak_window *window, double factor) {
+    mt_what_if what_if = mt_begin_what_if(window);
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->follows_batch)
+        mt_try_size(&what_if, allocation, (int64_t)((double)allocation->bytes * factor));
+    return what_if;
+}
+
+mt_peak mt_fixed_cost(const mt_peak_window *window) {
+    mt_what_if what_if = with_batch_times(window, 0);
+    return mt_peak_of(&what_if);
+}
+
+mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gpu) {
+    const mt_tensor_kind *batch = &gpu->ran.batch;
+    uint64_t size = batch->dimensions > 1 ? batch->size[0] : 0, half = size / 2;
+    double fixed = (double)mt_fixed_cost(window).bytes / (double)window->peak;
+    bool is_futile = fixed > 1 - LEAST_SHARE_OF_BATCH;
+    if (size == 1 && !is_futile)
+        return (mt_advice){0};
+    mt_what_if what_if = with_batch_times(window, size == 1 ? 1 : size ? (double)half / (double)size : 0.5);
+    const char *action =
+        size ? mt_format("Cut the batch from %" PRIu64 " to %" PRIu64, size, half) : "Halve the batch";
+    mt_advice advice = mt_advice_from(&what_if, "smaller_batch", action);
+    if (is_futile) {
+        advice.text = mt_format("A smaller batch will not help: %d%% of the peak does not depend on it.",
+                                (int)(100 * fixed + 0.5));
+        advice.is_futile = true;
+    }
+    return advice;
+}

@@ -1,0 +1,122 @@
+/* A checkpointed layer keeps only its input. What else it saved is freed as it returns, and made again once
+ * the backward pass reaches it. */
+#include "report/findings/what_if/advice.h"
+
+#include "report/query/modules.h"
+
+/* One call of one layer. */
+typedef struct {
+    const char *name;
+    const mt_allocation *first, *last, *output;
+    int64_t saved;
+    uint64_t first_use, last_use; /* the deaths in backward of what it saved; 0 if there were none */
+} layer_call;
+
+typedef MT_LIST(layer_call) layer_calls;
+
+static layer_calls list_calls(const mt_peak_window *window) {
+    layer_calls calls = {0};
+    layer_call *open = NULL;
+    MT_EACH_ALLOCATION(allocation, window) {
+        const char *name = window->modules[allocation->context->facts->module].layer;
+        bool is_in_pass = allocation->context->facts->module &&
+                          allocation->birth->phase == MT_PHASE_FORWARD && !allocation->is_unused_graph;
+        open = is_in_pass ? open : NULL;
+        if (!is_in_pass || !name) /* A layer may call a module that all layers share, and then go on. */
+            continue;
+        if (!open || open->name != name || open->first->birth != allocation->birth) {
+            open = MT_APPEND(calls);
+            *open = (layer_call){.name = name, .first = allocation};
+        }
+        open->last = allocation;
+    }
+    return calls;
+}
+
+static bool is_saved(const layer_call *call, const mt_allocation *allocation) {
+    return allocation->life.role == MT_ACTIVATIONS && allocation != call->output;
+}
+
+static void examine(const mt_peak_window *window, layer_call *call) {
+    /* Its last operator may also make a few statistics, as a norm does. */
+    call->output = call->last;
+    for (const mt_allocation *allocation = call->last;
+         allocation >= call->first &&
+         allocation->context->facts->python == call->last->context->facts->python;
+         allocation--)
+        if (allocation->bytes / 16 > call->output->bytes)
+            call->output = allocation;
+    for (const mt_allocation *allocation = call->first; allocation <= call->last; allocation++) {
+        uint64_t died = allocation->life.died;
+        if (!is_saved(call, allocation))
+            continue;
+        call->saved += allocation->bytes;
+        if (died != MT_NEVER && mt_span_of(window->timeline, died) == allocation->birth + 1 &&
+            allocation->birth[1].phase == MT_PHASE_BACKWARD) {
+            call->first_use = call->first_use && call->first_use < died ? call->first_use : died;
+            call->last_use = call->last_use > died ? call->last_use : died;
+        }
+    }
+}
+
+/* When the backward pass is done with all that came after the call. */
+static uint64_t reached_at(const mt_peak_window *window, const layer_call *call, const layer_call *next) {
+    if (next && next->first->birth == call->first->birth && next->last_use &&
+        next->last_use < call->first_use)
+        return next->last_use;
+    uint64_t reached = call->first->birth->end;
+    const mt_allocation *end = window->allocations.items + window->allocations.count;
+    for (const mt_allocation *allocation = call->last + 1;
+         allocation < end && allocation->birth == call->first->birth; allocation++)
+        if (allocation->life.until > reached && allocation->life.until < call->first_use)
+            reached = allocation->life.until;
+    return reached;
+}
+
+static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_call *previous,
+                       const layer_call *next) {
+    uint64_t reached = call->last_use ? reached_at(what_if->window, call, next) : MT_NEVER;
+    for (const mt_allocation *allocation = call->first; allocation <= call->last; allocation++) {
+        if (!is_saved(call, allocation))
+            continue;
+        /* Autocast keeps its copies of the weights until the forward pass is over. */
+        uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->life.born + 1;
+        mt_try_freeing_at(what_if, allocation,
+                          freed < allocation->life.until ? freed : allocation->life.until);
+        mt_try_adding(what_if, reached,
+                      allocation->life.until < call->last_use ? allocation->life.until : call->last_use,
+                      allocation->bytes);
+    }
+    /* A layer that ends in an activation function saves its own output, and so makes that again too. */
+    const mt_module_facts *maker = &what_if->window->modules[call->output->module];
+    if (call->last_use && call->output->life.until > call->last_use && maker->name != call->name &&
+        !maker->weight)
+        mt_try_adding(what_if, reached, call->first_use, call->output->bytes);
+    uint64_t needed_until = call->last_use ? call->last_use : call->first->birth->end;
+    if (previous && previous->first->birth == call->first->birth &&
+        previous->output->life.until < needed_until)
+        mt_try_freeing_at(what_if, previous->output, needed_until);
+}
+
+mt_advice mt_advise_checkpointing(const mt_peak_window *window) {
+    layer_calls calls = list_calls(window);
+    const layer_call *largest = NULL;
+    for (layer_call *call = calls.items; call < calls.items + calls.count; call++) {
+        examine(window, call);
+        largest = call->saved > (largest ? largest->saved : 0) ? call : largest;
+    }
+    mt_advice advice = {0};
+    if (largest) {
+        mt_what_if what_if = mt_begin_what_if(window);
+        for (size_t i = 0; i < calls.count; i++)
+            if (calls.items[i].saved > 0)
+                checkpoint(&what_if, &calls.items[i], i > 0 ? &calls.items[i - 1] : NULL,
+                           i + 1 < calls.count ? &calls.items[i + 1] : NULL);
+        const char *pattern = mt_module_pattern(largest->name);
+        advice = mt_advice_from(
+            &what_if, "checkpointing",
+            mt_format("Checkpoint each of %s", pattern == largest->name ? "the model's layers" : pattern));
+    }
+    free(calls.items);
+    return advice;
+}

@@ -1,0 +1,61 @@
+#include "report/findings/what_if/advice.h"
+
+/* bitsandbytes leaves smaller tensors in 32 bits, and keeps one float for each block of the rest. */
+enum { SMALLEST_QUANTISED = 4096, QUANTISED_BLOCK = 256 };
+
+/* One tensor at a time, an update has a result and its operand live at once. */
+enum { COPIES_IN_SINGLE_UPDATE = 2 };
+
+static bool is_one_of(const char *name, const char *const *names) {
+    while (name && *names && strcmp(name, *names) != 0)
+        names++;
+    return name && *names;
+}
+
+static bool is_run_by_torch(const mt_gpu *gpu) {
+    return !strstr(gpu->ran.frameworks, "DeepSpeed") && !strstr(gpu->ran.frameworks, "Megatron");
+}
+
+static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest) {
+    mt_what_if what_if = mt_begin_what_if(window);
+    MT_EACH_ALLOCATION(allocation, window) {
+        if (!mt_is_optimizer_scratch(allocation))
+            continue;
+        mt_try_size(&what_if, allocation, 0);
+        *largest = (int64_t)allocation->life.size > *largest ? (int64_t)allocation->life.size : *largest;
+    }
+    return what_if;
+}
+
+mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gpu) {
+    const mt_configuration *ran = &gpu->ran;
+    bool can_fuse = is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", "SGD", NULL});
+    if (!ran->update || !ran->optimizer || (!can_fuse && strcmp(ran->update, "foreach") != 0))
+        return (mt_advice){0};
+    int64_t largest = 0;
+    mt_what_if what_if = without_scratch(window, &largest);
+    if (can_fuse)
+        return mt_advice_from(&what_if, "fused_optimizer",
+                              mt_format("Pass fused=True to %s", ran->optimizer));
+    const mt_span *latest = NULL;
+    MT_EACH_ALLOCATION(allocation, window) {
+        if (mt_is_optimizer_scratch(allocation) && allocation->birth != latest) {
+            latest = allocation->birth;
+            mt_try_adding(&what_if, allocation->life.since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
+        }
+    }
+    return mt_advice_from(&what_if, "no_foreach", mt_format("Pass foreach=False to %s", ran->optimizer));
+}
+
+mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu) {
+    const mt_configuration *ran = &gpu->ran;
+    if (!is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", NULL}) || mt_is_cpu(gpu) ||
+        ran->sharded || !is_run_by_torch(gpu) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
+        return (mt_advice){0};
+    mt_what_if what_if = without_scratch(window, &(int64_t){0});
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->life.role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
+        mt_try_size(&what_if, allocation,
+                    allocation->elements + allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
+    return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));
+}

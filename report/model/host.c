@@ -1,0 +1,18 @@
+#include "report/model/host.h"
+
+const char *const mt_host_kind_names[MT_HOST_KINDS] = {"private", "shared", "pinned", "mapped_file"};
+
+void mt_host_tensors_free(mt_host_tensors *tensors) {
+    mt_site_rows_free(&tensors->sites);
+    free(tensors->tensors.items);
+}
+
+void mt_host_free(mt_host *host) {
+    if (!host)
+        return;
+    mt_host_tensors_free(&host->tensors);
+    free(host->course.items);
+    free(host->processes.items);
+    free(host->notes.items);
+    free(host);
+}

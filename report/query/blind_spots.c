@@ -1,0 +1,48 @@
+#include "report/query/blind_spots.h"
+
+#define DRIVER_CALLS "the allocations of NCCL, cuBLAS, cuDNN and statically linked code"
+
+static const char *const without_cupti[][3] = {
+    {MT_CUPTI_OFF, "MEMTRACE_CUPTI is 0", ""},
+    {MT_CUPTI_MISSING, "CUPTI was not found", " Install it, or set MEMTRACE_CUPTI to its path."},
+    {MT_CUPTI_REFUSED, "CUPTI refused to start", " Set MEMTRACE_CUPTI to a libcupti that suits the driver."},
+    {MT_CUPTI_UNSUPPORTED, "CUPTI does not work on a virtualised, confidential or mining card", ""},
+    {MT_CUPTI_TAKEN, "another tool, such as Nsight, had CUPTI", " Run without it to see them."},
+    {MT_CUPTI_NOT_CALLED, "the driver did not call memtrace through CUDA_INJECTION64_PATH", ""},
+    {MT_CUPTI_GAVE_WAY, "CUPTI was given to the job's own profiler", " Those before that were seen."},
+};
+
+static const mt_blind_spot without_nvml[MT_SAMPLE_GAPS] = {
+    [MT_SAMPLE_NO_NVML] =
+        {"nvml_missing",
+         "NVML could not be loaded. In a container, add utility to NVIDIA_DRIVER_CAPABILITIES."},
+    [MT_SAMPLE_NO_DEVICE] = {"nvml_no_device", "NVML does not know this device."},
+    [MT_SAMPLE_NO_PERMISSION] = {"nvml_no_permission",
+                                 "NVML may not list this device's processes, as is usual under MIG."},
+    [MT_SAMPLE_NO_PROCESS_FIGURE] = {"nvml_no_process_figure",
+                                     "NVML has no figure for this process, as is usual under WSL."},
+    [MT_SAMPLE_FOREIGN_PIDS] = {"nvml_host_pids", "NVML gives the host's pids, and several could be this "
+                                                  "process. Start the container with --pid=host."},
+};
+
+void mt_find_blind_spots(const mt_reader *reader, const mt_device_survey *surveyed, mt_gpu *gpu) {
+    const char *older = mt_property(reader, "attached");
+    if (older && strcmp(older, MT_OLDER_LISTED) != 0)
+        *MT_APPEND(gpu->unseen) = (mt_blind_spot){
+            "older_tensors", "Not seen: tensors older than the attach, so these figures are low. Only "
+                             "PyTorch's native allocator lists them, and only while Python answers. Record "
+                             "the job from its start to see them."};
+    const char *cupti =
+        gpu->name ? mt_property(reader, "cupti") : NULL; /* With no driver, nothing was missed. */
+    const char *effect = surveyed->has_whole_sample ? ", which count as context or unexplained" : "";
+    for (size_t i = 0; cupti && i < sizeof without_cupti / sizeof *without_cupti; i++)
+        if (strcmp(cupti, without_cupti[i][0]) == 0)
+            *MT_APPEND(gpu->unseen) = (mt_blind_spot){mt_format("cupti_%s", cupti),
+                                                      mt_format("Not seen: " DRIVER_CALLS "%s: %s.%s", effect,
+                                                                without_cupti[i][1], without_cupti[i][2])};
+    if (!surveyed->has_whole_sample && surveyed->gap)
+        *MT_APPEND(gpu->unseen) =
+            (mt_blind_spot){without_nvml[surveyed->gap].cause,
+                            mt_format("Not seen: the context, and anything unexplained: %s",
+                                      without_nvml[surveyed->gap].text)};
+}

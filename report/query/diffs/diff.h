@@ -1,0 +1,9 @@
+/* Compares the leading GPUs of two reports, which must outlive the diff. Changes are b less a. */
+#pragma once
+
+#include "report/model/model.h"
+
+mt_diff mt_compare_reports(const mt_report *a, const mt_report *b);
+
+/* Renames the modules in two histories so that they match, as a diff's do. */
+void mt_align_histories(const mt_gpu *a, const mt_gpu *b);

@@ -1,0 +1,359 @@
+#include "report/query/hosts/tensors.h"
+
+#include "base/parallel.h"
+#include "report/query/moments/breakdown.h"
+#include "report/query/moments/snapshot.h"
+#include "report/query/symbols/sites.h"
+
+/* The highest serial that a process has received from a creator. A worker's queue is in order. */
+typedef struct {
+    uint32_t creator, serial;
+} receipt;
+
+typedef struct {
+    MT_LIST(receipt) rows;
+    mt_keys index;
+} receipts;
+
+/* One trace's share. */
+typedef struct {
+    const mt_host_log *log;
+    uint64_t time;
+    bool with_stacks;
+    uint64_t position;
+    receipts received;
+    mt_holdings holdings;
+    int64_t bytes;
+    mt_error error;
+} reading;
+
+static void note_receipt(receipts *received, uint32_t creator, uint32_t serial) {
+    receipt *row = MT_ROW(received->rows, received->index, creator);
+    *row = (receipt){creator, serial > row->serial ? serial : row->serial};
+}
+
+static void free_receipts(receipts *received) {
+    free(received->rows.items);
+    mt_keys_free(&received->index);
+}
+
+static void on_event(void *owner, const mt_event *event) {
+    reading *of = owner;
+    const mt_record *record = &event->record;
+    if (of->log->began_at + record->time > of->time)
+        return;
+    of->position = event->number + 1;
+    if (record->type == MT_HOST_ALLOC && record->alloc.kind == MT_HOST_SHARED && record->alloc.creator &&
+        (int64_t)record->alloc.creator != of->log->pid)
+        note_receipt(&of->received, (uint32_t)record->alloc.creator, (uint32_t)record->alloc.serial);
+}
+
+static uint32_t describe(mt_holdings *holdings, mt_keys *index, const mt_trace *trace, uint32_t context,
+                         uint32_t shape, mt_role role, bool with_stacks) {
+    const mt_context *facts = trace->contexts[context].facts;
+    const uint64_t key[] = {facts->python, facts->backward_caller, facts->native, shape, role};
+    size_t known = index->count, first = holdings->descriptions.count - known;
+    size_t place = mt_key_number(index, key, sizeof key);
+    if (place == known)
+        *MT_APPEND(holdings->descriptions) =
+            (mt_description){mt_site_of(trace->reader, facts), mt_tensor_kind_of(trace->reader, shape, role),
+                             mt_stacks_of(trace->reader, facts, with_stacks)};
+    return (uint32_t)(first + place);
+}
+
+static void list_lives(reading *of, const mt_trace *trace, const mt_snapshot *snapshot) {
+    mt_keys index = {0};
+    for (size_t i = 0; i < snapshot->lives.count; i++) {
+        const mt_life *life = &snapshot->lives.items[i];
+        uint32_t description = describe(&of->holdings, &index, trace, life->context, mt_shape_of(life),
+                                        of->log->is_loader ? MT_INPUTS : life->role, of->with_stacks);
+        *MT_APPEND(of->holdings.blocks) =
+            (mt_host_holding){(int64_t)life->size, of->log->began_at + life->host.microseconds,
+                              life->host.kind,     life->host.creator,
+                              life->host.serial,   .description = description};
+        of->bytes += (int64_t)life->size;
+    }
+    mt_keys_free(&index);
+}
+
+static mt_read_status look(reading *of, mt_trace *trace) {
+    mt_view_host(trace);
+    mt_survey survey;
+    mt_read_status status = mt_survey_trace(trace, &(mt_survey_listener){of, .on_event = on_event}, &survey);
+    const mt_span *span = mt_span_at(&survey.timeline, of->position);
+    of->holdings.step = span->step;
+    of->holdings.phase = span->phase;
+    if (status == MT_READ_OK && trace->has_host_blocks) {
+        mt_snapshot snapshot;
+        status = mt_take_snapshot(trace, &survey.timeline, MT_HOST_DEVICE, of->position, NULL, &snapshot);
+        if (status == MT_READ_OK)
+            list_lives(of, trace, &snapshot);
+        if (snapshot.is_recomputing)
+            of->holdings.phase = MT_PHASE_RECOMPUTE;
+        mt_snapshot_free(&snapshot);
+    }
+    mt_survey_free(&survey);
+    return status;
+}
+
+static void read_one(size_t index, void *readings) {
+    reading *of = (reading *)readings + index;
+    mt_trace trace;
+    of->error = mt_read_error(of->log->path, mt_trace_open(of->log->path, &trace));
+    if (of->error) {
+        of->error = mt_has_vanished(of->log->path) ? NULL : of->error;
+        return;
+    }
+    of->error = mt_read_error(of->log->path, look(of, &trace));
+    mt_trace_close(&trace);
+}
+
+/* A shared block, as its creator's trace has it. */
+typedef struct {
+    uint64_t address, size, time;
+    uint32_t serial, context, shape;
+} creation;
+
+typedef struct {
+    const mt_host_log *creator;
+    mt_keys wanted;             /* serials */
+    uint64_t queued_from, time; /* the first serial that may be in its queue at that time; or MT_NEVER */
+    MT_LIST(creation) found;
+} search;
+
+static mt_read_status find_creations(search *among, const mt_reader *reader) {
+    mt_cursor *cursor = mt_allocate(1, sizeof *cursor);
+    size_t unexplained = SIZE_MAX;
+    for (mt_record record; mt_next_event(reader, cursor, &record);) {
+        if (record.type == MT_HOST_ORIGIN && unexplained != SIZE_MAX &&
+            among->found.items[unexplained].address == record.alloc.address) {
+            creation *made = &among->found.items[unexplained];
+            made->context = (uint32_t)record.alloc.context;
+            made->shape = (uint32_t)record.alloc.shape;
+        }
+        if (record.type != MT_HOST_ALLOC || record.alloc.kind != MT_HOST_SHARED ||
+            (int64_t)record.alloc.creator != among->creator->pid)
+            continue;
+        creation made = {record.alloc.address,
+                         record.alloc.size,
+                         among->creator->began_at + record.time,
+                         (uint32_t)record.alloc.serial,
+                         (uint32_t)record.alloc.context,
+                         0};
+        if (mt_find_key(&among->wanted, &made.serial, sizeof made.serial) != SIZE_MAX ||
+            (made.serial >= among->queued_from && made.time <= among->time)) {
+            unexplained = among->found.count;
+            *MT_APPEND(among->found) = made;
+        } else if (unexplained != SIZE_MAX && among->found.items[unexplained].address == made.address) {
+            unexplained = SIZE_MAX;
+        }
+    }
+    mt_read_status status = cursor->status;
+    free(cursor);
+    return status;
+}
+
+static void apply_creations(const search *among, const mt_trace *trace, bool with_stacks,
+                            mt_holdings *holdings) {
+    mt_keys descriptions = {0}, serials = {0};
+    for (size_t i = 0; i < among->found.count; i++) {
+        const creation *made = &among->found.items[i];
+        mt_key_number(&serials, &made->serial, sizeof made->serial);
+        if (mt_find_key(&among->wanted, &made->serial, sizeof made->serial) == SIZE_MAX)
+            *MT_APPEND(holdings->blocks) = (mt_host_holding){(int64_t)made->size,
+                                                             made->time,
+                                                             MT_HOST_SHARED,
+                                                             (uint32_t)among->creator->pid,
+                                                             made->serial,
+                                                             0,
+                                                             true};
+    }
+    for (size_t i = 0; i < holdings->blocks.count; i++) {
+        mt_host_holding *block = &holdings->blocks.items[i];
+        size_t place = block->creator == among->creator->pid
+                           ? mt_find_key(&serials, &block->serial, sizeof block->serial)
+                           : SIZE_MAX;
+        if (place == SIZE_MAX)
+            continue;
+        const creation *made = &among->found.items[place];
+        mt_description known = block->is_queued
+                                   ? (mt_description){.tensor = {MT_INPUTS, MT_UNKNOWN, .dtype = NULL}}
+                                   : holdings->descriptions.items[block->description];
+        block->description = describe(holdings, &descriptions, trace, made->context, made->shape,
+                                      among->creator->is_loader ? MT_INPUTS : known.tensor.role, with_stacks);
+        mt_description *about = &holdings->descriptions.items[block->description];
+        about->tensor = made->shape ? about->tensor : known.tensor;
+        if (!about->site.user.file) /* A spawned worker's stack does not lead back to the script. */
+            about->site.user = known.site.user;
+    }
+    mt_keys_free(&descriptions);
+    mt_keys_free(&serials);
+}
+
+static mt_error ask_creator(search *among, bool with_stacks, mt_holdings *holdings) {
+    mt_trace trace;
+    mt_error error = mt_read_error(among->creator->path, mt_trace_open(among->creator->path, &trace));
+    if (!error) {
+        error = mt_read_error(among->creator->path, find_creations(among, trace.reader));
+        apply_creations(among, &trace, with_stacks, holdings);
+        mt_trace_close(&trace);
+    } else if (mt_has_vanished(among->creator->path)) {
+        error = NULL;
+    }
+    free(among->found.items);
+    mt_keys_free(&among->wanted);
+    return error;
+}
+
+static mt_error ask_creators(const mt_machine *machine, const receipts *received, uint64_t time,
+                             bool with_stacks, mt_holdings *holdings) {
+    MT_LIST(search) searches = {0};
+    mt_keys index = {0};
+    for (size_t i = 0; i < holdings->blocks.count; i++) {
+        const mt_host_holding *block = &holdings->blocks.items[i];
+        const mt_host_log *creator =
+            block->creator ? mt_log_of(machine, block->creator, block->born_at) : NULL;
+        if (!creator)
+            continue;
+        search *among = MT_ROW(searches, index, creator);
+        among->creator = creator;
+        among->queued_from = MT_NEVER;
+        mt_key_number(&among->wanted, &block->serial, sizeof block->serial);
+    }
+    for (size_t i = 0; received && i < machine->logs.count; i++) {
+        const mt_host_log *log = machine->logs.items[i];
+        if (!log->is_loader || !mt_was_alive_at(log, time))
+            continue;
+        size_t row = mt_find_key(&received->index, &(uint32_t){(uint32_t)log->pid}, sizeof(uint32_t));
+        search *among = MT_ROW(searches, index, log);
+        *among = (search){log, among->wanted,
+                          row == SIZE_MAX ? 0 : received->rows.items[row].serial + UINT64_C(1), .time = time};
+    }
+    mt_error error = NULL;
+    for (size_t i = 0; i < searches.count; i++) {
+        mt_error own = ask_creator(&searches.items[i], with_stacks, holdings);
+        error = error ? error : own;
+    }
+    mt_keys_free(&index);
+    free(searches.items);
+    return error;
+}
+
+static void join(mt_holdings *all, mt_keys *mapped, reading *part) {
+    uint32_t first = (uint32_t)all->descriptions.count;
+    for (size_t i = 0; i < part->holdings.descriptions.count; i++)
+        *MT_APPEND(all->descriptions) = part->holdings.descriptions.items[i];
+    size_t earlier = mapped->count; /* One process may map a file several times, in different parts. */
+    for (size_t i = 0; i < part->holdings.blocks.count; i++) {
+        mt_host_holding block = part->holdings.blocks.items[i];
+        const int64_t key[] = {block.creator, block.serial, block.bytes};
+        bool is_mapped = block.kind == MT_HOST_SHARED || block.kind == MT_HOST_FILE;
+        block.description += first;
+        if (!is_mapped || mt_key_number(mapped, key, sizeof key) >= earlier)
+            *MT_APPEND(all->blocks) = block;
+    }
+    free(part->holdings.descriptions.items);
+    free(part->holdings.blocks.items);
+}
+
+/* Ranks come first, since they know a shared block's role. One with no blocks still gives the step. */
+static reading *choose_readings(const mt_machine *machine, const mt_host_log *only, reading wanted,
+                                size_t *count) {
+    MT_LIST(reading) chosen = {0};
+    for (int takes_workers = 0; takes_workers <= 1; takes_workers++) {
+        for (size_t i = 0; i < machine->logs.count; i++) {
+            wanted.log = machine->logs.items[i];
+            bool is_of_use =
+                only ? wanted.log == only
+                     : mt_was_alive_at(wanted.log, wanted.time) &&
+                           (wanted.log->has_blocks || chosen.count == 0 ||
+                            (wanted.log->steps > 0 && chosen.items[chosen.count - 1].log->steps == 0));
+            if (is_of_use && wanted.log->is_worker == takes_workers)
+                *MT_APPEND(chosen) = wanted;
+        }
+    }
+    *count = chosen.count;
+    return chosen.items;
+}
+
+static bool says_more(const reading *part, const reading *than) {
+    bool trains = part->log->steps > 0;
+    return !part->log->is_worker && (trains != (than->log->steps > 0) ? trains : part->bytes > than->bytes);
+}
+
+mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, uint64_t time, bool with_stacks,
+                          mt_holdings *holdings) {
+    *holdings = (mt_holdings){0};
+    size_t count;
+    reading *readings =
+        choose_readings(machine, only, (reading){.time = time, .with_stacks = with_stacks}, &count);
+    mt_in_parallel(count, read_one, readings);
+    mt_error error = NULL;
+    mt_keys mapped = {0};
+    receipts received = {0};
+    const reading *leading = readings;
+    for (size_t i = 0; i < count; i++) {
+        reading *part = &readings[i];
+        error = error ? error : part->error;
+        leading = says_more(part, leading) ? part : leading;
+        holdings->step = leading->holdings.step;
+        holdings->phase = leading->holdings.phase;
+        join(holdings, &mapped, part);
+        for (size_t k = 0; k < part->received.rows.count; k++)
+            note_receipt(&received, part->received.rows.items[k].creator,
+                         part->received.rows.items[k].serial);
+        free_receipts(&part->received);
+    }
+    if (!error)
+        error = ask_creators(machine, only ? NULL : &received, time, with_stacks, holdings);
+    free_receipts(&received);
+    mt_keys_free(&mapped);
+    free(readings);
+    return error;
+}
+
+mt_error mt_find_origin(const mt_machine *machine, uint32_t creator, uint32_t serial, mt_site *site) {
+    mt_holdings one = {0};
+    *MT_APPEND(one.descriptions) = (mt_description){.site = *site};
+    *MT_APPEND(one.blocks) = (mt_host_holding){.born_at = MT_NEVER, .creator = creator, .serial = serial};
+    mt_error error = ask_creators(machine, NULL, MT_NEVER, false, &one);
+    *site = one.descriptions.items[one.blocks.items[0].description].site;
+    mt_holdings_free(&one);
+    return error;
+}
+
+mt_host_tensors mt_sum_holdings(mt_holdings *holdings) {
+    mt_host_tensors sum = {0};
+    mt_keys sites = {0}, kinds = {0};
+    for (size_t i = 0; i < holdings->blocks.count; i++) {
+        const mt_host_holding *block = &holdings->blocks.items[i];
+        mt_description *about = &holdings->descriptions.items[block->description];
+        sum.bytes += block->bytes;
+        sum.queued += block->is_queued ? block->bytes : 0;
+        sum.kinds[block->kind] += block->bytes;
+        sum.roles[about->tensor.role] += block->bytes;
+        mt_site_row *row = MT_ROW(sum.sites, sites, about->site);
+        if (row->bytes == 0) {
+            *row = (mt_site_row){.site = about->site, .stacks = about->stacks};
+            about->stacks = (mt_stacks){0};
+        }
+        row->bytes += block->bytes;
+        row->roles[about->tensor.role] += block->bytes;
+        mt_tensor_row *alike = MT_ROW(sum.tensors, kinds, about->tensor);
+        *alike = (mt_tensor_row){alike->bytes + block->bytes, about->tensor, alike->count + 1};
+    }
+    mt_keys_free(&sites);
+    mt_keys_free(&kinds);
+    MT_SORT(sum.sites, mt_largest_first);
+    MT_SORT(sum.tensors, mt_largest_first);
+    return sum;
+}
+
+void mt_holdings_free(mt_holdings *holdings) {
+    for (size_t i = 0; i < holdings->descriptions.count; i++) {
+        free(holdings->descriptions.items[i].stacks.python.items);
+        free(holdings->descriptions.items[i].stacks.native.items);
+    }
+    free(holdings->descriptions.items);
+    free(holdings->blocks.items);
+}

@@ -1,0 +1,40 @@
+/* The blocks that were live on a host at one time. One that several processes map counts once, and has the
+ * site and the shape of the tensor that was first put into it. */
+#pragma once
+
+#include "base/text.h"
+#include "report/query/hosts/machine.h"
+
+typedef struct {
+    mt_site site;
+    mt_tensor_kind tensor;
+    mt_stacks stacks;
+} mt_description;
+
+typedef struct {
+    int64_t bytes;
+    uint64_t born_at;
+    mt_host_kind kind;
+    uint32_t creator, serial;
+    uint32_t description; /* its place among them */
+    bool is_queued;
+} mt_host_holding;
+
+typedef struct {
+    MT_LIST(mt_host_holding) blocks;
+    MT_LIST(mt_description) descriptions;
+    uint64_t step; /* this and the phase are those of the rank that holds most */
+    mt_phase phase;
+} mt_holdings;
+
+/* Of one process, or with NULL of them all and their queues. Free the holdings whatever the result. */
+mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, uint64_t time, bool with_stacks,
+                          mt_holdings *holdings);
+
+/* The site of a shared block, if its creator's trace has it. */
+mt_error mt_find_origin(const mt_machine *machine, uint32_t creator, uint32_t serial, mt_site *site);
+
+/* Takes their stacks. */
+mt_host_tensors mt_sum_holdings(mt_holdings *holdings);
+
+void mt_holdings_free(mt_holdings *holdings);

@@ -1,0 +1,20 @@
+/* Which of a job's ranks a run should hold, and which it does. */
+#pragma once
+
+#include "report/model/model.h"
+#include "trace/reader.h"
+
+/* What one trace says of that. */
+typedef struct {
+    int64_t rank, world_size;
+    const char *chosen_ranks; /* the list given to --ranks, or "all" */
+    bool is_worker, is_attached;
+    bool tells_of_removal; /* of workers' traces, for the size limit */
+} mt_roll_entry;
+
+typedef MT_LIST(mt_roll_entry) mt_roll;
+
+mt_roll_entry mt_roll_entry_of(const mt_reader *reader);
+
+/* Sets the world size, and what is missing. */
+void mt_call_roll(const mt_roll *roll, mt_coverage *coverage);

@@ -1,0 +1,154 @@
+#include "report/query/symbols/sites.h"
+
+#include "report/query/symbols/frames.h"
+#include "report/query/symbols/symbols.h"
+
+static void append_python(const mt_reader *reader, uint64_t id, mt_frames *out) {
+    while (id) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        *MT_APPEND(*out) = (mt_frame){mt_intern(mt_string(reader, frame->file)),
+                                      mt_intern(mt_string(reader, frame->function)), frame->line};
+        id = frame->caller;
+    }
+}
+
+mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context) {
+    mt_frames frames = {0};
+    append_python(reader, context->python, &frames);
+    append_python(reader, context->backward_caller, &frames);
+    return frames;
+}
+
+static const mt_native_frame *native_frame(const mt_reader *reader, uint64_t id) {
+    return id ? mt_definition(reader, MT_NATIVE_FRAME, id) : NULL;
+}
+
+#define EACH_NATIVE_FRAME(frame, reader, context)                                                            \
+    for (const mt_native_frame *(frame) = native_frame(reader, (context)->native); (frame);                  \
+         (frame) = native_frame(reader, (frame)->caller))
+
+mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted) {
+    if (!is_wanted)
+        return (mt_stacks){0};
+    mt_stacks stacks = {.python = mt_python_stack_of(reader, context)};
+    EACH_NATIVE_FRAME(frame, reader, context)
+    mt_symbolise(reader, frame, &stacks.native);
+    return stacks;
+}
+
+/* The frame that called CUDA; failing that, the innermost. */
+static const mt_native_frame *asking_frame(const mt_reader *reader, const mt_context *context) {
+    EACH_NATIVE_FRAME(frame, reader, context)
+    if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
+        return frame;
+    return native_frame(reader, context->native);
+}
+
+/* NULL for a library that is not well known. */
+static const char *familiar_name(const char *library) {
+    static const char *const names[][2] = {
+        {"/libnccl", "NCCL"},     {"/libcublas", "cuBLAS"},         {"/libcudnn", "cuDNN"},
+        {"/libcufft", "cuFFT"},   {"/libcusparse", "cuSPARSE"},     {"/libcusolver", "cuSOLVER"},
+        {"/libcurand", "cuRAND"}, {"/libnvshmem", "NVSHMEM"},       {"/libnvinfer", "TensorRT"},
+        {"/libtorch", "PyTorch"}, {"/libc10", "PyTorch"},           {"-packages/cupy", "CuPy"},
+        {"-packages/jax", "JAX"}, {"/libtensorflow", "TensorFlow"}, {"/libbitsandbytes", "bitsandbytes"},
+        {"/libggml", "ggml"},
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *match = strstr(library, names[i][0]);
+        if (match &&
+            (*match != '/' || !strchr(match + 1, '/'))) /* A file, not a folder that is named alike. */
+            return names[i][1];
+    }
+    return NULL;
+}
+
+const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context) {
+    const mt_native_frame *frame =
+        context->flags & MT_CONTEXT_ALLOCATOR ? NULL : asking_frame(reader, context);
+    if (!frame || !frame->library)
+        return NULL;
+    const char *library = mt_library_of(reader, frame), *name = familiar_name(library);
+    return mt_intern(name ? name : basename(library));
+}
+
+/* The innermost native frame that is not plumbing or a system header's; failing that, the one that asked. */
+static mt_frame native_caller(const mt_reader *reader, const mt_context *context) {
+    mt_frames frames = {0};
+    size_t chosen = 0;
+    EACH_NATIVE_FRAME(frame, reader, context) {
+        const char *library = mt_library_of(reader, frame);
+        if (mt_is_system_library(library) || mt_is_cuda_itself(library) || familiar_name(library))
+            continue;
+        mt_symbolise(reader, frame, &frames);
+        while (chosen < frames.count && mt_is_system_code(&frames.items[chosen]))
+            chosen++;
+        if (chosen < frames.count)
+            break;
+    }
+    if (frames.count == 0 && context->native)
+        mt_symbolise(reader, asking_frame(reader, context), &frames);
+    mt_frame caller = frames.count ? frames.items[chosen < frames.count ? chosen : 0] : (mt_frame){0};
+    free(frames.items);
+    return caller;
+}
+
+static bool is_loader_file(const char *file) {
+    return file && (strstr(file, "/torch/utils/data/") || strstr(file, "/torch/multiprocessing/"));
+}
+
+mt_site mt_site_of(const mt_reader *reader, const mt_context *context) {
+    if (context->flags & MT_CONTEXT_BEFORE_ATTACH)
+        return (mt_site){.at.function = mt_intern(MT_BEFORE_ATTACH)};
+    const char *torch_folder = mt_property(reader, "torch_folder");
+    mt_frames frames = mt_python_stack_of(reader, context);
+    mt_site site = {0};
+    for (size_t i = 0; i < frames.count && !site.user.file; i++) {
+        const mt_frame *frame = &frames.items[i];
+        if (mt_is_torch_or_standard(frame->file, torch_folder))
+            continue;
+        if (!site.at.file)
+            site.at = *frame;
+        if (!mt_is_installed(frame->file))
+            site.user = *frame;
+    }
+    /* A data loader's threads and workers may have no other frames, and only the interpreter below them. */
+    for (size_t i = 0; i < frames.count && !site.at.file && context->device == MT_HOST_DEVICE; i++)
+        if (is_loader_file(frames.items[i].file))
+            site.at = frames.items[i];
+    free(frames.items);
+    if (!site.at.file) {
+        site.at = native_caller(reader, context);
+        if (site.at.line && !mt_is_installed(site.at.file) && !mt_starts_with(site.at.file, "/usr/"))
+            site.user = site.at;
+    }
+    return site;
+}
+
+mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context) {
+    mt_context caller = *context;
+    for (uint64_t id = context->python; id;) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        id = frame->caller;
+        if (strcmp(mt_string(reader, frame->function), "_wrapped_call_impl") == 0)
+            caller.python = id;
+    }
+    return mt_site_of(reader, &caller);
+}
+
+const char *mt_node_of(const mt_reader *reader, const mt_context *context) {
+    if (!(context->flags & MT_CONTEXT_IN_BACKWARD))
+        return NULL;
+    EACH_NATIVE_FRAME(frame, reader, context) {
+        if (!strstr(mt_library_of(reader, frame), "/libtorch_cpu"))
+            continue;
+        const char *function = mt_function_at(reader, frame);
+        if (!function || !mt_starts_with(function, "torch::autograd::") || !mt_ends_with(function, "::apply"))
+            continue;
+        const char *end = function + strlen(function) - strlen("::apply"), *start = end;
+        while (start > function && start[-1] != ':')
+            start--;
+        return mt_format("%.*s", (int)(end - start), start);
+    }
+    return NULL;
+}

@@ -1,0 +1,23 @@
+/* From a context's stacks to the line that a person should look at. */
+#pragma once
+
+#include "report/model/model.h"
+#include "report/runs/run.h"
+
+mt_site mt_site_of(const mt_reader *reader, const mt_context *context);
+
+/* The site from which its outermost module was called. */
+mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context);
+
+/* The autograd node that was running, such as "MmBackward0"; NULL if none was, or PyTorch's libraries
+ * are not on this machine. */
+const char *mt_node_of(const mt_reader *reader, const mt_context *context);
+
+/* What called CUDA: a name such as "NCCL", or else a file's. NULL for a request to PyTorch's allocator. */
+const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context);
+
+/* In a backward pass, it goes on into the one that called it. Free the items. */
+mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context);
+
+/* Empty unless wanted. */
+mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted);

@@ -1,0 +1,53 @@
+#include "report/query/timelines/bookmarks.h"
+
+#include "report/query/moments/moment.h"
+
+#include <inttypes.h>
+
+enum { EARLY_STEPS = 3, RANGES_MARKED = 8 };
+
+typedef struct {
+    const mt_trace *trace;
+    const mt_survey *survey;
+    unsigned device;
+    mt_history *history;
+} marker;
+
+/* By the name that --at takes, so that the two cannot differ. */
+static void mark(const marker *run, const char *name) {
+    name = mt_intern(name);
+    for (size_t i = 0; i < run->history->bookmarks.count; i++)
+        if (run->history->bookmarks.items[i].name == name)
+            return;
+    mt_moment_choice choice;
+    uint64_t position = 0;
+    if (!mt_parse_moment(name, &choice) &&
+        !mt_locate_moment(run->trace, run->survey, run->device, &choice, &position))
+        *MT_APPEND(run->history->bookmarks) = (mt_bookmark){name, position, 0};
+}
+
+static void mark_phases(const marker *run, uint64_t step) {
+    static const mt_phase phases[] = {MT_PHASE_SETUP,   MT_PHASE_DATA,     MT_PHASE_EVAL,
+                                      MT_PHASE_FORWARD, MT_PHASE_BACKWARD, MT_PHASE_OPTIMIZER};
+    for (size_t i = 0; i < sizeof phases / sizeof *phases; i++)
+        mark(run, mt_format("%" PRIu64 ":%s", step, mt_phase_names[phases[i]]));
+}
+
+void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, const mt_gpu *gpu,
+                      mt_history *history) {
+    const marker run = {trace, survey, gpu->device, history};
+    mark(&run, "oom");
+    mark(&run, "peak");
+    mark(&run, "steady");
+    size_t anchors = history->bookmarks.count;
+    mark(&run, "end");
+    if (survey->timeline.source != MT_NO_STEPS) {
+        for (uint64_t step = 0; step <= EARLY_STEPS; step++)
+            mark_phases(&run, step);
+        for (size_t i = 0; i < anchors; i++)
+            mark_phases(&run, mt_span_at(&survey->timeline, history->bookmarks.items[i].position)->step);
+        mark_phases(&run, survey->timeline.steps);
+    }
+    for (size_t i = 0; i < gpu->ranges.count && i < RANGES_MARKED; i++)
+        mark(&run, mt_format("range:%s", gpu->ranges.items[i].name));
+}

@@ -1,0 +1,83 @@
+#include "report/render/html/host.h"
+
+#include "report/model/host.h"
+#include "report/render/json/parts.h"
+#include "report/render/sentences.h"
+
+enum { ROWS_LISTED = 12, PROCESSES_LISTED = 40, POINTS_DRAWN = 600, NOTES_LISTED = 8, LONGEST_SITE = 200 };
+
+static json_t *figures_json(const mt_host_figures *figures, uint64_t start) {
+    return json_pack("[I I I I]", (json_int_t)((figures->time - start) / 1000),
+                     (json_int_t)figures->anonymous, (json_int_t)figures->shared,
+                     (json_int_t)figures->pinned);
+}
+
+/* Each point that is drawn is the highest of those that it stands for. */
+static json_t *course_json(const mt_host *host) {
+    json_t *points = json_array();
+    const mt_host_figures *course = host->course.items;
+    for (size_t first = 0, stride = host->course.count / POINTS_DRAWN + 1; first < host->course.count;
+         first += stride) {
+        const mt_host_figures *highest = &course[first];
+        for (size_t i = first; i < first + stride && i < host->course.count; i++)
+            highest = course[i].total > highest->total ? &course[i] : highest;
+        json_array_append_new(points, figures_json(highest, course[0].time));
+    }
+    return points;
+}
+
+static json_t *site_json(const mt_site_row *row) {
+    return json_pack("{sI ss so}", "bytes", (json_int_t)row->bytes, "role", mt_role_names[mt_main_role(row)],
+                     "words", mt_json_shown(mt_fitted(mt_site_words(&row->site), LONGEST_SITE)));
+}
+
+static json_t *tensor_json(const mt_tensor_row *row) {
+    return json_pack("{sI ss sI so}", "bytes", (json_int_t)row->bytes, "role", mt_role_names[row->kind.role],
+                     "count", (json_int_t)row->count, "words", mt_json_shown(mt_shape_words(&row->kind)));
+}
+
+static json_t *process_json(const mt_host_process *process) {
+    return json_pack("{sI sI so so sI}", "bytes", (json_int_t)process->max_private, "pid",
+                     (json_int_t)process->pid, "rank", mt_json_number(process->rank), "name",
+                     mt_json_shown(process->name), "growth", (json_int_t)process->unexplained_growth);
+}
+
+#define FIRST_OF(list, most, item_json)                                                                      \
+    __extension__({                                                                                          \
+        __typeof__(list) first_ = {(list).items, (list).count < (most) ? (list).count : (most)};             \
+        MT_ARRAY_OF(first_, item_json);                                                                      \
+    })
+
+static json_t *sentences_json(const mt_host *host) {
+    json_t *array = json_array();
+    if (mt_startup_sentence(host))
+        json_array_append_new(array, mt_json_shown(mt_startup_sentence(host)));
+    json_array_append_new(array, mt_json_shown(mt_host_tensors_sentence(host)));
+    json_array_append_new(array, mt_json_shown(mt_cache_sentence(host)));
+    for (size_t i = 0; i < host->notes.count && i < NOTES_LISTED; i++)
+        json_array_append_new(array, mt_json_shown(host->notes.items[i]));
+    return array;
+}
+
+json_t *mt_host_page_data(const mt_report *report) {
+    const mt_host *host = report->host;
+    if (!host)
+        return json_null();
+    uint64_t start = host->course.items[0].time;
+    json_t *object = json_object();
+    MT_SET("headline", mt_json_shown(mt_host_headline(report)));
+    MT_SET("hostname", mt_json_shown(host->hostname));
+    MT_SET("limit", json_integer(host->peak.limit));
+    MT_SET("swap", json_integer(host->peak.swap));
+    MT_SET("peak", figures_json(&host->peak, start));
+    MT_SET("steadyFrom", host->steady_from > start
+                             ? json_integer((json_int_t)((host->steady_from - start) / 1000))
+                             : json_null());
+    MT_SET("course", course_json(host));
+    MT_SET("sentences", sentences_json(host));
+    MT_SET("sites", FIRST_OF(host->tensors.sites, ROWS_LISTED, site_json));
+    MT_SET("tensors", FIRST_OF(host->tensors.tensors, ROWS_LISTED, tensor_json));
+    MT_SET("processes", FIRST_OF(host->processes, PROCESSES_LISTED, process_json));
+    MT_SET("processCount", json_integer((json_int_t)host->processes.count));
+    return object;
+}

@@ -1,0 +1,61 @@
+#include "report/render/text/findings.h"
+
+#include "report/render/sentences.h"
+#include "report/render/text/parts.h"
+
+static void put_statement(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {
+    const mt_gpu *gpu = finding->gpu;
+    bool is_oom = mt_is_kind(finding, "oom");
+    const char *text = mt_finding_sentence(report, finding);
+    if (is_oom && strcmp(report->lead->moment.name, "oom") != 0)
+        text = mt_format("%s See that moment with --at oom.", text);
+    mt_put_paragraph(terminal, mt_is_alarm(finding) && (!is_oom || mt_died_of_oom(gpu)) ? MT_RED : MT_PLAIN,
+                     text);
+    if (is_oom)
+        mt_put_stacks(terminal, &gpu->ooms.items[gpu->ooms.count - 1].stacks);
+}
+
+static void put_advice(const mt_terminal *terminal, const mt_advice *advice) {
+    mt_put_item(terminal, advice->is_futile ? MT_DIM : MT_GREEN, advice->text);
+}
+
+void mt_put_finding(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {
+    put_statement(terminal, report, finding);
+    for (size_t i = 0; i < finding->advice_count; i++)
+        put_advice(terminal, &finding->advice[i]);
+}
+
+static bool is_new(mt_keys *said, const mt_advice *advice) {
+    size_t known = said->count;
+    return mt_key_number(said, advice->text, strlen(advice->text)) == known;
+}
+
+void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_findings_room room,
+                     bool are_urgent) {
+    mt_keys said = {0};
+    size_t count = 0, shown = 0;
+    for (size_t i = 0; i < report->distinct_findings && count < room.findings; i++) {
+        const mt_finding *finding = &report->findings.items[i];
+        if (mt_is_kind(finding, "imbalance"))
+            continue;
+        count++;
+        bool is_shown = (mt_urgency_of(finding) != MT_STEADY) == are_urgent;
+        if (is_shown && shown++ == 0 && !are_urgent)
+            fputc('\n', terminal->out);
+        if (is_shown)
+            put_statement(terminal, report, finding);
+        size_t cures = 0, futile = 0;
+        for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
+             advice++) {
+            size_t *given = advice->is_futile ? &futile : &cures;
+            if (*given == room.advice || !is_new(&said, advice))
+                continue;
+            ++*given;
+            if (is_shown)
+                put_advice(terminal, advice);
+        }
+    }
+    mt_keys_free(&said);
+    if (shown > 0 && are_urgent)
+        fputc('\n', terminal->out);
+}

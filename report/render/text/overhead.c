@@ -1,0 +1,134 @@
+#include "report/render/text/overhead.h"
+
+#include <inttypes.h>
+
+enum {
+    WORTH_A_ROW = 1 << 20,
+    WORTH_A_HINT = 32 << 20,
+    SEGMENTS_SHOWN = 20,
+    MAP_WIDTH = 24,
+    ROW_START = MT_SIZE_WIDTH + 3
+};
+
+static void put_term(const mt_terminal *terminal, int64_t bytes, const char *name, const char *detail) {
+    mt_put_row_size(terminal, bytes, bytes < 0);
+    mt_put_cell(terminal, MT_DIM, name, *detail ? MT_ROLE_WIDTH + 1 : 0);
+    mt_put(terminal, MT_DIM, mt_fitted(detail, terminal->width - ROW_START - (MT_ROLE_WIDTH + 1)));
+    fputc('\n', terminal->out);
+}
+
+/* The first names that fit, largest first. */
+static const char *library_names(const mt_terminal *terminal, const mt_moment *moment) {
+    const char *names = "";
+    mt_keys listed = {0};
+    for (size_t i = 0; i < moment->library_rows.count; i++) {
+        const mt_library_row *row = &moment->library_rows.items[i];
+        size_t known = listed.count;
+        if (!row->library || !mt_is_on_card(row->kind) ||
+            mt_key_number(&listed, &row->library, sizeof row->library) < known)
+            continue;
+        const char *longer = mt_listed(names, mt_printable(row->library));
+        if (known > 0 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
+            break;
+        names = longer;
+    }
+    mt_keys_free(&listed);
+    return names;
+}
+
+static const char *off_card_words(const mt_moment *moment) {
+    const char *parts = "";
+    for (mt_memory_kind kind = 0; kind < MT_MEMORY_KINDS; kind++)
+        if (moment->off_card[kind] >= WORTH_A_ROW)
+            parts = mt_listed(
+                parts, mt_format("%s %s", mt_size_words(moment->off_card[kind]), mt_memory_kind_names[kind]));
+    return parts;
+}
+
+void mt_put_overhead(const mt_terminal *terminal, const mt_gpu *gpu) {
+    const mt_moment *moment = &gpu->moment;
+    if (moment->cache > 0)
+        put_term(terminal, moment->cache, "cache",
+                 moment->largest_hole > 0
+                     ? mt_format("its largest hole is %s", mt_size_words(moment->largest_hole))
+                     : "");
+    if (moment->libraries > 0)
+        put_term(terminal, moment->libraries, "libraries", library_names(terminal, moment));
+    if (moment->has_process) {
+        put_term(terminal, moment->context, "context", "");
+        put_term(terminal, moment->unexplained, "unexplained",
+                 moment->unexplained >= WORTH_A_HINT && !gpu->is_virtual && !gpu->unseen.count
+                     ? "often kernels, which load on first use"
+                     : "");
+        mt_put_row_size(terminal, moment->process, false);
+        bool counts_managed = !gpu->uses_torch && moment->off_card[MT_MEMORY_MANAGED] > 0;
+        mt_put(terminal, MT_BOLD, counts_managed ? "in all\n" : "in all, as nvidia-smi counts it\n");
+    }
+    const char *elsewhere = off_card_words(moment);
+    if (*elsewhere)
+        mt_put_paragraph(terminal, MT_DIM, mt_format("nvidia-smi leaves out %s.", elsewhere));
+}
+
+void mt_put_libraries(const mt_terminal *terminal, const mt_gpu *gpu) {
+    const mt_moment *moment = &gpu->moment;
+    mt_put_heading(terminal, moment->library_rows.count ? "Other CUDA allocations, with what asked for them"
+                                                        : "No other CUDA allocation was seen.");
+    for (size_t i = 0; i < moment->library_rows.count; i++) {
+        const mt_library_row *row = &moment->library_rows.items[i];
+        const char *when = gpu->uses_torch ? mt_format(", %s", mt_when_words(row->step, row->phase)) : "";
+        const char *where =
+            mt_format("%s (%s%s%s%s)", mt_location_words(&row->site.at), mt_memory_kind_names[row->kind],
+                      when, row->range ? ", " : "", row->range ? row->range : "");
+        put_term(
+            terminal, row->bytes,
+            mt_fitted(row->library ? row->library : "unknown", row->count ? MT_ROLE_WIDTH : terminal->width),
+            row->count ? where : "");
+        mt_put_stacks(terminal, &row->stacks);
+    }
+}
+
+/* Each cell is a part of the segment: all used, partly used or free. */
+static const char *map_of(const mt_terminal *terminal, const mt_segment *segment) {
+    static const char *const cells[2][3] = {{".", "+", "#"}, {"·", "▒", "█"}};
+    const char *map = "";
+    for (uint64_t cell = 0; cell < MAP_WIDTH; cell++) {
+        uint64_t start = segment->size * cell / MAP_WIDTH, end = segment->size * (cell + 1) / MAP_WIDTH,
+                 used = 0;
+        for (size_t i = 0; i < segment->blocks.count; i++) {
+            uint64_t from = segment->blocks.items[i].offset, to = from + segment->blocks.items[i].size;
+            if (from < end && to > start)
+                used += (to < end ? to : end) - (from > start ? from : start);
+        }
+        map = mt_format("%s%s", map, cells[terminal->has_blocks][(used > 0) + (used == end - start)]);
+    }
+    return map;
+}
+
+static void put_segment(const mt_terminal *terminal, const mt_segment *segment) {
+    const char *note =
+        segment->pin == SIZE_MAX ? "" : mt_location_words(&segment->blocks.items[segment->pin].site.at);
+    const char *pool = segment->is_for_graph ? "graph " : "";
+    mt_put_row_size(terminal, (int64_t)segment->size, false);
+    mt_put(terminal, MT_BLUE, map_of(terminal, segment));
+    fprintf(terminal->out, " %*s", MT_SIZE_WIDTH, mt_size_words(segment->largest_hole));
+    int room = terminal->width - ROW_START - MAP_WIDTH - ROW_START - mt_columns(pool);
+    if (*pool || *note)
+        mt_put(terminal, MT_DIM, mt_format("  %s%s", pool, mt_fitted(note, room)));
+    fputc('\n', terminal->out);
+}
+
+void mt_put_segments(const mt_terminal *terminal, const mt_gpu *gpu) {
+    const mt_segments *segments = &gpu->moment.segments;
+    if (gpu->moment.largest_hole == MT_UNKNOWN) {
+        mt_put_heading(terminal, "The layout is unknown: only PyTorch's caching allocator has one, and its "
+                                 "expandable segments need CUPTI.");
+        return;
+    }
+    mt_put_heading(terminal, "Segments: size, layout, largest hole, and the line whose tensor borders it");
+    for (size_t i = 0; i < segments->count && i < SEGMENTS_SHOWN; i++)
+        put_segment(terminal, &segments->items[i]);
+    if (segments->count > SEGMENTS_SHOWN)
+        mt_put_paragraph(terminal, MT_DIM,
+                         mt_format("%zu more have no larger hole. --json lists them all.",
+                                   segments->count - SEGMENTS_SHOWN));
+}

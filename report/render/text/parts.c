@@ -1,0 +1,105 @@
+#include "report/render/text/parts.h"
+
+#include "report/render/sentences.h"
+
+#include <inttypes.h>
+
+enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, TENSORS_SHOWN = 4, LONGEST_FUNCTION = 24 };
+
+static const char *signed_size_words(int64_t bytes) {
+    return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
+}
+
+void mt_put_prediction_notice(const mt_terminal *terminal) {
+    mt_put_paragraph(terminal, MT_DIM, MT_PREDICTION_NOTICE);
+}
+
+void mt_put_heading(const mt_terminal *terminal, const char *heading) {
+    fputc('\n', terminal->out);
+    mt_put_paragraph(terminal, MT_BOLD, heading);
+}
+
+void mt_put_row_size(const mt_terminal *terminal, int64_t bytes, bool is_signed) {
+    mt_style style = !is_signed || bytes == 0 ? MT_PLAIN : bytes < 0 ? MT_GREEN : MT_RED;
+    mt_put(terminal, style,
+           mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? signed_size_words(bytes) : mt_size_words(bytes)));
+}
+
+void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed, const char *name,
+                      const char *remark) {
+    mt_put_row_size(terminal, bytes, is_signed);
+    mt_put(terminal, MT_PLAIN, mt_fitted(name, terminal->width - (MT_SIZE_WIDTH + 3) - mt_columns(remark)));
+    mt_put(terminal, MT_DIM, remark);
+    fputc('\n', terminal->out);
+}
+
+static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool is_signed) {
+    const mt_site *site = &row->site;
+    const char *detail = site->at.function && site->at.file
+                             ? mt_format(" in %s", mt_fitted(site->at.function, LONGEST_FUNCTION))
+                             : "";
+    if (site->user.file && site->user.file != site->at.file)
+        detail = mt_format(" from %s", mt_fitted(basename(mt_location_words(&site->user)), LONGEST_FUNCTION));
+    else if (row->node && mt_main_role(row) != MT_ACTIVATIONS)
+        detail = mt_format(" (%s)", mt_fitted(row->node, LONGEST_FUNCTION));
+    int room = terminal->width - (MT_SIZE_WIDTH + 3) - (MT_ROLE_WIDTH + 2);
+    if (mt_columns(".../") + mt_columns(basename(mt_location_words(&site->at))) + mt_columns(detail) > room)
+        detail = "";
+    mt_put_row_size(terminal, row->bytes, is_signed);
+    mt_put_cell(terminal, MT_DIM,
+                row->library ? mt_fitted(row->library, MT_ROLE_WIDTH) : mt_role_names[mt_main_role(row)],
+                MT_ROLE_WIDTH + 2);
+    mt_put(terminal, MT_PLAIN, mt_fitted(mt_location_words(&site->at), room - mt_columns(detail)));
+    mt_put(terminal, MT_DIM, detail);
+    fputc('\n', terminal->out);
+}
+
+static void put_stack(const mt_terminal *terminal, const char *title, const mt_frames *frames) {
+    if (frames->count > 0)
+        mt_put(terminal, MT_DIM, mt_format("      %s, innermost first:\n", title));
+    for (size_t i = 0; i < frames->count; i++)
+        fprintf(terminal->out, "        %s  %s\n",
+                mt_printable(frames->items[i].function ? frames->items[i].function : "?"),
+                mt_printable(mt_location_words(&frames->items[i])));
+}
+
+void mt_put_stacks(const mt_terminal *terminal, const mt_stacks *stacks) {
+    put_stack(terminal, "Python", &stacks->python);
+    put_stack(terminal, "Native", &stacks->native);
+}
+
+void mt_put_sites(const mt_terminal *terminal, const mt_site_rows *sites, bool is_signed) {
+    if (sites->count > 0)
+        mt_put_heading(terminal,
+                       mt_format("%s, with %s", is_signed ? "Sites that changed most" : "Largest sites",
+                                 sites->items[0].library ? "what asked for the memory" : "their main role"));
+    for (size_t i = 0; i < sites->count && i < SITES_SHOWN; i++) {
+        put_site(terminal, &sites->items[i], is_signed);
+        mt_put_stacks(terminal, &sites->items[i].stacks);
+    }
+}
+
+void mt_put_modules(const mt_terminal *terminal, const mt_module_rows *groups, bool is_signed) {
+    if (groups->count > 0)
+        mt_put_heading(terminal, is_signed ? "Modules that changed most" : "Largest modules");
+    for (size_t i = 0; i < groups->count && i < MODULES_SHOWN; i++) {
+        const mt_module_row *group = &groups->items[i];
+        const char *count = group->count > 1 ? mt_format(" (%" PRIu64 " modules)", group->count) : "";
+        mt_put_named_row(terminal, group->bytes, is_signed, group->name, count);
+    }
+}
+
+void mt_put_tensors(const mt_terminal *terminal, const mt_tensor_rows *tensors) {
+    if (tensors->count > 0)
+        mt_put_heading(terminal, "Largest tensors");
+    for (size_t i = 0; i < tensors->count && i < TENSORS_SHOWN; i++) {
+        const mt_tensor_row *row = &tensors->items[i];
+        mt_put_row_size(terminal, row->bytes, false);
+        mt_put_cell(terminal, MT_DIM, mt_role_names[row->kind.role], MT_ROLE_WIDTH + 2);
+        const char *words =
+            mt_format("%" PRIu64 " %s%s", row->count, row->kind.dimensions == MT_UNKNOWN ? "" : "x ",
+                      mt_shape_words(&row->kind));
+        fprintf(terminal->out, "%s\n",
+                mt_fitted(words, terminal->width - (MT_SIZE_WIDTH + 3) - (MT_ROLE_WIDTH + 2)));
+    }
+}

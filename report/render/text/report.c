@@ -1,0 +1,233 @@
+#include "report/model/host.h"
+#include "report/render/sentences.h"
+#include "report/render/text/findings.h"
+#include "report/render/text/host.h"
+#include "report/render/text/overhead.h"
+#include "report/render/text/text.h"
+
+#include <inttypes.h>
+
+#define CHOICE_HINT "Choose one with --rank."
+
+enum { BAR_WIDTH = 36, RANKS_SHOWN = 8, RANGES_SHOWN = 4, LONGEST_RANGE = 40, SCREEN_LINES = 40 };
+
+/* The most rows of each part. */
+typedef struct {
+    mt_findings_room room;
+    size_t sites, modules, tensors;
+} layout;
+
+/* The first that fits on a screen is used. */
+static const layout layouts[] = {
+    {{3, 3}, 5, 3, 4}, {{3, 2}, 5, 3, 4}, {{3, 2}, 4, 2, 3}, {{3, 1}, 4, 2, 3},
+    {{3, 1}, 3, 2, 2}, {{3, 1}, 3, 1, 2}, {{3, 1}, 3, 0, 2}, {{3, 1}, 3, 0, 0},
+    {{3, 1}, 1, 0, 0}, {{3, 1}, 0, 0, 0}, {{2, 1}, 0, 0, 0}, {{1, 1}, 0, 0, 0},
+};
+
+#define FIRST(rows, most) (&(__typeof__(rows)){(rows).items, (rows).count < (most) ? (rows).count : (most)})
+
+static void put_headline(const mt_terminal *terminal, const mt_report *report) {
+    const mt_gpu *gpu = report->lead;
+    const mt_moment *moment = &gpu->moment;
+    const char *when = gpu->uses_torch ? mt_when_words(moment->step, moment->phase) : NULL;
+    if (when && gpu->is_attached && moment->step == 0)
+        when = moment->phase == MT_PHASE_SETUP
+                   ? "what the attach found"
+                   : mt_format("the step that the attach came into, %s", mt_phase_names[moment->phase]);
+    if (moment->open_ranges.count > 0) {
+        const char *range =
+            mt_fitted(moment->open_ranges.items[moment->open_ranges.count - 1], LONGEST_RANGE);
+        when = when ? mt_format("%s (%s)", when, range) : range;
+    }
+    when = when ? mt_format(" in %s,", when) : "";
+    mt_put_paragraph(terminal, MT_BOLD,
+                     mt_format("%s: %s%s on %s", mt_moment_title(report->lead->moment.name),
+                               mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
+    const char *facts = mt_facts_sentence(gpu), *settings = mt_settings_sentence(gpu);
+    mt_put_paragraph(terminal, MT_PLAIN, settings ? mt_format("%s %s", facts, settings) : facts);
+}
+
+static void put_warnings(const mt_terminal *terminal, const mt_report *report) {
+    mt_caveats caveats = mt_caveats_of(report, report->lead);
+    for (size_t i = 0; i < caveats.count; i++)
+        mt_put_paragraph(terminal, caveats.items[i].is_grave ? MT_RED : MT_PLAIN, caveats.items[i].text);
+    free(caveats.items);
+    if (report->is_virtual)
+        mt_put_prediction_notice(terminal);
+}
+
+static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
+    const mt_moment *moment = &gpu->moment;
+    mt_role order[MT_ROLES];
+    size_t count = mt_rank_roles(moment->roles, order);
+    if (count > 0 || moment->has_process || moment->cache || moment->libraries)
+        fputc('\n', terminal->out);
+    for (size_t i = 0; i < count; i++) {
+        double bytes = (double)moment->roles[order[i]];
+        mt_put_row_size(terminal, moment->roles[order[i]], false);
+        mt_put_cell(terminal, MT_PLAIN, mt_role_names[order[i]], MT_ROLE_WIDTH + 1);
+        const char *bar = mt_bar(terminal, bytes / (double)moment->roles[order[0]], BAR_WIDTH);
+        fprintf(terminal->out, "%3.0f%%%s", 100 * bytes / (double)moment->allocated, *bar ? "  " : "");
+        mt_put(terminal, MT_BLUE, bar);
+        fputc('\n', terminal->out);
+    }
+    mt_put_overhead(terminal, gpu);
+}
+
+static void put_ranges(const mt_terminal *terminal, const mt_range_rows *ranges) {
+    if (ranges->count > 0)
+        mt_put_heading(terminal, "Your ranges, with the peak in each");
+    for (size_t i = 0; i < ranges->count && i < RANGES_SHOWN; i++) {
+        const mt_range_row *range = &ranges->items[i];
+        const char *count = range->count > 1 ? mt_format(" (%" PRIu64 " times)", range->count) : "";
+        mt_put_named_row(terminal, range->bytes, false, range->name, count);
+    }
+}
+
+static const char *peak_words(const mt_report *report, const mt_gpu *gpu) {
+    bool shares_rank = (gpu > report->gpus.items && gpu[-1].rank == gpu->rank) ||
+                       (gpu + 1 < report->gpus.items + report->gpus.count && gpu[1].rank == gpu->rank);
+    return mt_format("%" PRId64 "%s: %s", gpu->rank, shares_rank ? mt_format(" (GPU %u)", gpu->device) : "",
+                     mt_size_words(gpu->max_allocated));
+}
+
+/* Lines break only between ranks. */
+static void put_each_peak(const mt_terminal *terminal, const mt_report *report) {
+    const char *line = "Peak by rank:";
+    for (size_t i = 0; i <= report->gpus.count; i++) {
+        const char *next = i == report->gpus.count
+                               ? CHOICE_HINT
+                               : mt_format("%s%s", peak_words(report, &report->gpus.items[i]),
+                                           i + 1 < report->gpus.count ? "," : ".");
+        bool fits = mt_columns(line) + 1 + mt_columns(next) <= terminal->width;
+        if (!fits)
+            mt_put_paragraph(terminal, MT_PLAIN, line);
+        line = fits ? mt_format("%s %s", line, next) : next;
+    }
+    mt_put_paragraph(terminal, MT_PLAIN, line);
+}
+
+static void put_other_gpus(const mt_terminal *terminal, const mt_report *report) {
+    if (report->gpus.count <= RANKS_SHOWN)
+        put_each_peak(terminal, report);
+    else if (report->median)
+        mt_put_paragraph(
+            terminal, MT_PLAIN,
+            mt_format(
+                "Peak by rank: of %zu, the highest is %s, the median %s, and the lowest %s. " CHOICE_HINT,
+                report->ranks_compared, peak_words(report, report->fullest),
+                peak_words(report, report->median), peak_words(report, report->emptiest)));
+    else
+        mt_put_paragraph(terminal, MT_PLAIN,
+                         mt_format("The run has %zu GPUs. " CHOICE_HINT, report->gpus.count));
+    if (report->imbalance.kind)
+        mt_put_paragraph(terminal, MT_PLAIN, report->imbalance.text);
+}
+
+static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const layout *rows) {
+    mt_put_sites(terminal, FIRST(gpu->moment.sites, rows->sites), false);
+    put_ranges(terminal, &gpu->ranges);
+    if (gpu->ranges.count == 0) /* The user's own ranges say more than modules do. */
+        mt_put_modules(terminal, FIRST(gpu->moment.module_groups, rows->modules), false);
+    if (gpu->uses_torch)
+        mt_put_tensors(terminal, FIRST(gpu->moment.tensors, rows->tensors));
+}
+
+static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_text_subject subject,
+                    const layout *rows) {
+    bool with_libraries = subject == MT_OF_LIBRARIES;
+    put_headline(terminal, report);
+    put_warnings(terminal, report);
+    put_roles(terminal, report->lead);
+    if (subject == MT_OF_TROUBLE) /* They are of the peak, and would mislead beside another moment. */
+        mt_put_findings(terminal, report, rows->room, false);
+    if (with_libraries)
+        mt_put_libraries(terminal, report->lead);
+    if (report->has_segments)
+        mt_put_segments(terminal, report->lead);
+    if (!with_libraries && !report->has_segments)
+        put_tables(terminal, report->lead, rows);
+    fputc('\n', terminal->out);
+    if (report->gpus.count > 1)
+        put_other_gpus(terminal, report);
+    if (report->host)
+        mt_put_host_in_brief(terminal, report);
+    mt_put_paragraph(
+        terminal, MT_DIM,
+        mt_is_cpu(report->lead)
+            ? "Next: --findings, --html FILE, --stacks, --host, or memtrace diff."
+            : "Next: --findings, --html FILE, --stacks, --libraries, --segments, --host, or memtrace diff.");
+}
+
+static void put_host(const mt_terminal *terminal, const mt_report *report, bool was_asked_for) {
+    for (size_t i = 0; i < report->distinct_findings; i++) {
+        if (mt_is_kind(&report->findings.items[i], "pinned_rounding")) {
+            mt_put_finding(terminal, report, &report->findings.items[i]);
+            fputc('\n', terminal->out);
+        }
+    }
+    mt_put_host(terminal, report, was_asked_for || report->host->tensors.sites.count == 0);
+    fputc('\n', terminal->out);
+    put_headline(terminal, report);
+    put_warnings(terminal, report);
+    mt_put_paragraph(terminal, MT_DIM,
+                     mt_format("Next: --findings, --html FILE, --stacks, %sor --at peak for %s.",
+                               was_asked_for ? "" : "--host for its processes, ",
+                               mt_is_cpu(report->lead) ? "the roles" : "the GPU"));
+}
+
+static void put_all_findings(const mt_terminal *terminal, const mt_report *report) {
+    put_headline(terminal, report);
+    put_warnings(terminal, report);
+    for (size_t i = 0; i < report->distinct_findings; i++) {
+        mt_put_heading(terminal, report->findings.items[i].kind);
+        mt_put_finding(terminal, report, &report->findings.items[i]);
+    }
+    size_t repeats = report->findings.count - report->distinct_findings;
+    if (repeats > 0 || report->findings.count == 0) {
+        fputc('\n', terminal->out);
+        mt_put_paragraph(terminal, MT_PLAIN,
+                         repeats
+                             ? mt_format("Other ranks have %zu more like these, which --json lists.", repeats)
+                             : "No findings.");
+    }
+}
+
+static void put_report(const mt_terminal *terminal, const mt_report *report, mt_text_subject subject,
+                       const layout *rows) {
+    mt_put_findings(terminal, report, rows->room, true);
+    /* Only one of the two fits on a screen. */
+    if (report->host &&
+        (subject == MT_OF_HOST || (subject == MT_OF_TROUBLE && mt_is_host_the_trouble(report))))
+        put_host(terminal, report, subject == MT_OF_HOST);
+    else
+        put_gpu(terminal, report, subject, rows);
+}
+
+static bool fits_screen(mt_terminal terminal, const mt_report *report, mt_text_subject subject,
+                        const layout *rows) {
+    char *text;
+    size_t size, lines = 0;
+    if (!(terminal.out = open_memstream(&text, &size)))
+        mt_out_of_memory();
+    put_report(&terminal, report, subject, rows);
+    fclose(terminal.out);
+    for (size_t i = 0; i < size; i++)
+        lines += text[i] == '\n';
+    free(text);
+    return lines <= SCREEN_LINES;
+}
+
+void mt_print_report_text(FILE *out, const mt_report *report, mt_text_subject subject) {
+    mt_terminal terminal = mt_terminal_for(out);
+    if (subject == MT_OF_FINDINGS) {
+        put_all_findings(&terminal, report);
+        return;
+    }
+    const layout *rows = layouts, *last = layouts + sizeof layouts / sizeof *layouts - 1;
+    /* Stacks hang from the rows, which must then stay. So does what cannot fit in any case. */
+    if (!report->has_stacks && fits_screen(terminal, report, subject, last))
+        while (!fits_screen(terminal, report, subject, rows))
+            rows++;
+    put_report(&terminal, report, subject, rows);
+}
