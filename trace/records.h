@@ -236,7 +236,7 @@ typedef struct {
 typedef struct {
     uint64_t updates, backwards, calls;
     uint64_t is_after_update, is_after_backward; /* no work had begun since, when it ended */
-} mt_gap_pace;
+} mt_step_counts;
 
 /* An allocation's share of a device's digest, which is their sum. The ordinal makes the order count. */
 static inline uint32_t mt_digest_of(uint64_t ordinal, uint64_t size) {
@@ -286,7 +286,7 @@ typedef struct {
         } process;
         mt_host_sample host;
         mt_gap_totals gap_totals;
-        mt_gap_pace gap_pace;
+        mt_step_counts gap_counts;
         struct {
             uint64_t address, size, allocation;
         } map;
@@ -333,6 +333,11 @@ typedef struct {
 
 static inline bool mt_is_about_host(mt_record_type type) {
     return type >= MT_HOST_ALLOC && type <= MT_HEARTBEAT;
+}
+
+/* A timer may put these anywhere among the other events. */
+static inline bool mt_is_measurement(mt_record_type type) {
+    return type == MT_POOL_RESERVED || type == MT_SAMPLE || (type >= MT_HOST_PINNED && type <= MT_HEARTBEAT);
 }
 
 /* Whether a CUDA allocation is a tensor. In a program without PyTorch's allocator, nearly all are. */

@@ -1,9 +1,9 @@
-/* What one trace says of its host, gathered during its survey. Times are in microseconds since the epoch, so
- * that the logs of several processes can be laid side by side. */
+/* What one trace says of its host. Times are in microseconds since the epoch, so that the logs of several
+ * processes can be laid side by side. */
 #pragma once
 
+#include "report/index/ending.h"
 #include "report/index/series.h"
-#include "report/index/survey.h"
 
 enum { MT_PINNED_IN_ANONYMOUS, MT_PINNED_IN_SHARED, MT_PINNED_ELSEWHERE, MT_PINNED_PLACES };
 
@@ -24,29 +24,34 @@ typedef struct {
     int64_t asked, granted;
     int64_t worst_asked, worst_granted; /* the block that lost most */
     uint64_t blocks;
-    mt_site site;
-    uint32_t creator, serial;
+    uint32_t context, creator, serial;
 } mt_rounding;
 
 typedef struct {
-    const char *path, *hostname;
+    int64_t asked, granted;
+    uint32_t context, creator, serial;
+} mt_pinned_block;
+
+/* One that this process made or received. */
+typedef struct {
+    uint64_t time, address, size;
+    uint32_t creator, serial;
+    uint32_t context, shape; /* of the tensor that was first put into it */
+} mt_shared_block;
+
+typedef struct {
+    mt_index *index;
+    mt_process_ending *ending;
+    const char *hostname;
     int64_t pid, parent, rank, world_size, root, process_start, threshold;
     bool is_worker, is_loader, is_attached, has_blocks, uses_torch;
-    uint64_t began_at, last_sign;
-    uint64_t alive_until; /* later, if it has no heartbeat and was sampled after that */
-
-    mt_ending ended;     /* as far as this trace alone tells */
-    bool is_silent;      /* it is over, and nothing says why */
-    uint64_t failed_at;  /* when its script ended, if it then exited with an error; or 0 */
-    int64_t exit_status; /* or MT_UNKNOWN */
-    int stop_signal;     /* that another process of the job sent it; or 0 */
-    bool was_stopped_by_ancestor, began_as_worker, trains, was_detached, has_shut_down;
-    bool is_helper;        /* its end is the job's own affair: see endings.h */
+    bool began_as_worker, trains;
+    bool is_helper; /* its end is the job's own affair: see query/hosts/endings.h */
+    uint64_t began_at;
+    uint64_t alive_until;  /* after its last sign, if it has no heartbeat and was sampled later */
     const char *ancestors; /* pids between commas */
-    uint64_t lost_events;
     const char *cgroup;
     uint64_t cgroup_inode, first_oom_kills;
-    int64_t oom_kills_witnessed, oom_kills_now; /* after its end; either may be unknown */
 
     uint64_t steps;
     MT_LIST(mt_step_end) step_ends; /* the first two, the last before the end, and some between */
@@ -58,19 +63,23 @@ typedef struct {
     mt_series samples; /* whose details are mt_host_samples */
     mt_series oom_kills;
     MT_LIST(mt_process_log) processes;
+    MT_TABLE(mt_shared_block) shared_blocks;
+
+    int64_t bytes[MT_HOST_KINDS];
+    MT_LIST(mt_pinned_block) pinned_blocks;
+    MT_LIST(size_t) latest_with_pid; /* a place among the processes, plus one */
+    mt_keys pinned_addresses, pids;
 } mt_host_log;
 
 typedef MT_LIST(mt_host_log *) mt_host_logs;
 
-/* Surveys the trace, in the view that gives its phases. Free both whatever the status. */
-mt_read_status mt_survey_with_log(const mt_trace *trace, const char *path, mt_survey *survey,
-                                  mt_host_log *log);
+void mt_begin_host_log(mt_index *index);
 
-/* After Ctrl-C, Python shuts down in good order but writes no trailer. */
-mt_ending mt_ending_of(const mt_reader *reader, const mt_survey *survey);
+/* For each event that is about the host. */
+void mt_add_to_host_log(mt_index *index, const mt_record *event);
 
-/* By exit or _exit; else MT_UNKNOWN. */
-int64_t mt_exit_status_of(const mt_reader *reader, const mt_survey *survey);
+/* Once the process's ending has been judged. */
+void mt_complete_host_log(mt_index *index);
 
 static inline bool mt_was_alive_at(const mt_host_log *log, uint64_t time) {
     return log->began_at <= time && time <= log->alive_until;

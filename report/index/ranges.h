@@ -1,21 +1,39 @@
-/* The user's own NVTX and record_function ranges that are open. PyTorch's and the frameworks' are left out.
- */
+/* The user's own NVTX and record_function ranges. PyTorch's and the frameworks' are left out. */
 #pragma once
 
-#include "base/keys.h"
-#include "base/text.h"
-#include "trace/reader.h"
+#include "report/index/changes.h"
 
 typedef struct {
-    uint64_t name, thread, track;
-    uint64_t began; /* in microseconds */
+    uint64_t began, ended; /* events; the second is MT_NEVER while it is open */
+    uint64_t began_at, ended_at; /* in microseconds */
+    uint64_t thread, track;
+    uint32_t name;
+    bool is_dropped; /* it had no end of its own */
+} mt_range_instance;
+
+typedef struct {
+    uint64_t name, thread, track; /* a framework's has no name, and only keeps its place */
+    size_t row;
 } mt_open_range;
 
-/* Oldest first. Start it zeroed; free its items. */
-typedef MT_LIST(mt_open_range) mt_open_ranges;
+typedef struct {
+    uint64_t name, count;
+    uint64_t first; /* the position at which it first began */
+} mt_range_use;
 
-/* Applies a range's record, and gives the user's range that began or ended; it has no name if none did. */
-mt_open_range mt_follow_range(mt_open_ranges *open, const mt_reader *reader, const mt_record *record);
+typedef struct {
+    MT_TABLE(mt_range_instance) all; /* as they began */
+    MT_LIST(mt_open_range) open;
+    MT_LIST(mt_range_use) uses;
+    mt_keys names; /* number the uses */
+} mt_ranges;
 
-/* The name of the innermost range around an allocation, or 0. */
-uint64_t mt_range_around(const mt_open_ranges *open, const mt_context *context);
+/* For any event that is about no block. */
+void mt_add_to_ranges(mt_index *index, const mt_live_set *live, const mt_record *event);
+
+void mt_drop_open_ranges(mt_index *index);
+
+/* The name of the innermost range that is open around an allocation, or 0. */
+uint32_t mt_range_around(const mt_ranges *ranges, const mt_context *context);
+
+void mt_ranges_free(mt_ranges *ranges);

@@ -1,32 +1,32 @@
-/* Names the stretches and numbers the steps. */
-#include "report/index/timeline.h"
+#include "report/index/index.h"
 
 typedef struct {
-    mt_phase phase;
-    bool reaches_backward; /* part of the forward pass of the next backward pass */
-} verdict;
-
-typedef struct {
+    mt_index *index;
+    mt_timeline *timeline;
+    bool skips_host;
     const mt_stretch *stretches;
-    verdict *verdicts;
     size_t count;
-    bool has_modules;
-} judgement;
+    size_t calls_end, forward_from; /* of the calls that are being named: what follows them, and see below */
+} namer;
 
-static bool is(const judgement *all, size_t i, mt_activity activity) {
+static bool is(const namer *all, size_t i, mt_activity activity) {
     return i < all->count && all->stretches[i].activity == activity;
 }
 
-/* Where the forward pass of this backward pass begins. Calls without gradients belong to it (a teacher, a
- * reentrant checkpoint) unless they are an evaluation: one that ended before the loader gave this step's
- * batch, or of the very module being trained, in eval mode or on other data. */
-static size_t start_of_forward(const judgement *all, size_t backward) {
-    if (!all->has_modules)
+static bool is_call_or_between(const namer *all, size_t i) {
+    return is(all, i, MT_BETWEEN) || is(all, i, MT_IN_MODULE);
+}
+
+/* Where the forward pass of this backward pass begins. Calls without gradients belong to it (a teacher, a reentrant
+ * checkpoint) unless they are an evaluation: one that ended before the loader gave this step's batch, or one of the
+ * very module being trained, in eval mode or on other data. */
+static size_t start_of_forward(const namer *all, size_t backward, bool may_evaluate) {
+    if (!all->index->stretches.has_modules)
         return backward > 1 && is(all, backward - 1, MT_BETWEEN) ? backward - 1 : backward;
     mt_keys trained = {0};
     size_t start = backward, evaluated = 0;
     bool upload_follows = false;
-    for (size_t i = backward; i-- > 0 && (is(all, i, MT_BETWEEN) || is(all, i, MT_IN_MODULE));) {
+    for (size_t i = backward; i-- > 0 && is_call_or_between(all, i);) {
         const mt_stretch *stretch = &all->stretches[i];
         if (stretch->activity == MT_BETWEEN) {
             if (stretch->has_loader && start < backward)
@@ -34,12 +34,12 @@ static size_t start_of_forward(const judgement *all, size_t backward) {
             upload_follows |= stretch->has_upload && start < backward;
             continue;
         }
-        bool is_trained = mt_find_key(&trained, &stretch->module, sizeof stretch->module) != SIZE_MAX;
-        if (!stretch->uses_gradients && is_trained && (stretch->is_eval_mode || upload_follows)) {
+        if (!stretch->uses_gradients && (stretch->is_eval_mode || upload_follows) &&
+            mt_find_key(&trained, &stretch->module, sizeof stretch->module) != SIZE_MAX) {
             evaluated = i;
             break;
         }
-        if (stretch->uses_gradients || !stretch->is_eval_mode)
+        if (may_evaluate && (stretch->uses_gradients || !stretch->is_eval_mode))
             mt_key_number(&trained, &stretch->module, sizeof stretch->module);
         start = i;
     }
@@ -54,44 +54,54 @@ static size_t start_of_forward(const judgement *all, size_t backward) {
     return start;
 }
 
-/* For a call that no backward pass followed. A reentrant checkpoint turns gradients off. */
-static bool is_training_call(const mt_stretch *call) {
-    return call->uses_gradients || (call->is_checkpointed && !call->is_eval_mode);
+/* Whether it is part of the forward pass of the next backward pass. Ask for each stretch in turn. */
+static bool reaches_backward(namer *all, size_t i) {
+    if (i >= all->calls_end) {
+        bool may_evaluate = false;
+        for (all->calls_end = i; is_call_or_between(all, all->calls_end); all->calls_end++) {
+            mt_note_use(&all->index->tables, sizeof(mt_stretch));
+            may_evaluate |= is(all, all->calls_end, MT_IN_MODULE) && !all->stretches[all->calls_end].uses_gradients;
+        }
+        bool has_backward = all->calls_end > i && is(all, all->calls_end, MT_IN_BACKWARD);
+        all->forward_from = has_backward ? start_of_forward(all, all->calls_end, may_evaluate) : all->calls_end;
+    }
+    return i >= all->forward_from && i < all->calls_end;
 }
 
-static mt_phase phase_of(const judgement *all, size_t i) {
-    if (all->verdicts[i].reaches_backward)
-        return MT_PHASE_FORWARD;
-    switch (all->stretches[i].activity) {
+/* After a forward pass that no backward pass followed: whether this is its loss. */
+static bool goes_on_with_forward(const namer *all, size_t i) {
+    return is(all, i, MT_BETWEEN) && !all->stretches[i].has_loader && !is(all, i + 1, MT_IN_MODULE);
+}
+
+/* For one that reaches no backward pass. */
+static mt_phase phase_of(const namer *all, size_t i, mt_phase before) {
+    const mt_stretch *stretch = &all->stretches[i];
+    switch (stretch->activity) {
     case MT_IN_BACKWARD:
         return MT_PHASE_BACKWARD;
     case MT_IN_OPTIMIZER:
         return MT_PHASE_OPTIMIZER;
-    case MT_IN_MODULE:
-        return is_training_call(&all->stretches[i]) ? MT_PHASE_FORWARD : MT_PHASE_EVAL;
-    case MT_BETWEEN:
-        if (i == 0)
-            return MT_PHASE_SETUP;
-        /* The loss of a forward pass that was cut short. */
-        if (all->verdicts[i - 1].phase == MT_PHASE_FORWARD && !all->stretches[i].has_loader &&
-            !is(all, i + 1, MT_IN_MODULE))
-            return MT_PHASE_FORWARD;
-        return MT_PHASE_OTHER;
+    case MT_IN_MODULE: /* A reentrant checkpoint turns gradients off. */
+        return stretch->uses_gradients || (stretch->is_checkpointed && !stretch->is_eval_mode) ? MT_PHASE_FORWARD
+                                                                                               : MT_PHASE_EVAL;
     default:
-        return MT_PHASE_OTHER;
+        return i == 0                                                        ? MT_PHASE_SETUP
+               : before == MT_PHASE_FORWARD && goes_on_with_forward(all, i) ? MT_PHASE_FORWARD
+                                                                             : MT_PHASE_OTHER;
     }
 }
 
-static mt_step_source choose_step_source(const judgement *all) {
+/* Work that has only begun counts too. */
+static mt_step_source choose_step_source(const namer *all) {
     mt_step_source source = MT_NO_STEPS;
     for (size_t i = 0; i < all->count; i++) {
         const mt_stretch *stretch = &all->stretches[i];
-        mt_shed_now_and_then(i);
-        if (stretch->ends_update || stretch->updates || is(all, i, MT_IN_OPTIMIZER))
+        mt_note_use(&all->index->tables, sizeof *stretch);
+        if (stretch->updates || stretch->activity == MT_IN_OPTIMIZER)
             return MT_STEPS_BY_OPTIMIZER;
-        if (is(all, i, MT_IN_BACKWARD) || stretch->backwards)
+        if (stretch->backwards || stretch->activity == MT_IN_BACKWARD)
             source = MT_STEPS_BY_BACKWARD;
-        else if ((is(all, i, MT_IN_MODULE) || stretch->calls) && source == MT_NO_STEPS)
+        else if ((stretch->calls || stretch->activity == MT_IN_MODULE) && source == MT_NO_STEPS)
             source = MT_STEPS_BY_MODULE;
     }
     return source;
@@ -106,25 +116,24 @@ static uint64_t further_steps(const mt_stretch *gap, mt_step_source source) {
     return gap->calls ? gap->calls - 1 : 0;
 }
 
-static bool ends_step(const judgement *all, size_t i, mt_step_source source, bool has_backward) {
+static bool ends_step(const namer *all, size_t i, mt_phase phase) {
     const mt_stretch *stretch = &all->stretches[i];
     size_t next = i + 1;
-    while (is(all, next, MT_BETWEEN) && all->verdicts[next].phase != MT_PHASE_FORWARD)
+    while (is(all, next, MT_BETWEEN))
         next++;
-    if (source == MT_STEPS_BY_OPTIMIZER) /* Several optimizers may share one backward pass. */
-        return (stretch->ends_update || (stretch->updates && stretch->is_after_update)) &&
-               !(has_backward && is(all, next, MT_IN_OPTIMIZER));
-    if (source == MT_STEPS_BY_BACKWARD)
-        return (is(all, i, MT_IN_BACKWARD) && !stretch->is_cut && i + 1 < all->count) ||
-               (stretch->backwards && stretch->is_after_backward);
-    bool is_call = stretch->calls || all->verdicts[i].phase == MT_PHASE_FORWARD ||
-                   all->verdicts[i].phase == MT_PHASE_EVAL;
-    return is_call && !is(all, next, MT_BETWEEN) &&
-           (!is(all, next, MT_IN_MODULE) || all->stretches[next].begins_call);
+    if (all->timeline->source == MT_STEPS_BY_OPTIMIZER)
+        return stretch->updates && stretch->is_after_update &&
+               !(is(all, next, MT_IN_OPTIMIZER) && all->stretches[next].joins_update);
+    if (all->timeline->source == MT_STEPS_BY_BACKWARD)
+        return stretch->backwards && stretch->is_after_backward;
+    return (stretch->calls || phase == MT_PHASE_FORWARD || phase == MT_PHASE_EVAL) &&
+           !(phase == MT_PHASE_FORWARD && goes_on_with_forward(all, i + 1)) &&
+           (!is(all, next, MT_IN_MODULE) || all->stretches[next].calls);
 }
 
-static void add_span(mt_timeline *timeline, mt_span span) {
-    mt_span *last = timeline->spans.count ? &timeline->spans.items[timeline->spans.count - 1] : NULL;
+static void add_span(const namer *all, mt_span span) {
+    mt_timeline *timeline = all->timeline;
+    mt_span *last = timeline->spans.count ? MT_LAST(timeline->spans) : NULL;
     bool continues = last && last->phase == span.phase && last->step == span.step &&
                      span.phase != MT_PHASE_BACKWARD && last->is_left_out == span.is_left_out;
     if (continues) {
@@ -134,83 +143,89 @@ static void add_span(mt_timeline *timeline, mt_span span) {
             last->ends_in_oom = span.ends_in_oom;
         }
     } else if (span.end > span.start || !last) {
-        *MT_APPEND_LONG(timeline->spans) = span;
+        *MT_ADD_ROW(timeline->tables, timeline->spans) = span;
+        if (span.phase == MT_PHASE_BACKWARD)
+            MT_ADD_ROW(timeline->tables, timeline->backwards)->start = span.start;
+        if (span.step > 0)
+            timeline->end_of_setup = mt_smaller(timeline->end_of_setup, span.start);
     }
 }
 
-static void add_spans(mt_timeline *timeline, const judgement *all, size_t i, uint64_t end, uint64_t step) {
+static uint64_t own_position(const namer *all, uint64_t position) {
+    return all->skips_host ? mt_before_host_run(all->index, position) : position;
+}
+
+/* The span has its extent, step and phase. A batch is a span of its own. */
+static void add_spans(const namer *all, size_t i, mt_span span, bool has_backward) {
     const mt_stretch *stretch = &all->stretches[i];
-    const verdict *named = &all->verdicts[i];
-    mt_span span = {stretch->start,
-                    end,
-                    end,
-                    stretch->last_recompute,
-                    step,
-                    named->phase,
-                    stretch->ends_in_oom,
-                    .is_left_out = stretch->activity == MT_LEFT_OUT,
-                    .microseconds = stretch->microseconds};
+    span.settled = span.end;
+    span.microseconds = stretch->microseconds;
+    span.ends_in_oom = stretch->ends_in_oom;
+    span.is_left_out = stretch->activity == MT_LEFT_OUT;
     if (stretch->activity == MT_AFTER_SHUTDOWN) {
         span.settled = span.start; /* So that it does not hide an OOM that ended the span before it. */
-    } else if (named->phase == MT_PHASE_FORWARD || named->phase == MT_PHASE_EVAL) {
-        if (!named->reaches_backward)
-            span.settled = stretch->last_request ? stretch->last_request : stretch->start;
+        all->timeline->end = span.start;
+    } else if (span.phase == MT_PHASE_FORWARD || span.phase == MT_PHASE_EVAL) {
+        if (!has_backward)
+            span.settled = stretch->last_request ? stretch->last_request : span.start;
     } else if (stretch->data_start != MT_NEVER) {
-        add_span(timeline, (mt_span){span.start, stretch->data_start, stretch->data_start, .step = step,
-                                     .phase = span.phase, .microseconds = span.microseconds});
-        span.start = stretch->data_start;
+        uint64_t data_start = own_position(all, stretch->data_start);
+        add_span(all, (mt_span){span.start, data_start, data_start, span.step, span.microseconds, .phase = span.phase});
+        span.start = data_start;
         span.phase = MT_PHASE_DATA;
         span.step += i == 0;
     }
-    add_span(timeline, span);
+    add_span(all, span);
 }
 
-mt_timeline mt_timeline_from(mt_timeline_builder *builder, uint64_t events) {
-    if (builder->stretches.count == 0)
-        MT_APPEND_LONG(builder->stretches)->data_start = MT_NEVER;
-    MT_LIST(verdict) verdicts = {0};
-    while (verdicts.count < builder->stretches.count)
-        MT_APPEND_LONG(verdicts)->phase = MT_PHASE_OTHER;
-    judgement all = {builder->stretches.items, verdicts.items, verdicts.count, builder->has_modules};
-    mt_timeline timeline = {.source = choose_step_source(&all), .end = events};
+static void name_stretches(namer *all) {
+    mt_timeline *timeline = all->timeline;
+    size_t last_work = all->count - 1;
+    while (last_work > 0 && (is(all, last_work, MT_BETWEEN) || is(all, last_work, MT_AFTER_SHUTDOWN)))
+        last_work--;
 
-    size_t last_work = 0;
-    for (size_t i = 0; i < all.count; i++) {
-        mt_shed_now_and_then(i);
-        if (is(&all, i, MT_IN_BACKWARD))
-            for (size_t forward = start_of_forward(&all, i); forward < i; forward++)
-                all.verdicts[forward].reaches_backward = true;
-        if (is(&all, i, MT_AFTER_SHUTDOWN))
-            timeline.end = all.stretches[i].start;
-        else if (!is(&all, i, MT_BETWEEN))
-            last_work = i;
-    }
-    for (size_t i = 0; i < all.count; i++) {
-        mt_shed_now_and_then(i);
-        all.verdicts[i].phase = phase_of(&all, i);
-    }
-
-    /* What trails the last step stays in it, since no other has begun. One that an attach came into is 0. */
-    uint64_t step = 0;
-    bool is_over = !builder->began_mid_step;
-    for (size_t i = 0; i < all.count; i++) {
+    /* What trails the last step stays in it, since no other has begun. The step that an attach came into is 0. */
+    mt_span span = {0};
+    bool is_over = !all->index->stretches.began_mid_step;
+    for (size_t i = 0; i < all->count; i++) {
+        const mt_stretch *stretch = &all->stretches[i];
+        mt_note_use(timeline->tables, sizeof *stretch);
         if (is_over && i > 0 && i <= last_work) {
-            step++;
+            span.step++;
             is_over = false;
         }
-        mt_shed_now_and_then(i);
-        uint64_t further = further_steps(&all.stretches[i], timeline.source);
-        step += further;
-        timeline.steps = further ? step - 1 : timeline.steps;
-        add_spans(&timeline, &all, i, i + 1 < all.count ? all.stretches[i + 1].start : events, step);
-        if (!is_over && ends_step(&all, i, timeline.source, builder->has_backward)) {
+        uint64_t further = further_steps(stretch, timeline->source);
+        span.step += further;
+        timeline->steps = further ? span.step - 1 : timeline->steps;
+        bool has_backward = reaches_backward(all, i);
+        span.phase = has_backward ? MT_PHASE_FORWARD : phase_of(all, i, span.phase);
+        span.start = span.end;
+        span.end = own_position(all, i + 1 < all->count ? stretch[1].start : all->index->rows.events);
+        timeline->end = span.end;
+        add_spans(all, i, span, has_backward);
+        if (!is_over && ends_step(all, i, span.phase)) {
             is_over = true;
-            timeline.steps = i >= last_work && all.stretches[i].ends_in_oom && step > 0 ? step - 1 : step;
+            timeline->steps = span.step - (i >= last_work && stretch->ends_in_oom && span.step > 0);
         }
     }
-    mt_free_long(all.verdicts);
-    mt_free_long(builder->stretches.items);
+}
+
+const mt_timeline *mt_timeline_of(mt_index *index, unsigned device) {
+    bool skips_host = device != MT_HOST_DEVICE && index->host_runs.count > 0;
+    mt_timeline *timeline = &index->timelines[skips_host];
+    if (timeline->spans.count > 0)
+        return timeline;
+    namer all = {index, timeline, skips_host, index->stretches.list.items, .count = index->stretches.list.count};
+    timeline->tables = &index->tables;
+    timeline->steps = timeline->backwards.count = 0;
+    timeline->end_of_setup = MT_NEVER;
+    timeline->source = choose_step_source(&all);
+    name_stretches(&all);
     return timeline;
+}
+
+const mt_timeline *mt_main_timeline(mt_index *index) {
+    return mt_timeline_of(index, index->trace.kind.runs_on_cpu ? MT_HOST_DEVICE : 0);
 }
 
 mt_phase mt_likely_phase(const mt_context_traits *context) {
@@ -219,33 +234,25 @@ mt_phase mt_likely_phase(const mt_context_traits *context) {
         return MT_PHASE_BACKWARD;
     if (!facts->outermost_module)
         return MT_PHASE_OTHER;
-    return facts->flags & MT_CONTEXT_GRAD_ENABLED || context->is_checkpointed ? MT_PHASE_FORWARD
-                                                                              : MT_PHASE_EVAL;
+    return facts->flags & MT_CONTEXT_GRAD_ENABLED || context->is_checkpointed ? MT_PHASE_FORWARD : MT_PHASE_EVAL;
 }
 
-const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event_number) {
-    size_t low = 0, high = timeline->spans.count - 1;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (timeline->spans.items[middle].end <= event_number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return &timeline->spans.items[low];
+const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event) {
+    enum { BYTES_TOUCHED = 1 << 12 }; /* by a search that is not near the last one */
+    mt_note_use(timeline->tables, BYTES_TOUCHED);
+    size_t ended = MT_COUNT_BELOW(timeline->spans, end, mt_smaller(event, MT_NEVER - 1) + 1);
+    return &timeline->spans.items[mt_smaller(ended, timeline->spans.count - 1)];
 }
 
 mt_step_ranges mt_kept_steps(const mt_timeline *timeline) {
     mt_step_ranges kept = {0};
-    for (size_t i = 0; i < timeline->spans.count; i++) {
-        mt_shed_now_and_then(i);
-        const mt_span *span = &timeline->spans.items[i];
+    MT_EACH_SPAN(span, timeline) {
         /* A gap begins with a step's work, and so after its batch has come. */
         if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_DATA)
             continue;
-        if (kept.count == 0 || span->step > kept.items[kept.count - 1].last + 1)
+        if (kept.count == 0 || span->step > MT_LAST(kept)->last + 1)
             MT_APPEND(kept)->first = span->step;
-        kept.items[kept.count - 1].last = span->step;
+        MT_LAST(kept)->last = span->step;
     }
     return kept;
 }

@@ -5,58 +5,51 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* What lives into the kept stretches takes room too, and is not known until they are chosen. */
+/* What lives into the kept parts takes room too, and is not known until they are chosen. */
 enum { ATTEMPTS = 4, SHRINKAGE = 3, SMALLEST_BIRTH = 6 };
 
 typedef struct {
     mt_survivors *found;
-    size_t capacity, most;
-    uint64_t kept_until; /* the position after the latest record that is kept whole */
+    size_t most;
+    uint64_t kept_until; /* the offset after the latest record that is kept whole */
     int error;
 } search;
 
-static void add_survivor(void *owner, const mt_held *held) {
+static void add_survivor(void *owner, const mt_fate *fate) {
     search *among = owner;
     mt_survivors *found = among->found;
-    if (held->is_kept || among->error)
+    if (fate->is_kept || among->error)
         return;
-    if (found->count == among->capacity) {
-        among->capacity = 2 * among->capacity + 1024;
-        uint64_t *births =
-            found->count < among->most ? realloc(found->births, among->capacity * sizeof *births) : NULL;
-        if (!births) {
-            among->error = found->count < among->most ? ENOMEM : EOVERFLOW;
-            return;
-        }
-        found->births = births;
-    }
-    found->births[found->count++] = held->born;
+    uint64_t *birth = found->count < among->most ? MT_TRY_APPEND(*found) : NULL;
+    if (birth)
+        *birth = fate->born;
+    else
+        among->error = found->count < among->most ? ENOMEM : EOVERFLOW;
 }
 
 static int by_value(const void *a, const void *b) {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+    return mt_compare(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static bool find_survivors(const mt_source *source, const mt_plan *plan, uint64_t room, mt_survivors *found) {
-    mt_walk *walk = mt_walk_begin(source);
-    if (!walk)
+    mt_scan *scan = mt_scan_begin(source);
+    if (!scan)
         return false;
     search among = {found, .most = room / SMALLEST_BIRTH};
-    for (size_t next = 0; !among.error && mt_walk_read(walk);) {
-        bool is_planned = mt_is_planned(plan, walk, &next);
-        among.kept_until = is_planned ? walk->next_position : among.kept_until;
-        mt_walk_apply(walk);
-        if (walk->effect == MT_OPENS)
-            walk->held->is_kept = is_planned;
-        else if (walk->effect == MT_CLOSES && walk->held->born < among.kept_until)
-            add_survivor(&among, walk->held);
+    for (size_t next = 0; !among.error && mt_scan_read(scan);) {
+        bool is_planned = mt_is_planned(plan, scan, &next);
+        among.kept_until = is_planned ? scan->next_offset : among.kept_until;
+        mt_scan_apply(scan);
+        if (scan->effect.kind == MT_BORN)
+            scan->fate->is_kept = is_planned;
+        else if (scan->effect.kind == MT_DIED && scan->fate->born < among.kept_until)
+            add_survivor(&among, scan->fate);
     }
-    mt_walk_visit(walk, add_survivor, &among);
+    mt_scan_visit(scan, add_survivor, &among);
     if (found->count > 0)
-        qsort(found->births, found->count, sizeof *found->births, by_value);
-    walk->error = walk->error ? walk->error : among.error;
-    return mt_walk_end(walk);
+        qsort(found->items, found->count, sizeof *found->items, by_value);
+    scan->error = scan->error ? scan->error : among.error;
+    return mt_scan_end(scan);
 }
 
 static bool attempt(const mt_abridgement *wanted, const mt_source *source, uint64_t budget) {
@@ -66,7 +59,7 @@ static bool attempt(const mt_abridgement *wanted, const mt_source *source, uint6
     bool is_done = mt_make_plan(source, budget, &plan) &&
                    find_survivors(source, &plan, wanted->room, &survivors) &&
                    mt_write_draft(source, &plan, &survivors, wanted->draft, wanted->room);
-    free(survivors.births);
+    free(survivors.items);
     return is_done;
 }
 

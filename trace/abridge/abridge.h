@@ -1,6 +1,6 @@
 /* Makes a short trace of a long one. docs/long-jobs.md says what is kept, and trace-format.md how.
  *
- * Some stretches are kept whole. In the gaps between them a block is kept only if it lives into one, so
+ * Some parts are kept whole. In the gaps between them a block is kept only if it lives into one, so
  * that there the live set is exact, with each block's line and age. */
 #pragma once
 

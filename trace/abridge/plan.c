@@ -1,5 +1,7 @@
 #include "trace/abridge/plan.h"
 
+#include "base/list.h"
+
 #define UNKNOWN UINT64_MAX
 
 /* Hundredths of the budget. */
@@ -14,7 +16,7 @@ enum { GAP_SIZE = 20, TOTALS_SIZE = 24, MOST_TIMED_GAPS = 256 };
 typedef struct {
     bool is_set;
     uint64_t height, at;
-    mt_extent step;
+    mt_part step;
 } anchor;
 
 enum {
@@ -29,79 +31,75 @@ enum {
 
 /* The trace's start, and that of its GPU or its attach. */
 enum { STARTS = 2 };
-_Static_assert(ANCHORS + STARTS + 1 <= MT_MOST_EXTENTS, "each may need an extent");
+_Static_assert(ANCHORS + STARTS + 1 <= MT_MOST_PARTS, "each may need a part");
 
 typedef struct {
     anchor anchors[ANCHORS];
     bool has_unended;
-    uint64_t step_began, refusals;
-    mt_extent starts[STARTS], *start;
-    mt_gap_pace pace_at_start;
+    uint64_t step_began, ooms;
+    mt_part starts[STARTS], *start;
+    mt_step_counts counts_at_start;
     uint64_t latest_from, first_latest_step;
 } planner;
 
-static uint64_t smaller(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
-static void place(planner *planning, size_t index, const mt_walk *walk, uint64_t height) {
-    planning->anchors[index] = (anchor){true, height, walk->position, {planning->step_began, UNKNOWN}};
+static void place(planner *planning, size_t index, const mt_scan *scan, uint64_t height) {
+    planning->anchors[index] = (anchor){true, height, scan->offset, {planning->step_began, UNKNOWN}};
     planning->has_unended = true;
 }
 
-static void raise_to(planner *planning, size_t index, const mt_walk *walk, uint64_t height) {
+static void raise_to(planner *planning, size_t index, const mt_scan *scan, uint64_t height) {
     if (height > planning->anchors[index].height)
-        place(planning, index, walk, height);
+        place(planning, index, scan, height);
 }
 
-static void begin_step(planner *planning, const mt_walk *walk) {
+static void begin_step(planner *planning, const mt_scan *scan) {
     for (anchor *each = planning->anchors; planning->has_unended && each < planning->anchors + ANCHORS;
          each++)
         if (each->is_set && each->step.to == UNKNOWN)
-            each->step.to = walk->position;
+            each->step.to = scan->offset;
     planning->has_unended = false;
-    planning->step_began = walk->position;
-    if (walk->position >= planning->latest_from && !planning->first_latest_step)
-        planning->first_latest_step = walk->position;
+    planning->step_began = scan->offset;
+    if (scan->offset >= planning->latest_from && !planning->first_latest_step)
+        planning->first_latest_step = scan->offset;
 
     /* The count falls when a better measure of steps first shows. */
-    uint64_t steps = mt_steps_in(mt_pace_since(walk->pace, &planning->pace_at_start));
-    planning->start->to = steps < FIRST_STEPS ? UNKNOWN : smaller(planning->start->to, walk->position);
+    uint64_t steps = mt_steps_in(mt_counts_since(scan->steps.counts, &planning->counts_at_start));
+    planning->start->to = steps < FIRST_STEPS ? UNKNOWN : mt_smaller(planning->start->to, scan->offset);
     if (steps <= STEPS_BEFORE_STEADY)
         memset(planning->anchors + STEADY_PEAKS, 0, MT_MAX_DEVICES * sizeof(anchor));
 }
 
-static void note_mark(planner *planning, const mt_walk *walk) {
-    uint64_t kind = walk->record.mark.kind;
+static void note_mark(planner *planning, const mt_scan *scan) {
+    uint64_t kind = scan->record.mark.kind;
     if (kind == MT_MARK_SHUTDOWN) {
-        place(planning, SHUTDOWN, walk, 0);
+        place(planning, SHUTDOWN, scan, 0);
     } else if (kind == MT_MARK_GPU_BEGINS || kind == MT_MARK_ATTACHED) {
-        planning->starts[0].to = smaller(planning->starts[0].to, walk->position);
-        *(planning->start = &planning->starts[1]) = (mt_extent){walk->position, UNKNOWN};
-        planning->pace_at_start = walk->pace;
+        planning->starts[0].to = mt_smaller(planning->starts[0].to, scan->offset);
+        *(planning->start = &planning->starts[1]) = (mt_part){scan->offset, UNKNOWN};
+        planning->counts_at_start = scan->steps.counts;
     }
 }
 
-static void note(planner *planning, const mt_walk *walk) {
-    const mt_record *record = &walk->record;
-    if (walk->is_new_tensor) {
-        uint64_t allocated = walk->devices[walk->held->device].allocated;
-        raise_to(planning, PEAKS + walk->held->device, walk, allocated);
-        raise_to(planning, STEADY_PEAKS + walk->held->device, walk, allocated);
-    } else if (walk->is_refusal) {
-        uint64_t nth = planning->refusals++;
-        place(planning, OOMS + (nth < FIRST_OOMS ? nth : FIRST_OOMS + nth % LAST_OOMS), walk, 0);
+static void note(planner *planning, const mt_scan *scan) {
+    const mt_record *record = &scan->record;
+    if (scan->is_new_tensor) {
+        uint64_t allocated = (uint64_t)scan->live.totals[scan->device].allocated;
+        raise_to(planning, PEAKS + scan->device, scan, allocated);
+        raise_to(planning, STEADY_PEAKS + scan->device, scan, allocated);
+    } else if (scan->effect.kind == MT_RAN_OUT) {
+        uint64_t nth = planning->ooms++;
+        place(planning, OOMS + (nth < FIRST_OOMS ? nth : FIRST_OOMS + nth % LAST_OOMS), scan, 0);
     } else if (record->type == MT_OOM) {
-        place(planning, OTHER_OOM, walk, 0);
+        place(planning, OTHER_OOM, scan, 0);
     } else if (record->type == MT_HOST_SAMPLE) {
-        raise_to(planning, HOST_PEAK, walk, mt_host_total(&record->host));
+        raise_to(planning, HOST_PEAK, scan, mt_host_total(&record->host));
     } else if (record->type == MT_MARK) {
-        note_mark(planning, walk);
+        note_mark(planning, scan);
     }
 }
 
 static int by_start(const void *a, const void *b) {
-    uint64_t first = ((const mt_extent *)a)->from, second = ((const mt_extent *)b)->from;
+    uint64_t first = ((const mt_part *)a)->from, second = ((const mt_part *)b)->from;
     return (first > second) - (first < second);
 }
 
@@ -129,54 +127,54 @@ static void keep_anchors(const planner *planning, uint64_t room, mt_plan *plan) 
         plan->count = 0;
         for (const anchor *each = planning->anchors; each < planning->anchors + ANCHORS; each++)
             if (each->is_set)
-                plan->kept[plan->count++] = (mt_extent){each->at - smaller(reach, each->at - each->step.from),
-                                                        smaller(each->step.to, each->at + 1 + reach)};
+                plan->kept[plan->count++] = (mt_part){each->at - mt_smaller(reach, each->at - each->step.from),
+                                                        mt_smaller(each->step.to, each->at + 1 + reach)};
         reach /= 2;
     } while (join(plan) > room && reach > 0);
 }
 
 static void keep_start_and_latest(const planner *planning, uint64_t budget, uint64_t length, mt_plan *plan) {
-    for (const mt_extent *start = planning->starts; start <= planning->start; start++)
+    for (const mt_part *start = planning->starts; start <= planning->start; start++)
         plan->kept[plan->count++] =
-            (mt_extent){start->from, smaller(start->to, start->from + budget * START_SHARE / 100)};
+            (mt_part){start->from, mt_smaller(start->to, start->from + budget * START_SHARE / 100)};
     uint64_t step = planning->first_latest_step;
     bool is_enough = step && length - step >= (length - planning->latest_from) / 8;
-    plan->kept[plan->count++] = (mt_extent){is_enough ? step : planning->latest_from, length};
+    plan->kept[plan->count++] = (mt_part){is_enough ? step : planning->latest_from, length};
     join(plan);
 }
 
-static void size_gaps(const mt_walk *ended, uint64_t room, mt_plan *plan) {
+static void size_gaps(const mt_scan *ended, uint64_t room, mt_plan *plan) {
     uint64_t size = GAP_SIZE;
     for (size_t device = 0; device < MT_MAX_DEVICES; device++)
-        size += ended->devices[device].allocations ? TOTALS_SIZE : 0;
+        size += ended->live.totals[device].allocations ? TOTALS_SIZE : 0;
     uint64_t gaps = room / size + 1;
     /* A power of two, so that earlier gaps join evenly. */
-    for (plan->steps_in_gap = 1; mt_steps_in(ended->pace) / plan->steps_in_gap > gaps;)
+    for (plan->steps_in_gap = 1; mt_steps_in(ended->steps.counts) / plan->steps_in_gap > gaps;)
         plan->steps_in_gap *= 2;
-    plan->microseconds_in_gap = ended->record.time / smaller(gaps / 4 + 1, MOST_TIMED_GAPS) + 1;
+    plan->microseconds_in_gap = ended->record.time / mt_smaller(gaps / 4 + 1, MOST_TIMED_GAPS) + 1;
 }
 
 bool mt_make_plan(const mt_source *source, uint64_t budget, mt_plan *plan) {
-    mt_walk *walk = mt_walk_begin(source);
-    if (!walk)
+    mt_scan *scan = mt_scan_begin(source);
+    if (!scan)
         return false;
     planner planning = {.starts = {{0, UNKNOWN}},
                         .start = planning.starts,
-                        .latest_from = source->length - smaller(source->length, budget * LATEST_SHARE / 100)};
-    while (mt_walk_read(walk)) {
-        if (walk->begins_step || walk->record.type == MT_GAP_BEGIN || walk->record.type == MT_GAP_END)
-            begin_step(&planning, walk);
-        mt_walk_apply(walk);
-        if (!walk->is_in_gap)
-            note(&planning, walk);
+                        .latest_from = source->length - mt_smaller(source->length, budget * LATEST_SHARE / 100)};
+    while (mt_scan_read(scan)) {
+        if (scan->begins_step || scan->record.type == MT_GAP_BEGIN || scan->record.type == MT_GAP_END)
+            begin_step(&planning, scan);
+        mt_scan_apply(scan);
+        if (!scan->live.is_in_gap)
+            note(&planning, scan);
     }
     keep_anchors(&planning, budget * PEAKS_SHARE / 100, plan);
     keep_start_and_latest(&planning, budget, source->length, plan);
-    size_gaps(walk, budget * GAPS_SHARE / 100, plan);
-    return mt_walk_end(walk);
+    size_gaps(scan, budget * GAPS_SHARE / 100, plan);
+    return mt_scan_end(scan);
 }
 
-/* Those that change how all that follows is read. */
+/* Whether the record changes how all that follows is read. */
 static bool is_turning_point(const mt_record *record) {
     uint64_t kind = record->mark.kind;
     return record->type == MT_END ||
@@ -184,11 +182,11 @@ static bool is_turning_point(const mt_record *record) {
                                         kind == MT_MARK_DETACHED || kind == MT_MARK_GPU_BEGINS));
 }
 
-bool mt_is_planned(const mt_plan *plan, const mt_walk *walk, size_t *next) {
-    if (walk->is_in_gap || walk->record.type == MT_GAP_BEGIN)
+bool mt_is_planned(const mt_plan *plan, const mt_scan *scan, size_t *next) {
+    if (scan->live.is_in_gap || scan->record.type == MT_GAP_BEGIN)
         return false;
-    while (*next < plan->count && plan->kept[*next].to <= walk->position)
+    while (*next < plan->count && plan->kept[*next].to <= scan->offset)
         ++*next;
-    return (*next < plan->count && plan->kept[*next].from <= walk->position) ||
-           is_turning_point(&walk->record);
+    return (*next < plan->count && plan->kept[*next].from <= scan->offset) ||
+           is_turning_point(&scan->record);
 }

@@ -1,7 +1,7 @@
 /* Joins contexts' Python and native stacks into one tree, and marks the frames that are plumbing. */
 #pragma once
 
-#include "report/index/contexts.h"
+#include "trace/contexts.h"
 #include "report/model/history.h"
 
 /* Start it with the first three set, and the rest zeroed. */

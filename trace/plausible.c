@@ -1,4 +1,4 @@
-#include "report/index/plausible.h"
+#include "trace/plausible.h"
 
 static bool is_birth(mt_record_type type) {
     return type == MT_BLOCK_ALLOC || type == MT_CUDA_ALLOC || type == MT_HOST_ALLOC || type == MT_MAP;
@@ -19,7 +19,7 @@ bool mt_is_plausible(const mt_trace *trace, const mt_record *record) {
     case MT_HOST_ORIGIN:
         return (record->alloc.size | record->alloc.asked) < MT_MAX_SIZE &&
                record->alloc.kind < MT_HOST_KINDS &&
-               trace->contexts[record->alloc.context].facts->device == MT_HOST_DEVICE;
+               trace->contexts[record->alloc.context].device == MT_HOST_DEVICE;
     case MT_HOST_FREE:
         return record->host_free.size < MT_MAX_SIZE && record->host_free.kind < MT_HOST_KINDS;
     case MT_HOST_HEAP:
@@ -44,7 +44,7 @@ bool mt_is_plausible(const mt_trace *trace, const mt_record *record) {
     case MT_GAP_TOTALS:
         return record->gap_totals.device < MT_MAX_DEVICES && are_sizes(record->field, mt_field_count(record));
     case MT_GAP_END: /* No job makes more in one gap, and so their sum cannot overflow. */
-        return (record->gap_pace.updates | record->gap_pace.backwards | record->gap_pace.calls) <= UINT32_MAX;
+        return (record->gap_counts.updates | record->gap_counts.backwards | record->gap_counts.calls) <= UINT32_MAX;
     default:
         return true;
     }

@@ -1,4 +1,4 @@
-#include "report/index/totals.h"
+#include "trace/totals.h"
 
 static void derive(mt_totals *totals) {
     totals->reserved = totals->segments + totals->direct;
@@ -6,22 +6,21 @@ static void derive(mt_totals *totals) {
     *(totals->pools_serve_tensors ? &totals->reserved : &totals->libraries) += mt_pool_spare(totals);
 }
 
-void mt_count_direct_tensor(mt_totals *totals, const mt_block *tensor, int sign) {
-    int64_t change = sign * (int64_t)tensor->size;
+void mt_count_direct_tensor(mt_totals *totals, int64_t change, mt_memory_kind kind) {
     totals->direct += change;
-    if (tensor->kind == MT_MEMORY_MANAGED)
+    if (kind == MT_MEMORY_MANAGED)
         totals->managed += change;
-    if (tensor->kind == MT_MEMORY_POOLED) {
+    if (kind == MT_MEMORY_POOLED) {
         totals->pooled += change;
         totals->pools_serve_tensors = true;
     }
     derive(totals);
 }
 
-void mt_count_cuda_allocation(mt_totals *totals, const mt_block *allocation, int sign) {
-    int64_t change = mt_is_on_card(allocation->kind) ? sign * (int64_t)allocation->size : 0;
-    *(allocation->is_segment ? &totals->segments : &totals->others) += change;
-    if (allocation->kind == MT_MEMORY_POOLED)
+void mt_count_cuda_allocation(mt_totals *totals, int64_t change, mt_memory_kind kind, bool is_segment) {
+    change = mt_is_on_card(kind) ? change : 0;
+    *(is_segment ? &totals->segments : &totals->others) += change;
+    if (kind == MT_MEMORY_POOLED)
         totals->pooled += change;
     derive(totals);
 }

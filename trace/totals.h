@@ -1,12 +1,12 @@
 /* One device's account: allocated + cache = reserved, and libraries beside it. */
 #pragma once
 
-#include "report/index/blocks.h"
+#include "trace/records.h"
 
 /* Start it zeroed, and change it only through the functions. */
 typedef struct {
     int64_t allocated, reserved, libraries;
-    uint64_t allocations;
+    uint64_t allocations, frees;
     uint32_t size_digest;
     int64_t older; /* the part of allocated that is older than an attach */
 
@@ -17,16 +17,19 @@ typedef struct {
     bool pools_serve_tensors;
 } mt_totals;
 
-/* The sign is 1 for a birth and -1 for a death. */
-void mt_count_direct_tensor(mt_totals *totals, const mt_block *tensor, int sign);
-void mt_count_cuda_allocation(mt_totals *totals, const mt_block *allocation, int sign);
+/* The change is the size at a birth, and its negative at a death. A direct tensor is a CUDA allocation itself,
+ * and is counted by both of the first two. */
+static inline void mt_count_tensor(mt_totals *totals, int64_t change, bool is_older) {
+    totals->allocated += change;
+    totals->older += is_older ? change : 0;
+}
 
-static inline void mt_count_tensor(mt_totals *totals, const mt_block *tensor, int sign) {
-    totals->allocated += sign * (int64_t)tensor->size;
-    if (tensor->is_older)
-        totals->older += sign * (int64_t)tensor->size;
-    if (tensor->is_direct)
-        mt_count_direct_tensor(totals, tensor, sign);
+void mt_count_direct_tensor(mt_totals *totals, int64_t change, mt_memory_kind kind);
+void mt_count_cuda_allocation(mt_totals *totals, int64_t change, mt_memory_kind kind, bool is_segment);
+
+/* For a tensor that the job has just asked for. */
+static inline void mt_count_request(mt_totals *totals, uint64_t size) {
+    totals->size_digest += mt_digest_of(totals->allocations++, size);
 }
 
 void mt_set_segments(mt_totals *totals, int64_t bytes);

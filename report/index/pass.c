@@ -1,0 +1,382 @@
+#include "report/index/pass.h"
+
+#include "base/progress.h"
+#include "trace/plausible.h"
+
+/* A page ends at the first step after so many events. */
+enum { SHORTEST_PAGE = 1 << 12, PAGES_BETWEEN_SHEDS = 64 };
+
+struct mt_pass {
+    mt_index *index;
+    mt_live_set live;
+    mt_cursor cursor;
+    uint64_t bytes_reported;
+
+    /* Nearly every request is like the one before it, so a run of them is told to the other tables as one. */
+    mt_requests run;
+    uint64_t activity; /* of the run; 0 if there is none */
+    uint32_t range;
+
+    uint64_t recomputing_since; /* or MT_NEVER */
+    uint64_t unsettled_at;      /* a position at which a new segment counts twice, so a sample there is no use */
+    bool is_before_gpu;         /* in a job that will use one */
+    bool is_restating;          /* what was live at an attach is not all known yet */
+};
+
+static void begin_page(mt_pass *pass) {
+    mt_index *index = pass->index;
+    mt_begin_page(&index->rows, &pass->live);
+    for (unsigned device = 0; device < MT_MAX_DEVICES; device++)
+        if (index->devices.facts[device])
+            mt_add_checkpoint(index, &pass->live, device, MT_BEFORE_EVENT);
+    if (index->rows.current_number % PAGES_BETWEEN_SHEDS == 0)
+        mt_shed(&index->tables);
+    mt_advance_progress(pass->cursor.bytes_read - pass->bytes_reported);
+    pass->bytes_reported = pass->cursor.bytes_read;
+}
+
+mt_pass *mt_begin_pass(mt_index *index) {
+    mt_pass *pass = mt_allocate(1, sizeof *pass);
+    const mt_trace_kind *kind = &index->trace.kind;
+    pass->index = index;
+    pass->live.trace = &index->trace;
+    pass->recomputing_since = pass->unsettled_at = MT_NEVER;
+    pass->is_before_gpu = kind->began_on_host && !kind->runs_on_cpu;
+    pass->is_restating = kind->is_attached;
+    index->rows.tables = &index->tables;
+    mt_begin_stretches(index);
+    mt_begin_host_log(index);
+    begin_page(pass);
+    return pass;
+}
+
+static bool shows_phases(const mt_pass *pass) {
+    return !pass->is_before_gpu && !pass->is_restating;
+}
+
+static void set_recomputing(mt_pass *pass, bool is_recomputing) {
+    mt_index *index = pass->index;
+    if (is_recomputing == (pass->recomputing_since != MT_NEVER))
+        return;
+    pass->recomputing_since = is_recomputing ? index->rows.events : MT_NEVER;
+    if (is_recomputing)
+        *MT_ADD_ROW(&index->tables, index->recomputations) = (mt_interval){index->rows.events, MT_NEVER};
+    else
+        MT_LAST(index->recomputations)->until = index->rows.events;
+}
+
+static void note_requests(mt_pass *pass, const mt_requests *requests) {
+    mt_index *index = pass->index;
+    const mt_context_traits *context = requests->context;
+    if (!pass->live.is_in_gap && mt_gives_phases(&index->trace, context)) {
+        if (shows_phases(pass) && !requests->is_from_queue)
+            mt_add_requests_to_stretch(index, &pass->live, requests);
+        bool is_in_call = context->facts->outermost_module && !(context->facts->flags & MT_CONTEXT_IN_BACKWARD);
+        if (is_in_call && !requests->oom && index->calls.count > 0)
+            MT_LAST(index->calls)->last = requests->last;
+    }
+    mt_add_requests_to_device(index, &pass->live, requests);
+}
+
+static void end_run(mt_pass *pass) {
+    if (pass->run.count > 0)
+        note_requests(pass, &pass->run);
+    pass->run.count = pass->activity = 0;
+}
+
+/* The first request of a run may begin a phase, so it is told at once. The totals have it already. */
+__attribute__((noinline)) static void note_first_request(mt_pass *pass, mt_requests request) {
+    mt_index *index = pass->index;
+    const mt_context_traits *context = request.context;
+    request.count = 1;
+    request.last = index->rows.events;
+    request.highest = (mt_peak){pass->live.totals[context->device].allocated, index->rows.events + 1};
+    request.older = pass->live.totals[context->device].older;
+    request.range = pass->range = mt_range_around(&index->ranges, context->facts);
+    if (!pass->live.is_in_gap && mt_gives_phases(&index->trace, context))
+        set_recomputing(pass, context->recomputes);
+    index->rows.current.has_host_rows |= context->device == MT_HOST_DEVICE;
+    note_requests(pass, &request);
+    pass->run = (mt_requests){context, .highest = request.highest, .older = request.older};
+}
+
+static void note_new_segment(mt_pass *pass) {
+    mt_index *index = pass->index;
+    const mt_block *segment = pass->live.new_segment;
+    index->cuda_rows.items[segment->tag].segment_since = index->rows.events;
+    mt_add_checkpoint(index, &pass->live, index->trace.contexts[segment->context].device, MT_AFTER_EVENT);
+    pass->live.new_segment = NULL;
+}
+
+static uint32_t add_row(mt_pass *pass, mt_block *block, uint64_t address, uint64_t shape, bool is_counted) {
+    return mt_add_row(&pass->index->rows, block,
+                      (mt_row){.address = address, .size = block->size, .context = block->context, .shape = shape,
+                               .range = pass->range, .kind = block->kind, .is_direct = block->is_direct,
+                               .is_counted = is_counted});
+}
+
+static uint32_t end_row(mt_pass *pass, const mt_block *block, bool is_collected) {
+    mt_index *index = pass->index;
+    uint64_t born;
+    mt_row *row = mt_row_of(&index->rows, block->tag, &born);
+    if (is_collected | (pass->recomputing_since <= born) | (born < index->stretches.older_than)) {
+        row->is_collected = is_collected;
+        row->died_in_recomputation = pass->recomputing_since <= born;
+        index->stretches.began_mid_step |= born < index->stretches.older_than;
+    }
+    return mt_end_row(&index->rows, block->tag, row, born);
+}
+
+static uint32_t add_plain_tensor(mt_pass *pass, const mt_record *event) {
+    const mt_context_traits *context = &pass->index->trace.contexts[event->alloc.context];
+    if (context->activity != pass->activity)
+        end_run(pass);
+    mt_block *block = mt_add_tensor(&pass->live, MT_TENSORS, context, event->alloc.address, event->alloc.size, false);
+    if (!block)
+        return MT_NO_ROW;
+    if (pass->activity) {
+        int64_t allocated = pass->live.totals[context->device].allocated;
+        pass->run.count++;
+        pass->run.last = pass->index->rows.events;
+        if (allocated > pass->run.highest.bytes)
+            pass->run.highest = (mt_peak){allocated, pass->run.last + 1};
+    } else {
+        note_first_request(pass, (mt_requests){context, .size = block->size, .microseconds = event->time});
+        pass->activity = context->activity;
+    }
+    return add_row(pass, block, event->alloc.address, event->alloc.shape, true);
+}
+
+static uint32_t free_plain_tensor(mt_pass *pass, const mt_record *event) {
+    mt_block block;
+    if (!mt_take_tensor(&pass->live, MT_TENSORS, event->free.address, false, &block))
+        return MT_NO_ROW;
+    if (pass->index->trace.contexts[block.context].is_older) /* A peak that ties is then better known. */
+        end_run(pass);
+    return end_row(pass, &block, event->free.is_collected);
+}
+
+/* Nearly all of a trace is PyTorch's allocations and frees. This takes them for as long as they come, with no
+ * call on the way. Any that is unusual is left for read_event, which gives the same result. */
+__attribute__((flatten)) static void read_plain_tensors(mt_pass *pass) {
+    mt_rows *rows = &pass->index->rows;
+    const mt_reader *reader = pass->index->trace.reader;
+    mt_cursor *cursor = &pass->cursor;
+    if (cursor->position == cursor->used || pass->live.is_in_gap || pass->is_before_gpu)
+        return;
+    const uint64_t contexts = mt_definition_count(reader, MT_CONTEXT), shapes = mt_definition_count(reader, MT_SHAPE);
+    const uint64_t page_end = rows->current.start + MT_LONGEST_PAGE;
+    const uint8_t *in = cursor->bytes + cursor->position, *end = cursor->bytes + cursor->used;
+    mt_codec codec = cursor->codec; /* A copy, so that it stays in registers. */
+    for (mt_record event; rows->events < page_end && mt_is_quick(in, (size_t)(end - in));) {
+        mt_codec next = codec;
+        size_t size = mt_decode_quick(&next, in, &event);
+        bool is_birth = event.type == MT_BLOCK_ALLOC;
+        if (!size || (is_birth && (event.alloc.restated | (event.alloc.size >= MT_MAX_SIZE) |
+                                   (event.alloc.address == UINT64_MAX) | (event.alloc.context > contexts) |
+                                   (event.alloc.shape > shapes))))
+            break;
+        uint32_t link = is_birth ? add_plain_tensor(pass, &event) : free_plain_tensor(pass, &event);
+        if (is_birth && pass->live.new_segment)
+            note_new_segment(pass);
+        mt_add_event(rows, event.time, link);
+        codec = next;
+        in += size;
+    }
+    cursor->codec = codec;
+    cursor->position = (uint32_t)(in - cursor->bytes);
+}
+
+static uint32_t follow_tensor(mt_pass *pass, const mt_record *event, mt_effect effect) {
+    mt_index *index = pass->index;
+    mt_block *block = effect.block;
+    if (effect.kind == MT_DIED)
+        return end_row(pass, block,
+                       event->type == MT_HOST_FREE ? event->host_free.is_collected
+                                                   : event->type == MT_BLOCK_FREE && event->free.is_collected);
+    if (effect.kind == MT_DESCRIBED) {
+        mt_describe_tensor(index, &pass->live, block, event);
+        return MT_NO_ROW;
+    }
+    /* A DataLoader's batches are received and pinned on threads of their own, in any phase. */
+    bool is_from_queue = effect.space == MT_HOST_BLOCKS && block->kind != MT_HOST_PRIVATE;
+    note_first_request(pass, (mt_requests){&index->trace.contexts[block->context], .size = block->size, .microseconds = event->time,
+                                           .is_from_queue = is_from_queue});
+    uint32_t link = add_row(pass, block, event->alloc.address, event->alloc.shape,
+                            !event->alloc.restated && !pass->live.is_in_gap);
+    if (effect.space == MT_HOST_BLOCKS && (event->alloc.creator || event->alloc.serial))
+        mt_describe_tensor(index, &pass->live, block, event);
+    return link;
+}
+
+static void follow_cuda_allocation(mt_pass *pass, const mt_record *event, mt_effect effect) {
+    mt_index *index = pass->index;
+    mt_block *block = effect.block;
+    const mt_context_traits *context = &index->trace.contexts[block->context];
+    bool is_mapping = effect.space == MT_MAPPINGS, is_born = effect.kind == MT_BORN;
+    uint64_t now = index->rows.events;
+    if (is_born) {
+        block->tag = index->cuda_rows.count;
+        *MT_ADD_ROW(&index->tables, index->cuda_rows) = (mt_cuda_row){
+            now, MT_NEVER, event->alloc.address, block->size, block->is_segment ? now : MT_NEVER, context->id,
+            mt_range_around(&index->ranges, context->facts), block->kind, is_mapping, block->is_for_graph};
+    } else {
+        index->cuda_rows.items[block->tag].died = now;
+    }
+    if (is_mapping) {
+        mt_facts_of(index, context->device)->has_mappings |= block->is_segment;
+        return;
+    }
+    /* A timeline leaves a new segment to its first tensor, before which it may pass for a library's memory. And
+     * an expandable segment that cannot grow gives back parts that PyTorch never counted. */
+    bool is_shown = is_born ? !mt_may_be_for_segment(context) : !block->is_segment || block->kind != MT_MEMORY_PHYSICAL;
+    mt_add_checkpoint(index, &pass->live, context->device, is_shown ? MT_LIBRARY_CHANGE : MT_AFTER_EVENT);
+    if (is_born)
+        mt_add_cuda_allocation_to_device(index, &pass->live, context->device);
+}
+
+static void follow_oom(mt_pass *pass, const mt_record *event) {
+    mt_index *index = pass->index;
+    const mt_context_traits *context = &index->trace.contexts[event->oom.context];
+    note_first_request(pass, (mt_requests){context, .size = event->oom.size, .microseconds = event->time, .oom = event});
+    mt_add_checkpoint(index, &pass->live, context->device, MT_OOM_CHANGE)->bytes = event->oom.size;
+}
+
+static void follow_mark(mt_pass *pass, uint64_t kind) {
+    mt_index *index = pass->index;
+    uint64_t call = index->trace.kind.runs_on_cpu ? MT_MARK_HOST_MODULE_CALL : MT_MARK_MODULE_CALL;
+    if (kind == call && !pass->live.is_in_gap && !pass->is_before_gpu)
+        *MT_ADD_ROW(&index->tables, index->calls) = (mt_module_call){index->rows.events, index->rows.events};
+    if (kind == MT_MARK_BACKWARD_END)
+        set_recomputing(pass, false);
+    if (kind == MT_MARK_GPU_BEGINS) /* The ranges that are open begin again. */
+        mt_drop_open_ranges(index);
+    pass->is_restating &= kind != MT_MARK_ATTACHED;
+}
+
+static void follow_gap(mt_pass *pass, const mt_record *event) {
+    mt_index *index = pass->index;
+    bool is_open = index->gaps.count > 0 && MT_LAST(index->gaps)->until == MT_NEVER;
+    if (event->type == MT_GAP_BEGIN && !is_open)
+        *MT_ADD_ROW(&index->tables, index->gaps) = (mt_interval){index->rows.events, MT_NEVER};
+    if (event->type == MT_GAP_BEGIN)
+        set_recomputing(pass, false);
+    else if (event->type == MT_GAP_END && is_open)
+        MT_LAST(index->gaps)->until = index->rows.events;
+    if (event->type != MT_GAP_BEGIN)
+        mt_add_gap_checkpoints(index, &pass->live, event);
+}
+
+/* For an event that is about no block in particular. */
+static void follow_other(mt_pass *pass, const mt_record *event, int64_t segments_before) {
+    mt_index *index = pass->index;
+    if (event->type == MT_MARK) {
+        follow_mark(pass, event->mark.kind);
+    } else if (event->type == MT_RESERVED) {
+        const mt_totals *totals = &pass->live.totals[event->reserved.device];
+        pass->unsettled_at = totals->segments > segments_before && totals->others > 0 ? index->rows.events + 1 : MT_NEVER;
+        mt_add_checkpoint(index, &pass->live, (unsigned)event->reserved.device, MT_AFTER_EVENT);
+    } else if (event->type == MT_GAP_BEGIN || event->type == MT_GAP_TOTALS || event->type == MT_GAP_END) {
+        follow_gap(pass, event);
+    }
+    mt_add_to_ending(index, event);
+    if (pass->is_before_gpu)
+        return;
+    mt_add_to_ranges(index, &pass->live, event);
+    mt_add_to_devices(index, event);
+}
+
+static void note_host_run(mt_pass *pass, const mt_record *event) {
+    mt_index *index = pass->index;
+    uint64_t now = index->rows.events;
+    bool is_of_host = pass->is_before_gpu || mt_is_about_host(event->type) ||
+                      (event->type == MT_GAP_TOTALS && event->gap_totals.device == MT_HOST_DEVICE);
+    if (!is_of_host || index->trace.kind.runs_on_cpu)
+        return;
+    if (index->host_runs.count == 0 || MT_LAST(index->host_runs)->until != now)
+        MT_ADD_ROW(&index->tables, index->host_runs)->since = now;
+    MT_LAST(index->host_runs)->until = now + 1;
+}
+
+static void follow_measurement(mt_pass *pass, const mt_record *event) {
+    mt_index *index = pass->index;
+    if (event->type == MT_POOL_RESERVED) {
+        mt_apply_event(&pass->live, event);
+        mt_add_checkpoint(index, &pass->live, (unsigned)event->reserved.device, MT_BEFORE_EVENT);
+    } else if (event->type == MT_SAMPLE && shows_phases(pass) &&
+               mt_before_host_run(index, index->rows.events) != pass->unsettled_at) {
+        mt_add_sample_to_device(index, &pass->live, event);
+    }
+}
+
+static void follow_event(mt_pass *pass, const mt_record *event) {
+    mt_index *index = pass->index;
+    uint64_t in_page = index->rows.events - index->rows.current.start;
+    if (in_page == MT_LONGEST_PAGE ||
+        (in_page >= SHORTEST_PAGE && mt_begins_step(&index->stretches.counter, &index->trace, event)))
+        begin_page(pass);
+    pass->is_before_gpu &= event->type != MT_MARK || event->mark.kind != MT_MARK_GPU_BEGINS;
+    note_host_run(pass, event);
+    int64_t segments = event->type == MT_RESERVED ? pass->live.totals[event->reserved.device].segments : 0;
+    mt_effect effect = mt_apply_event(&pass->live, event);
+    uint32_t link = MT_NO_ROW;
+    if (effect.kind == MT_RAN_OUT)
+        follow_oom(pass, event);
+    else if (effect.block && mt_is_tensor(effect.space))
+        link = follow_tensor(pass, event, effect);
+    else if (effect.block)
+        follow_cuda_allocation(pass, event, effect);
+    else
+        follow_other(pass, event, segments);
+    if (event->type == MT_LABEL || event->type == MT_MARK) /* A gap has only parts of walks. */
+        mt_add_to_walk(index, event, !pass->is_before_gpu && !pass->live.is_in_gap);
+    if (shows_phases(pass))
+        mt_add_to_stretch(index, &pass->live, event);
+    if (pass->live.new_segment)
+        note_new_segment(pass);
+    mt_add_event(&index->rows, event->time, link);
+}
+
+static bool read_event(mt_pass *pass) {
+    mt_index *index = pass->index;
+    mt_record event;
+    if (!mt_next_event(index->trace.reader, &pass->cursor, &event))
+        return false;
+    if (!mt_is_plausible(&index->trace, &event)) {
+        pass->cursor.status = MT_READ_DAMAGED;
+        return false;
+    }
+    if (mt_is_about_host(event.type))
+        mt_add_to_host_log(index, &event);
+    if (mt_is_measurement(event.type))
+        follow_measurement(pass, &event);
+    else
+        follow_event(pass, &event);
+    return true;
+}
+
+mt_read_status mt_pass_status(const mt_pass *pass) {
+    return pass->cursor.status != MT_READ_OK ? pass->cursor.status : pass->live.status;
+}
+
+void mt_resume_pass(mt_pass *pass) {
+    do {
+        read_plain_tensors(pass);
+        end_run(pass);
+    } while (mt_pass_status(pass) == MT_READ_OK && read_event(pass));
+    mt_publish_rows(&pass->index->rows);
+    mt_publish_devices(pass->index, &pass->live);
+}
+
+void mt_end_pass(mt_pass *pass) {
+    mt_close_rows(&pass->index->rows, &pass->live);
+    mt_pass_free(pass);
+}
+
+void mt_pass_free(mt_pass *pass) {
+    if (!pass)
+        return;
+    mt_live_set_free(&pass->live);
+    mt_cursor_free(&pass->cursor);
+    free(pass);
+}

@@ -1,0 +1,164 @@
+#include "trace/contexts.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    IN_CHECKPOINT = 1,
+    IN_COMPILER = 2,
+    IN_WORKSPACE = 4,
+    IN_COMMUNICATION = 8,
+    IN_ALLOCATOR = 16,
+    IN_CAPTURE_SETUP = 32,
+};
+
+typedef struct {
+    const char *text;
+    uint8_t trait;
+} sign;
+
+static const sign python_files[] = {
+    {"torch/utils/checkpoint.py", IN_CHECKPOINT},
+    {"torch/_functorch/_aot_autograd/", IN_COMPILER},
+    {"torch/_inductor/", IN_COMPILER},
+    {0},
+};
+
+static const sign native_functions[] = {
+    {"CUDABlas", IN_WORKSPACE},
+    {"capture_begin", IN_CAPTURE_SETUP},
+#define COMMUNICATES_NATIVELY(library, symbol) {symbol, IN_COMMUNICATION},
+#include "base/frameworks/all.def"
+    {0},
+};
+
+static const sign native_libraries[] = {
+    {"libc10_cuda", IN_ALLOCATOR},
+    {0},
+};
+
+static uint8_t traits_in(const char *text, const sign *signs) {
+    uint8_t traits = 0;
+    for (; signs->text; signs++)
+        if (strstr(text, signs->text))
+            traits |= signs->trait;
+    return traits;
+}
+
+static uint8_t traits_of_function(const char *file, const char *function) {
+    static const char *const communicating[][2] = {
+#define COMMUNICATES(file, function) {file, function},
+#include "base/frameworks/all.def" /* NOLINT(readability-duplicate-include) */
+    };
+    for (size_t i = 0; i < sizeof communicating / sizeof *communicating; i++)
+        if (mt_starts_with(function, communicating[i][1]) && mt_ends_with(file, communicating[i][0]))
+            return IN_COMMUNICATION;
+    return 0;
+}
+
+/* For each frame, the traits of the whole stack that ends in it. A caller always has the lower id. */
+static uint8_t *python_traits(const mt_reader *reader) {
+    uint64_t count = mt_definition_count(reader, MT_PYTHON_FRAME);
+    uint8_t *traits = calloc(count + 1, 1);
+    for (uint64_t id = 1; traits && id <= count; id++) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        const char *file = mt_string(reader, frame->file);
+        traits[id] = traits[frame->caller] | traits_in(file, python_files) |
+                     traits_of_function(file, mt_string(reader, frame->function));
+    }
+    return traits;
+}
+
+static uint8_t *native_traits(const mt_reader *reader) {
+    uint64_t count = mt_definition_count(reader, MT_NATIVE_FRAME);
+    uint8_t *traits = calloc(count + 1, 1);
+    for (uint64_t id = 1; traits && id <= count; id++) {
+        const mt_native_frame *frame = mt_definition(reader, MT_NATIVE_FRAME, id);
+        const mt_library *library = mt_definition(reader, MT_LIBRARY, frame->library);
+        traits[id] = traits[frame->caller] | traits_in(mt_string(reader, library->path), native_libraries);
+        for (uint64_t known = mt_definition_count(reader, MT_FUNCTION); known > 0; known--) {
+            const mt_function *function = mt_definition(reader, MT_FUNCTION, known);
+            if (function->library == frame->library && frame->offset - 1 - function->offset < function->size)
+                traits[id] |= traits_in(mt_string(reader, function->name), native_functions);
+        }
+    }
+    return traits;
+}
+
+static mt_context_traits traits_of_context(const mt_context *facts, uint64_t id, uint8_t traits) {
+    /* A checkpointed plain function shows no module. */
+    bool runs_forward = facts->module || (traits & IN_CHECKPOINT && facts->flags & MT_CONTEXT_GRAD_ENABLED);
+    bool recomputes = facts->flags & MT_CONTEXT_IN_BACKWARD && runs_forward;
+    uint64_t bits = (facts->flags & 0xf) << 4 | (uint64_t)recomputes << 3 |
+                    (uint64_t)(traits & (IN_CHECKPOINT | IN_COMPILER)) << 1 | 1;
+    return (mt_context_traits){
+        .facts = facts,
+        .activity = facts->thread << 40 | facts->outermost_module << 16 | facts->device << 8 | bits,
+        .id = (uint32_t)id,
+        .device = (uint8_t)facts->device,
+        .recomputes = recomputes,
+        .is_compiled = traits & IN_COMPILER,
+        .is_checkpointed = traits & IN_CHECKPOINT,
+        .is_workspace = traits & IN_WORKSPACE,
+        .is_communication = traits & IN_COMMUNICATION,
+        .sets_up_capture = traits & IN_CAPTURE_SETUP,
+        .is_by_allocator = traits & IN_ALLOCATOR,
+        .is_older = facts->flags & MT_CONTEXT_BEFORE_ATTACH,
+    };
+}
+
+static mt_read_status describe_contexts(mt_trace *trace) {
+    const mt_reader *reader = trace->reader;
+    uint64_t count = mt_definition_count(reader, MT_CONTEXT);
+    uint8_t *python = python_traits(reader), *native = native_traits(reader);
+    free(trace->contexts);
+    trace->contexts = python && native ? calloc(count + 1, sizeof *trace->contexts) : NULL;
+    mt_trace_kind kind = {.is_attached = mt_property(reader, "attached") != NULL,
+                          .began_on_host = mt_property(reader, "began_on_host") != NULL};
+    for (uint64_t id = 0; trace->contexts && id <= count; id++) {
+        const mt_context *facts = mt_definition(reader, MT_CONTEXT, id);
+        trace->contexts[id] = traits_of_context(facts, id, python[facts->python] | native[facts->native]);
+        bool is_on_host = facts->device == MT_HOST_DEVICE;
+        *(is_on_host ? &kind.runs_on_cpu : &kind.uses_allocator) |= facts->flags & MT_CONTEXT_ALLOCATOR;
+        trace->has_host_blocks |= is_on_host;
+    }
+    kind.runs_on_cpu &= !kind.uses_allocator;
+    trace->kind = kind;
+    trace->has_gpu = !kind.began_on_host || mt_property(reader, "reached_gpu");
+    free(python);
+    free(native);
+    return trace->contexts ? MT_READ_OK : MT_READ_SYSTEM_ERROR;
+}
+
+mt_read_status mt_trace_open(const char *path, mt_trace *trace) {
+    *trace = (mt_trace){0};
+    mt_read_status status = mt_reader_open(path, &trace->reader);
+    if (status == MT_READ_OK && (status = describe_contexts(trace)) != MT_READ_OK) {
+        mt_trace_close(trace);
+        errno = ENOMEM;
+    }
+    return status;
+}
+
+static uint64_t count_definitions(const mt_reader *reader) {
+    uint64_t count = 0;
+    for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++)
+        count += mt_definition_count(reader, type);
+    return count;
+}
+
+mt_read_status mt_trace_refresh(mt_trace *trace) {
+    uint64_t before = count_definitions(trace->reader);
+    mt_read_status status = mt_reader_refresh(trace->reader);
+    return status == MT_READ_OK && count_definitions(trace->reader) > before ? describe_contexts(trace) : status;
+}
+
+void mt_trace_close(mt_trace *trace) {
+    if (trace->reader)
+        mt_reader_close(trace->reader);
+    free(trace->contexts);
+    trace->reader = NULL;
+    trace->contexts = NULL;
+}

@@ -1,0 +1,54 @@
+/* An open trace, with what each context's stacks say about the allocations that were made in it. */
+#pragma once
+
+#include "trace/reader.h"
+
+typedef struct {
+    const mt_context *facts;
+    uint64_t activity; /* never 0; equal for contexts whose requests count alike towards phases and peaks */
+    uint32_t id;
+    uint8_t device;
+    bool recomputes;  /* a forward pass run again inside backward */
+    bool is_compiled; /* under torch.compile, whose recomputation leaves no mark */
+    bool is_checkpointed;
+    bool is_workspace;
+    bool is_communication;
+    bool sets_up_capture; /* PyTorch's own state for a CUDA graph, which is outside the graph's pool */
+    bool is_by_allocator; /* PyTorch's allocator is on the native stack */
+    bool is_older;        /* than an attach */
+} mt_context_traits;
+
+/* These decide how events are read. They come from the definitions, and may change as a trace grows. */
+typedef struct {
+    bool uses_allocator; /* false for a plain CUDA program, whose CUDA allocations stand in for tensors */
+    bool runs_on_cpu;    /* it has tensors, but none on a GPU, so those on the host give its phases */
+    bool is_attached;    /* recording began while the job ran */
+    bool began_on_host;  /* recording began before the job used CUDA */
+} mt_trace_kind;
+
+typedef struct {
+    mt_reader *reader;
+    mt_context_traits *contexts; /* by id */
+    mt_trace_kind kind;
+    bool has_gpu, has_host_blocks;
+} mt_trace;
+
+/* On failure there is nothing to close. */
+mt_read_status mt_trace_open(const char *path, mt_trace *trace);
+void mt_trace_close(mt_trace *trace);
+
+/* Takes in what the job has written since. Pointers to contexts are then stale. */
+mt_read_status mt_trace_refresh(mt_trace *trace);
+
+static inline bool mt_uses_torch(const mt_trace *trace, unsigned device) {
+    return trace->kind.uses_allocator || (trace->kind.runs_on_cpu && device == MT_HOST_DEVICE);
+}
+
+/* Whether a context's allocations are among those that give the phases. */
+static inline bool mt_gives_phases(const mt_trace *trace, const mt_context_traits *context) {
+    return (context->device == MT_HOST_DEVICE) == trace->kind.runs_on_cpu;
+}
+
+static inline bool mt_may_be_for_segment(const mt_context_traits *context) {
+    return context->is_by_allocator || !context->facts->native;
+}
