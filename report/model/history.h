@@ -18,11 +18,11 @@ typedef struct {
 
 typedef struct {
     uint32_t caller, frame;
-} mt_call;
+} mt_tree_call;
 
 typedef struct {
     MT_LIST(mt_stack_frame) frames;
-    MT_LIST(mt_call) calls;
+    MT_LIST(mt_tree_call) calls;
 } mt_call_tree;
 
 /* The state after one change. */
@@ -36,7 +36,7 @@ typedef struct {
     bool is_full;      /* the history has each of its tensors */
     int64_t allocated, cache, libraries, context, unexplained;
     int64_t accounted;
-    int64_t refused; /* the request, if this is an OOM */
+    int64_t oom_request; /* 0 unless this is an OOM */
     int64_t roles[MT_ROLES];
 } mt_point;
 
@@ -97,7 +97,7 @@ typedef struct {
         MT_SEGMENT_FREED,
         MT_SEGMENT_MAPPED,
         MT_SEGMENT_UNMAPPED,
-        MT_REQUEST_REFUSED,
+        MT_OUT_OF_MEMORY,
     } kind;
     uint64_t address, size, microseconds;
     uint32_t stack;

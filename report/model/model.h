@@ -116,7 +116,7 @@ typedef struct {
     uint64_t address, size, used;
     bool is_expandable, is_for_graph;
     MT_LIST(mt_placed_block) blocks; /* by offset */
-    size_t pin; /* the smaller block beside the largest hole; SIZE_MAX if there is none */
+    size_t beside_hole; /* the smaller block beside the largest hole; SIZE_MAX if there is none */
 } mt_segment;
 
 typedef MT_LIST(mt_segment) mt_segments;

@@ -6,7 +6,7 @@ static int64_t estimated_on(const mt_gpu *gpu) {
     return gpu->moment.libraries + (gpu->moment.has_process ? gpu->moment.context : 0);
 }
 
-static void list_cards(mt_verdict *verdict, const mt_cards *cards) {
+static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     const mt_gpu *worst = verdict->worst;
     for (const mt_card *card = cards->items; card < cards->items + cards->count; card++) {
         int64_t room = card->capacity - card->context - worst->moment.libraries;
@@ -60,7 +60,7 @@ static void list_warnings(mt_verdict *verdict, int64_t gpus) {
                       verdict->report->gpus.count, gpus, gpus);
 }
 
-void mt_complete_verdict(mt_verdict *verdict, const mt_cards *others, int64_t gpus) {
+void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, int64_t gpus) {
     const mt_report *report = verdict->report;
     verdict->needs = verdict->estimated = MT_UNKNOWN;
     for (size_t i = 0; report && i < report->gpus.count; i++) {

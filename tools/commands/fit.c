@@ -116,7 +116,7 @@ static int by_capacity(const void *a, const void *b) {
 }
 
 static mt_error give_verdict(mt_verdict *verdict, int64_t gpus, bool with_json) {
-    mt_cards cards = {0};
+    mt_candidate_cards cards = {0};
     for (size_t i = 0; i < vgpu_card_count; i++)
         *MT_APPEND(cards) = card_of(&vgpu_cards[i], vgpu_card_capacity(&vgpu_cards[i]));
     MT_SORT(cards, by_capacity);
@@ -140,7 +140,7 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
     verdict.report = has_report ? &capped : NULL;
     if (has_report && ran_out(dry_run, &capped)) {
         const mt_oom *oom = &capped.out_of_memory->ooms.items[capped.out_of_memory->ooms.count - 1];
-        verdict.refusal =
+        verdict.oom =
             mt_format("It ran out in %s, when %s asked for %s.", mt_when_words(oom->step, oom->phase),
                       mt_site_words(&oom->site), mt_size_words(oom->request));
         fputs("memtrace: it ran out of memory. Running it once more with no cap, to learn the whole need.\n",

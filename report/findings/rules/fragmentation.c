@@ -67,8 +67,8 @@ mt_finding mt_fragmentation_finding(const mt_gpu *gpu, const mt_oom *oom) {
         if (!emptiest->is_expandable)
             mt_add_advice(&finding, advise_expandable_segments(moment, oom));
     }
-    if (emptiest && emptiest->pin != SIZE_MAX) {
-        const mt_placed_block *pin = &emptiest->blocks.items[emptiest->pin];
+    if (emptiest && emptiest->beside_hole != SIZE_MAX) {
+        const mt_placed_block *pin = &emptiest->blocks.items[emptiest->beside_hole];
         finding.site = pin->site;
         why = mt_format("%s, beside %s from %s", why, mt_size_words((int64_t)pin->size),
                         mt_location_words(&pin->site.at));

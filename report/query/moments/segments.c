@@ -31,7 +31,7 @@ static int64_t find_segments(const mt_replay *replay, unsigned device, mt_segmen
             *last = (mt_segment){.address = piece->address,
                                  .is_expandable = is_mapped,
                                  .is_for_graph = piece->is_for_graph,
-                                 .pin = SIZE_MAX};
+                                 .beside_hole = SIZE_MAX};
         }
         last->size += piece->size;
         total += (int64_t)piece->size;
@@ -75,7 +75,7 @@ static void find_largest_hole(mt_segment *segment) {
             continue;
         segment->largest_hole = hole;
         if (count > 0)
-            segment->pin =
+            segment->beside_hole =
                 next == count || (next > 0 && blocks[next - 1].size < blocks[next].size) ? next - 1 : next;
     }
 }

@@ -76,7 +76,7 @@ static void tell_refusal(logger *logging, const mt_replay *replay, const mt_even
     mt_remainder remainder = mt_remainder_at(&logging->samples, logging->refusals++, event->record.time,
                                              mt_accounted(&replay->totals[logging->device]), MT_UNKNOWN);
     logging->log->on_action(logging->log->owner,
-                            &(mt_action){MT_REQUEST_REFUSED, 0, event->record.oom.size, event->record.time,
+                            &(mt_action){MT_OUT_OF_MEMORY, 0, event->record.oom.size, event->record.time,
                                          stack_of(logging, event->record.oom.context), MT_OTHER,
                                          remainder.card_free});
 }

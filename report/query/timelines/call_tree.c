@@ -9,8 +9,8 @@ static uint32_t add_call(mt_tree_builder *builder, uint32_t caller, mt_frame fra
     mt_call_tree *tree = builder->tree;
     mt_stack_frame *known = MT_ROW(tree->frames, builder->frame_index, frame);
     *known = (mt_stack_frame){frame, kind, is_native};
-    mt_call call = {caller, (uint32_t)(known - tree->frames.items) + 1};
-    mt_call *added = MT_ROW(tree->calls, builder->call_index, call);
+    mt_tree_call call = {caller, (uint32_t)(known - tree->frames.items) + 1};
+    mt_tree_call *added = MT_ROW(tree->calls, builder->call_index, call);
     *added = call;
     return (uint32_t)(added - tree->calls.items) + 1;
 }

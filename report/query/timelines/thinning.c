@@ -80,7 +80,7 @@ static int by_position(const void *a, const void *b) {
 static void empty_bucket(thinner *thinning) {
     if (thinning->in_bucket == 0)
         return;
-    if (!thinning->best[REFUSAL].refused)
+    if (!thinning->best[REFUSAL].oom_request)
         thinning->best[REFUSAL] = thinning->best[HIGHEST];
     mt_sort(thinning->best, CANDIDATES, sizeof *thinning->best, by_position);
     for (candidate i = 0; i < CANDIDATES; i++)
@@ -99,7 +99,7 @@ static void add_to_bucket(thinner *thinning, const mt_point *point) {
         best[HIGHEST] = *point;
     if (is_first || point->allocated < best[LOWEST].allocated)
         best[LOWEST] = *point;
-    if (is_first || point->refused)
+    if (is_first || point->oom_request)
         best[REFUSAL] = *point;
     int64_t held = point->allocated + point->cache + point->libraries;
     const mt_point *fullest = &best[MOST_RESERVED];
@@ -163,7 +163,7 @@ static void on_event(void *owner, const mt_replay *replay, const mt_event *event
         .cache = mt_cache_of(totals),
         .libraries = totals->libraries,
         .accounted = mt_accounted(totals),
-        .refused = refused > INT64_MAX ? INT64_MAX : (int64_t)refused,
+        .oom_request = refused > INT64_MAX ? INT64_MAX : (int64_t)refused,
     };
     bool is_kept = point.is_full;
     if (is_summary)
@@ -201,10 +201,10 @@ static int against_refusal(const void *event, const void *refusal) {
 static void keep_seen_refusals(mt_history *history, const mt_device_survey *surveyed) {
     for (mt_point *point = history->points.items; point < history->points.items + history->points.count;
          point++)
-        if (point->refused && (surveyed->refusals.count == 0 ||
-                               !bsearch(&(uint64_t){point->position - 1}, surveyed->refusals.items,
-                                        surveyed->refusals.count, sizeof(mt_refusal), against_refusal)))
-            point->refused = 0;
+        if (point->oom_request && (surveyed->refusals.count == 0 ||
+                                   !bsearch(&(uint64_t){point->position - 1}, surveyed->refusals.items,
+                                            surveyed->refusals.count, sizeof(mt_refusal), against_refusal)))
+            point->oom_request = 0;
 }
 
 mt_read_status mt_choose_points(const mt_trace *trace, const mt_survey *survey, unsigned device,

@@ -104,11 +104,11 @@ static void put_points(writer *writing, const mt_history *history) {
             if (point == points || memcmp(now[i].values, before[i].values, sizeof now[i].values) != 0)
                 put_counter(writing, &now[i], point->microseconds);
         memcpy(before, now, sizeof now);
-        if (point->refused)
+        if (point->oom_request)
             put_event(writing,
                       json_pack("{ss ss ss si sI s{sI}}", "ph", "i", "name", "out of memory", "s", "p", "tid",
                                 PHASE_THREAD, "ts", time_of(writing, point->microseconds), "args", "request",
-                                (json_int_t)point->refused));
+                                (json_int_t)point->oom_request));
     }
 }
 

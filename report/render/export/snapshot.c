@@ -55,7 +55,7 @@ static void put_entry(writer *writing, const char *name, const mt_action *action
     mt_pickle *pickle = &writing->pickle;
     mt_pickle_begin_dict(pickle);
     put_text(pickle, "action", name);
-    if (action->kind == MT_REQUEST_REFUSED)
+    if (action->kind == MT_OUT_OF_MEMORY)
         put_number(pickle, "device_free", action->card_free > 0 ? (uint64_t)action->card_free : 0);
     else
         put_number(pickle, "addr", action->address);
@@ -74,7 +74,7 @@ static void put_action(void *owner, const mt_action *action) {
         [MT_TENSOR_MADE] = "alloc",          [MT_TENSOR_FREED] = "free_completed",
         [MT_SEGMENT_MADE] = "segment_alloc", [MT_SEGMENT_FREED] = "segment_free",
         [MT_SEGMENT_MAPPED] = "segment_map", [MT_SEGMENT_UNMAPPED] = "segment_unmap",
-        [MT_REQUEST_REFUSED] = "oom",
+        [MT_OUT_OF_MEMORY] = "oom",
     };
     bool is_tensor = action->kind == MT_TENSOR_MADE || action->kind == MT_TENSOR_FREED;
     const char *category = is_tensor ? mt_role_names[action->role] : NULL;

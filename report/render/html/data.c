@@ -90,8 +90,9 @@ static json_t *segments_json(const mt_moment *moment, size_t most) {
     mt_keys site_index = {0};
     for (size_t i = 0; i < moment->segments.count && i < most; i++) {
         const mt_segment *segment = &moment->segments.items[i];
-        const char *pin =
-            segment->pin == SIZE_MAX ? NULL : location_of(&segment->blocks.items[segment->pin].site);
+        const char *pin = segment->beside_hole == SIZE_MAX
+                              ? NULL
+                              : location_of(&segment->blocks.items[segment->beside_hole].site);
         json_array_append_new(drawn, json_pack("{sI sI sb so so}", "size", (json_int_t)segment->size, "hole",
                                                (json_int_t)segment->largest_hole, "isForGraph",
                                                segment->is_for_graph, "pin", mt_json_shown(pin), "parts",

@@ -34,7 +34,7 @@ static json_t *columns_json(const mt_history *history, json_t *ranges) {
     MT_SET("step", COLUMN(history, point->step));
     MT_SET("phase", COLUMN(history, point->phase));
     MT_SET("full", COLUMN(history, point->is_full));
-    MT_SET("refused", COLUMN(history, point->refused));
+    MT_SET("refused", COLUMN(history, point->oom_request));
     MT_SET("reserved", COLUMN(history, point->allocated + point->cache));
     MT_SET("libraries", COLUMN(history, point->libraries));
     MT_SET("context", COLUMN(history, point->context));

@@ -105,8 +105,9 @@ static const char *map_of(const mt_terminal *terminal, const mt_segment *segment
 }
 
 static void put_segment(const mt_terminal *terminal, const mt_segment *segment) {
-    const char *note =
-        segment->pin == SIZE_MAX ? "" : mt_location_words(&segment->blocks.items[segment->pin].site.at);
+    const char *note = segment->beside_hole == SIZE_MAX
+                           ? ""
+                           : mt_location_words(&segment->blocks.items[segment->beside_hole].site.at);
     const char *pool = segment->is_for_graph ? "graph " : "";
     mt_put_row_size(terminal, (int64_t)segment->size, false);
     mt_put(terminal, MT_BLUE, map_of(terminal, segment));

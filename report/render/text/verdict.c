@@ -80,8 +80,8 @@ static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     mt_terminal terminal = mt_terminal_for(out);
     mt_put_paragraph(&terminal, verdict->fits ? MT_GREEN : MT_RED, headline(verdict));
-    if (verdict->refusal)
-        mt_put_paragraph(&terminal, MT_PLAIN, verdict->refusal);
+    if (verdict->oom)
+        mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
     if (verdict->failure)
         mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
     const char *facts = mt_facts_sentence(verdict->worst), *settings = mt_settings_sentence(verdict->worst);
