@@ -257,6 +257,8 @@ typedef MT_LIST(mt_step_range) mt_step_ranges;
 
 typedef struct mt_history mt_history;
 typedef struct mt_host mt_host;
+typedef struct mt_index mt_index;
+typedef struct mt_query mt_query;
 
 /* One process on one device, which in a job that uses no GPU is the CPU. */
 struct mt_gpu {
@@ -288,8 +290,8 @@ struct mt_gpu {
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */
     mt_moment moment;
     MT_LIST(const char *) summary; /* of the moment */
-    const char *trace;             /* its path */
-    uint64_t events;               /* that were read: a running job adds more */
+    mt_index *index;               /* of its trace, for further queries */
+    mt_query *query;               /* NULL if the index is parked */
     int64_t started;               /* Unix time, in seconds */
     mt_history *history;           /* only if it was asked for */
 };
@@ -334,6 +336,8 @@ typedef struct {
     /* All of them, most important first. After the distinct ones come other ranks' repeats of those. */
     mt_findings findings;
     size_t distinct_findings;
+
+    MT_LIST(struct mt_reading) readings; /* they own the indexes and queries */
 } mt_report;
 
 /* One thing about how two runs ran, in words. */

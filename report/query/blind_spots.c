@@ -25,7 +25,9 @@ static const mt_blind_spot without_nvml[MT_SAMPLE_GAPS] = {
                                                   "process. Start the container with --pid=host."},
 };
 
-void mt_find_blind_spots(const mt_reader *reader, const mt_device_survey *surveyed, mt_gpu *gpu) {
+void mt_find_blind_spots(const mt_query *query, mt_gpu *gpu) {
+    const mt_reader *reader = query->trace->reader;
+    const mt_device_facts *facts = query->facts;
     const char *older = mt_property(reader, "attached");
     if (older && strcmp(older, MT_OLDER_LISTED) != 0)
         *MT_APPEND(gpu->unseen) = (mt_blind_spot){
@@ -34,15 +36,15 @@ void mt_find_blind_spots(const mt_reader *reader, const mt_device_survey *survey
                              "the job from its start to see them."};
     const char *cupti =
         gpu->name ? mt_property(reader, "cupti") : NULL; /* With no driver, nothing was missed. */
-    const char *effect = surveyed->has_whole_sample ? ", which count as context or unexplained" : "";
+    const char *effect = facts->has_whole_sample ? ", which count as context or unexplained" : "";
     for (size_t i = 0; cupti && i < sizeof without_cupti / sizeof *without_cupti; i++)
         if (strcmp(cupti, without_cupti[i][0]) == 0)
             *MT_APPEND(gpu->unseen) = (mt_blind_spot){mt_format("cupti_%s", cupti),
                                                       mt_format("Not seen: " DRIVER_CALLS "%s: %s.%s", effect,
                                                                 without_cupti[i][1], without_cupti[i][2])};
-    if (!surveyed->has_whole_sample && surveyed->gap)
+    if (!facts->has_whole_sample && facts->lack)
         *MT_APPEND(gpu->unseen) =
-            (mt_blind_spot){without_nvml[surveyed->gap].cause,
+            (mt_blind_spot){without_nvml[facts->lack].cause,
                             mt_format("Not seen: the context, and anything unexplained: %s",
-                                      without_nvml[surveyed->gap].text)};
+                                      without_nvml[facts->lack].text)};
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/index/survey.h"
+#include "report/query/query.h"
 
 /* Lists what the recording could not see, and why. */
-void mt_find_blind_spots(const mt_reader *reader, const mt_device_survey *surveyed, mt_gpu *gpu);
+void mt_find_blind_spots(const mt_query *query, mt_gpu *gpu);

@@ -1,12 +1,5 @@
 #include "report/query/modules.h"
 
-/* A weight, with its gradient and state, is its owner's; anything else is the module's that made it. */
-uint32_t mt_module_of(const mt_trace *trace, const mt_life *life) {
-    if (life->role == MT_WORKSPACE) /* That is its thread's, whichever module asked first. */
-        return 0;
-    return life->label.module ? life->label.module : (uint32_t)trace->contexts[life->context].facts->module;
-}
-
 const char *mt_class_of(const mt_reader *reader, uint64_t module) {
     return mt_intern(
         mt_string(reader, ((const mt_module *)mt_definition(reader, MT_MODULE, module))->class_name));

@@ -1,10 +1,8 @@
-/* Which module a tensor belongs to, and what modules are called. */
+/* What modules are called. */
 #pragma once
 
-#include "report/index/lives.h"
-
-/* An id, or 0. The life must have its role. */
-uint32_t mt_module_of(const mt_trace *trace, const mt_life *life);
+#include "report/model/model.h"
+#include "trace/reader.h"
 
 /* By id: its path in the model, or else its class. Free the array. */
 const char **mt_module_names(const mt_reader *reader);

@@ -1,18 +1,24 @@
 #include "report/query/roles.h"
 
+#include "report/query/label_inference.h"
+#include "report/query/statistics.h"
+
 /* A batch may be fetched a step ahead, and is often dropped only when the next replaces it. */
 enum { LONGEST_BATCH_LIFE = 2 };
 
 typedef struct {
-    const mt_life *life;
+    const mt_query *query;
+    const mt_row *row;
+    const mt_allocation *allocation;
     const mt_context_traits *context;
     const mt_span *birth, *death; /* death is NULL if it outlived the script */
     const mt_span *last;
-    const mt_hindsight *hindsight;
+    mt_label_kind label;
+    bool escaped_labelling;
 } evidence;
 
 static bool outlived_phase(const evidence *of) {
-    return of->life->died >= of->birth->settled;
+    return of->allocation->died >= of->birth->settled;
 }
 
 /* An OOM or a kill stopped the phase before it could free its scratch. */
@@ -22,11 +28,15 @@ static bool was_cut_short(const evidence *of) {
 
 /* A walk that ran once its phase was over would have labelled it, if it were anything. */
 static bool escaped_labelling(const evidence *of) {
-    return !of->life->label.kind && outlived_phase(of) && of->life->last_walk <= of->birth->end;
+    const mt_labels *labels = &of->query->index->labels;
+    if (of->label || of->allocation->is_oom || !outlived_phase(of))
+        return false;
+    size_t earlier = MT_COUNT_BELOW(labels->walks, position, of->birth->end + 1);
+    return earlier == labels->walks.count || labels->walks.items[earlier].position > of->allocation->until;
 }
 
 static bool is_unlabelled_gradient(const evidence *of) {
-    return of->birth->phase == MT_PHASE_BACKWARD && escaped_labelling(of) && !was_cut_short(of) &&
+    return of->birth->phase == MT_PHASE_BACKWARD && of->escaped_labelling && !was_cut_short(of) &&
            !of->context->recomputes && !of->context->is_workspace && !of->context->is_communication;
 }
 
@@ -42,19 +52,18 @@ static bool is_input(const evidence *of) {
     const mt_context *facts = of->context->facts;
     if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD)
         return false;
-    if (of->life->host.creator && of->birth->step > 0) /* It came from a worker. */
+    if (mt_note_of(&of->query->index->labels, of->row->note)->creator && of->birth->step > 0) /* It came from a worker. */
         return true;
-    bool is_argument = of->life->label.kind == MT_LABEL_MODULE_ARGUMENT;
+    bool is_argument = of->label == MT_LABEL_MODULE_ARGUMENT;
     bool is_short_lived = (of->death ? of->death : of->last)->step <= of->birth->step + LONGEST_BATCH_LIFE;
     switch (of->birth->phase) {
     case MT_PHASE_SETUP: /* The first batch, made by the same line as the later ones. */
-        return is_argument || (outlived_phase(of) && mt_find_key(&of->hindsight->batch_stacks, &facts->python,
-                                                                 sizeof facts->python) != SIZE_MAX);
+        return is_argument || (outlived_phase(of) && of->query->statistics->batch_stacks[facts->python]);
     case MT_PHASE_DATA:
-        return is_argument || of->life->is_uploaded || (outlived_phase(of) && is_short_lived);
+        return is_argument || of->row->is_uploaded || (outlived_phase(of) && is_short_lived);
     case MT_PHASE_FORWARD:
     case MT_PHASE_EVAL:
-        return of->life->is_uploaded;
+        return of->row->is_uploaded;
     default:
         return false;
     }
@@ -62,7 +71,7 @@ static bool is_input(const evidence *of) {
 
 static bool is_activation(const evidence *of) {
     if (of->context->recomputes)
-        return of->life->outlived_recompute;
+        return !of->row->died_in_recomputation;
     if (of->birth->phase == MT_PHASE_FORWARD)
         return outlived_phase(of);
     /* The first forward pass of a model with no modules passes for setup, but backward frees what it saved.
@@ -98,7 +107,7 @@ static const struct {
 };
 
 static mt_role role_of(const evidence *of) {
-    mt_label_kind kind = of->life->label.kind;
+    mt_label_kind kind = of->label;
     if (kind && kind != MT_LABEL_MODULE_ARGUMENT)
         return mt_role_of_label[kind];
     if (of->context->is_older)
@@ -109,34 +118,22 @@ static mt_role role_of(const evidence *of) {
     return MT_OTHER;
 }
 
-/* Steps repeat, so the nth such block of this step is what the nth was in a step that was labelled. */
-static void follow_precedent(const mt_hindsight *hindsight, mt_life *life) {
-    uint64_t origin = mt_origin(life->context, life->shape);
-    size_t row = mt_find_key(&hindsight->precedent_index, &origin, sizeof origin);
-    if (row == SIZE_MAX)
-        return;
-    const mt_precedents *precedents = &hindsight->precedents.items[row];
-    life->label = precedents->blocks.items[life->place % precedents->blocks.count].label;
-}
-
-void mt_assign_role(const mt_trace *trace, const mt_timeline *timeline, const mt_hindsight *hindsight,
-                    mt_life *life) {
-    evidence of = {
-        .life = life,
-        .context = &trace->contexts[life->context],
-        .birth = mt_span_of(timeline, life->born),
-        .death = life->died == MT_NEVER ? NULL : mt_span_of(timeline, life->died),
-        .last = &timeline->spans.items[timeline->spans.count - 1],
-        .hindsight = hindsight,
-    };
+mt_role mt_role_of(mt_query *query, const mt_row *row, const mt_allocation *allocation, mt_label *label) {
+    const mt_timeline *timeline = query->timeline;
+    evidence of = {query, row, allocation, allocation->context, allocation->birth,
+                   allocation->died == MT_NEVER ? NULL : mt_span_from(timeline, allocation->birth, allocation->died),
+                   MT_LAST(timeline->spans), .label = label->kind};
     mt_span usual;
     if (of.birth->is_left_out) { /* Steps repeat, so its line's phase is known from those that were kept. */
-        uint8_t known = hindsight->phases[life->context];
+        uint8_t known = query->statistics->sites[row->context].phase_plus_one;
         usual = *of.birth;
         usual.phase = known ? (mt_phase)(known - 1) : mt_likely_phase(of.context);
         of.birth = &usual;
     }
-    if (escaped_labelling(&of))
-        follow_precedent(hindsight, life);
-    life->role = trace->uses_allocator ? role_of(&of) : MT_OTHER;
+    of.escaped_labelling = escaped_labelling(&of);
+    if (of.escaped_labelling) {
+        *label = mt_infer_label(query, row, allocation->born, allocation->birth);
+        of.label = label->kind;
+    }
+    return mt_uses_torch(query->trace, query->device) ? role_of(&of) : MT_OTHER;
 }

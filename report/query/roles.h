@@ -1,10 +1,9 @@
 /* Gives each tensor its one role. docs/phases-and-roles.md gives the rules. */
 #pragma once
 
-#include "report/index/lives.h"
+#include "report/query/allocations.h"
 
 extern const mt_role mt_role_of_label[MT_LABELS_END];
 
-/* Sets the life's role, and its label where that is carried over from another step. */
-void mt_assign_role(const mt_trace *trace, const mt_timeline *timeline, const mt_hindsight *hindsight,
-                    mt_life *life);
+/* The allocation needs only what its row gives. Sets the label, where that is inferred from another step. */
+mt_role mt_role_of(mt_query *query, const mt_row *row, const mt_allocation *allocation, mt_label *label);

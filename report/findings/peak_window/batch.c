@@ -15,7 +15,7 @@ static outline outline_of(const mt_peak_window *window, const mt_allocation *all
 }
 
 static bool is_made_by_pass(const mt_allocation *allocation) {
-    mt_role role = allocation->life.role;
+    mt_role role = allocation->role;
     mt_phase phase = allocation->birth->phase;
     return role == MT_INPUTS || role == MT_ACTIVATIONS ||
            ((role == MT_TEMPORARIES || role == MT_OTHER) && phase != MT_PHASE_SETUP &&
@@ -35,7 +35,7 @@ void mt_mark_what_follows_batch(mt_peak_window *window) {
     uint32_t cast_in = 0; /* A call casts its weight once, so a second tensor of that shape is its output. */
     MT_EACH_ALLOCATION(allocation, window) {
         outline own = outline_of(window, allocation);
-        if (allocation->life.role == MT_WEIGHTS_TRAINABLE)
+        if (allocation->role == MT_WEIGHTS_TRAINABLE)
             mt_key_number(&of_weights, &own, sizeof own);
         if (!is_made_by_pass(allocation) ||
             (allocation->birth->phase == MT_PHASE_BACKWARD && !allocation->context->recomputes))

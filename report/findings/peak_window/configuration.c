@@ -64,10 +64,10 @@ static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
     mt_keys index = {0};
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
-        const uint64_t key[] = {allocation->life.role, shape->dtype};
+        const uint64_t key[] = {allocation->role, shape->dtype};
         mt_dtype_row *row = allocation->shape ? MT_ROW(rows, index, key) : NULL;
         if (row)
-            *row = (mt_dtype_row){row->bytes + allocation->bytes, allocation->life.role,
+            *row = (mt_dtype_row){row->bytes + allocation->bytes, allocation->role,
                                   mt_string(window->trace->reader, shape->dtype)};
     }
     MT_SORT(rows, mt_largest_first);
@@ -80,7 +80,7 @@ static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
 static mt_tensor_kind find_batch(const mt_peak_window *window) {
     const mt_allocation *largest = NULL;
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->life.role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
+    if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
         largest = allocation;
     return mt_tensor_kind_of(window->trace->reader, largest ? largest->shape : 0, MT_INPUTS);
 }
@@ -89,9 +89,9 @@ static const char *allocator_of(const mt_peak_window *window, const char *settin
     const char *cupti = mt_property(window->trace->reader, "cupti");
     bool sees_mappings = cupti && strcmp(cupti, MT_CUPTI_ON) == 0;
     bool is_expandable =
-        window->has_mappings || (!sees_mappings && settings && strstr(settings, "expandable_segments:True"));
-    return window->has_pools            ? "cudaMallocAsync"
-           : window->has_direct_tensors ? "uncached"
+        window->query->facts->has_mappings || (!sees_mappings && settings && strstr(settings, "expandable_segments:True"));
+    return window->query->facts->last.pools_serve_tensors            ? "cudaMallocAsync"
+           : window->query->facts->has_direct_tensors ? "uncached"
            : is_expandable              ? MT_EXPANDABLE_ALLOCATOR
                                         : "native";
 }
@@ -101,16 +101,18 @@ mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu 
     mt_configuration ran = {.is_known = true,
                             .frameworks = "",
                             .batch = find_batch(window),
-                            .is_compiled = window->survey->devices[gpu->device].has_compiled};
+                            .is_compiled = window->query->facts->has_compiled};
     read_definitions(reader, &ran);
     find_dtypes(window, &ran);
     if (gpu->world_size <= 1)
         ran.sharded = 0;
     if (mt_is_cpu(gpu))
         return ran;
+    const mt_labels *labels = &window->query->index->labels;
+    const int64_t *on_host = window->has_backward ? labels->on_host : labels->latest_on_host;
     for (mt_label_kind kind = 1; kind < MT_LABEL_BUFFER; kind++)
-        if (window->on_host[kind] >= LEAST_OFFLOADED)
-            ran.offloaded[mt_role_of_label[kind]] = window->on_host[kind];
+        if (on_host[kind] >= LEAST_OFFLOADED)
+            ran.offloaded[mt_role_of_label[kind]] = on_host[kind];
     ran.allocator_settings = mt_intern(mt_property(reader, "allocator_settings"));
     ran.allocator = allocator_of(window, ran.allocator_settings);
     return ran;

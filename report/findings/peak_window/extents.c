@@ -42,26 +42,26 @@ static void join_and_number(mt_extents *extents) {
     extents->list.count = (size_t)(last - extents->list.items) + 1;
 }
 
-mt_extents mt_choose_extents(const mt_survey *survey, unsigned device, uint64_t position) {
-    const mt_timeline *timeline = &survey->timeline;
-    const mt_device_survey *surveyed = &survey->devices[device];
+mt_extents mt_choose_extents(const mt_query *query) {
+    const mt_timeline *timeline = query->timeline;
+    const mt_span *span = timeline->spans.items;
     mt_peak best[CLASSES] = {0};
-    for (size_t i = 0; i < surveyed->crests.count; i++) {
-        mt_shed_now_and_then(i);
-        mt_peak crest = surveyed->crests.items[i];
-        const mt_span *span = mt_span_at(timeline, crest.position);
+    MT_EACH(each, query->facts->phase_peaks) {
+        mt_peak peak = *each;
+        mt_note_use(timeline->tables, sizeof peak + sizeof *span);
+        span = mt_span_from(timeline, span, peak.position - 1);
         bool is_forward = span->phase == MT_PHASE_FORWARD;
         mt_peak *own = &best[is_forward && !leads_to_backward(timeline, span) ? FORWARD_ALONE : span->phase];
-        *own = crest.bytes >= own->bytes ? crest : *own;
+        *own = peak.bytes >= own->bytes ? peak : *own;
         if (is_forward && (int64_t)(span->end - span->start) >= best[LONGEST_FORWARD].bytes)
-            best[LONGEST_FORWARD] = (mt_peak){(int64_t)(span->end - span->start), crest.position};
+            best[LONGEST_FORWARD] = (mt_peak){(int64_t)(span->end - span->start), peak.position};
     }
     mt_extents extents = {0};
     for (size_t i = 0; i < CLASSES; i++)
         if (best[i].position)
             add_around(&extents, timeline, best[i].position);
-    add_around(&extents, timeline, surveyed->peak);
-    add_around(&extents, timeline, position);
+    add_around(&extents, timeline, query->facts->peak.position);
+    add_around(&extents, timeline, query->end_at);
     join_and_number(&extents);
     return extents;
 }

@@ -1,10 +1,10 @@
-/* The stretches of a run that are looked at tensor by tensor: where each phase was at its fullest, and where
+/* The parts of a run that are looked at tensor by tensor: where each phase was at its fullest, and where
  * it all ended. Whatever is changed, the new peak is in one of them, and their size is bounded.
  *
  * A *slot* numbers the positions that lie in them, in order. */
 #pragma once
 
-#include "report/index/survey.h"
+#include "report/query/query.h"
 
 typedef struct {
     uint64_t from, to; /* positions, both included */
@@ -16,8 +16,7 @@ typedef struct {
     size_t slots;
 } mt_extents;
 
-/* They also hold that one position. */
-mt_extents mt_choose_extents(const mt_survey *survey, unsigned device, uint64_t position);
+mt_extents mt_choose_extents(const mt_query *query);
 
 /* The first at or after a position; `slots` if there is none. */
 size_t mt_slot_from(const mt_extents *extents, uint64_t position);

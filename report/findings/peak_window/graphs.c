@@ -26,32 +26,30 @@ static bool *find_those_with_graphs(const mt_peak_window *window) {
 }
 
 static bool is_in_graph(const mt_allocation *allocation, const mt_module_call *call) {
-    mt_role role = allocation->life.role;
-    return runs_with_gradients(allocation->context->facts) && allocation->life.until > call->last &&
+    mt_role role = allocation->role;
+    return runs_with_gradients(allocation->context->facts) && allocation->until > call->last &&
            !allocation->context->is_checkpointed &&
            (role == MT_ACTIVATIONS || role == MT_TEMPORARIES || role == MT_OTHER);
 }
 
 /* Its backward pass might yet have come. */
-static bool was_cut_short(const mt_peak_window *window, const mt_life *life) {
-    const mt_device_survey *surveyed = &window->survey->devices[window->device];
-    for (size_t i = 0; i < surveyed->refusals.count; i++)
-        if (mt_is_live_at(life, surveyed->refusals.items[i].event + 1))
+static bool was_cut_short(const mt_peak_window *window, const mt_allocation *allocation) {
+    const mt_process_ending *ending = &window->query->index->ending;
+    MT_EACH(oom, window->query->facts->ooms)
+        if (mt_is_live_at(allocation, oom->event + 1))
             return true;
-    return life->died == MT_NEVER && !(window->survey->has_trailer && window->survey->exit_status == 0);
+    return allocation->died == MT_NEVER && !(ending->has_trailer && ending->exit_status == 0);
 }
 
 static bool is_unused(const mt_peak_window *window, const mt_allocation *oldest) {
-    const mt_life *life = &oldest->life;
-    bool is_never_used = !window->statistics[life->context].is_consumed;
-    if (was_cut_short(window, life))
-        return window->backwards.count > 0
-                   ? is_never_used && window->backwards.items[0] < life->born
-                   : mt_number_property(window->trace->reader, "has_optimizer", 1) == 0;
-    if (mt_backward_after(window, life->born) > life->until)
+    bool is_never_used = !window->statistics[oldest->context->id].is_consumed;
+    if (was_cut_short(window, oldest))
+        return window->has_backward ? is_never_used && window->timeline->backwards.items[0].start < oldest->born
+                                    : mt_number_property(window->trace->reader, "has_optimizer", 1) == 0;
+    if (mt_backward_after(window, oldest->born) > oldest->until)
         return true;
     return is_never_used &&
-           mt_span_of(window->timeline, life->until)->step > oldest->birth->step + LONGEST_RETENTION;
+           mt_span_of(window->timeline, oldest->until)->step > oldest->birth->step + LONGEST_RETENTION;
 }
 
 static void judge_call(const mt_peak_window *window, const mt_module_call *call, mt_allocation *first,
@@ -61,8 +59,8 @@ static void judge_call(const mt_peak_window *window, const mt_module_call *call,
     for (const mt_allocation *allocation = first; allocation < end; allocation++) {
         if (!is_in_graph(allocation, call))
             continue;
-        if (allocation->life.died != MT_NEVER &&
-            mt_span_of(window->timeline, allocation->life.died)->phase == MT_PHASE_BACKWARD)
+        if (allocation->died != MT_NEVER &&
+            mt_span_of(window->timeline, allocation->died)->phase == MT_PHASE_BACKWARD)
             return;
         oldest = count++ ? oldest : allocation;
     }
@@ -76,11 +74,11 @@ void mt_mark_unused_graphs(mt_peak_window *window) {
     const mt_allocation *all_end = window->allocations.items + window->allocations.count;
     for (mt_allocation *first = window->allocations.items, *end; first < all_end; first = end) {
         end = first + 1;
-        uint64_t number = mt_calls_by(window, first->life.born);
+        uint64_t number = mt_calls_by(window, first->born);
         if (!number || !has_graph[first->context->facts->outermost_module])
             continue;
-        const mt_module_call *call = &window->calls.items[number - 1];
-        while (end < all_end && end->life.born <= call->last)
+        const mt_module_call *call = &window->query->index->calls.items[number - 1];
+        while (end < all_end && end->born <= call->last)
             end++;
         judge_call(window, call, first, end);
     }

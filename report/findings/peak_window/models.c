@@ -50,8 +50,8 @@ void mt_describe_models(mt_peak_window *window) {
 
     MT_EACH_ALLOCATION(allocation, window) {
         mt_module_facts *module = &window->modules[allocation->module];
-        bool is_trainable = allocation->life.role == MT_WEIGHTS_TRAINABLE;
-        if (allocation->module && mt_is_weights(allocation->life.role)) {
+        bool is_trainable = allocation->role == MT_WEIGHTS_TRAINABLE;
+        if (allocation->module && mt_is_weights(allocation->role)) {
             module->weight =
                 !module->weight || allocation->bytes > module->weight->bytes ? allocation : module->weight;
             module->is_trainable |= is_trainable;

@@ -6,5 +6,5 @@
 void mt_describe_models(mt_peak_window *window);
 
 static inline bool mt_is_weight_of_model(const mt_peak_window *window, const mt_allocation *allocation) {
-    return mt_is_weights(allocation->life.role) && !window->modules[allocation->module].tree;
+    return mt_is_weights(allocation->role) && !window->modules[allocation->module].tree;
 }

@@ -4,5 +4,5 @@
 
 #include "report/findings/peak_window/peak_window.h"
 
-/* Adds that to the refused request. */
+/* Adds that to the failed request. */
 void mt_complete_update(mt_peak_window *window);

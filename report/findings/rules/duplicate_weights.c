@@ -27,9 +27,9 @@ typedef struct {
 static bool may_be_copy(const mt_peak_window *window, const mt_allocation *allocation) {
     if (!mt_is_at_peak(window, allocation))
         return false;
-    if (mt_is_weights(allocation->life.role))
+    if (mt_is_weights(allocation->role))
         return !mt_is_weight_of_model(window, allocation);
-    mt_role role = allocation->life.role;
+    mt_role role = allocation->role;
     mt_phase phase = allocation->birth->phase;
     if (phase == MT_PHASE_SETUP)
         return role == MT_OTHER || role == MT_TEMPORARIES || role == MT_BUFFERS;
@@ -38,7 +38,7 @@ static bool may_be_copy(const mt_peak_window *window, const mt_allocation *alloc
 }
 
 static group_key key_of(const mt_peak_window *window, const mt_allocation *allocation) {
-    if (mt_is_weights(allocation->life.role))
+    if (mt_is_weights(allocation->role))
         return (group_key){.tree = window->modules[allocation->module].tree};
     return (group_key){.line = mt_site_of_allocation(window, allocation).at};
 }
@@ -66,7 +66,7 @@ static void report_copies(const mt_peak_window *window, mt_gpu *gpu, mt_what_if 
                           size_t count) {
     const mt_allocation *example = copies->largest;
     mt_site site = mt_site_of_allocation(window, example);
-    const char *what = mt_is_weights(example->life.role)
+    const char *what = mt_is_weights(example->role)
                            ? mt_format("the module %s, ", window->modules[example->module].tree)
                        : is_loaded(window, example) ? "a loaded checkpoint, "
                                                     : "";

@@ -9,8 +9,8 @@ static bool is_fixed(const mt_allocation *allocation) {
 static const char *parts_words(const mt_peak_window *window, const mt_gpu *gpu, mt_peak fixed) {
     int64_t roles[MT_ROLES] = {0};
     MT_EACH_ALLOCATION(allocation, window)
-    roles[allocation->life.role] +=
-        mt_is_live_at(&allocation->life, fixed.position) && is_fixed(allocation) ? allocation->bytes : 0;
+    roles[allocation->role] +=
+        mt_is_live_at(allocation, fixed.position) && is_fixed(allocation) ? allocation->bytes : 0;
     int64_t added = roles[MT_MASTER_WEIGHTS] + roles[MT_GRADIENTS] + roles[MT_OPTIMIZER_STATE];
     int64_t training = added + roles[MT_WEIGHTS_TRAINABLE];
     if (gpu->trainable_parameters > 0 && added > 0 && training >= fixed.bytes / 2)
@@ -26,7 +26,7 @@ static const char *parts_words(const mt_peak_window *window, const mt_gpu *gpu, 
 
 void mt_find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
     mt_peak fixed = mt_fixed_cost(window);
-    bool runs_model = window->weights.count > 0 && (window->calls.count > 0 || window->backwards.count > 0);
+    bool runs_model = window->weights.count > 0 && (window->has_calls || window->has_backward);
     if (!runs_model || !mt_matters(window, gpu, fixed.bytes, LEAST_SHARE))
         return;
     const char *text = mt_format("%s does not depend on the batch. %s", mt_share_of_peak(window, fixed.bytes),
@@ -36,7 +36,7 @@ void mt_find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
     mt_offer(window, finding, mt_advise_8_bit_optimizer(window, gpu));
     mt_offer(window, finding, mt_advise_sharding(window, gpu));
     mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
-    if (gpu->world_size <= 1 && !mt_is_cpu(gpu) && window->backwards.count > 0)
+    if (gpu->world_size <= 1 && !mt_is_cpu(gpu) && window->has_backward)
         mt_offer(window, finding,
                  mt_futile_advice("more_gpus",
                                   "A second GPU under DDP will not help: each holds the whole model."));

@@ -5,9 +5,9 @@
 
 /* The last few are never collected at all. */
 static bool is_overdue(const mt_peak_window *window, const mt_allocation *allocation) {
-    return window->statistics[allocation->life.context].is_collected_late && allocation->birth->step > 0 &&
-           !allocation->life.label.kind &&
-           (allocation->life.is_collected || allocation->life.died == MT_NEVER);
+    return window->statistics[allocation->context->id].is_collected_late && allocation->birth->step > 0 &&
+           !allocation->label &&
+           (allocation->is_collected || allocation->died == MT_NEVER);
 }
 
 /* What follows an update counts in the next step, but is done with before that begins. */
@@ -25,9 +25,9 @@ void mt_find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
     const mt_allocation *largest = NULL;
     MT_EACH_ALLOCATION(allocation, window) {
         uint64_t due = is_overdue(window, allocation) ? end_of_step(window, allocation->birth) : MT_NEVER;
-        if (due >= allocation->life.until)
+        if (due >= allocation->until)
             continue;
-        mt_try_adding(&overdue, due, allocation->life.until, allocation->bytes);
+        mt_try_adding(&overdue, due, allocation->until, allocation->bytes);
         mt_try_freeing_at(&prompt, allocation, due);
         largest = !largest || allocation->bytes > largest->bytes ? allocation : largest;
     }

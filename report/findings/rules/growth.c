@@ -30,9 +30,9 @@ static uint64_t tick_of(const mt_peak_window *window, viewpoint view, uint64_t e
 }
 
 static bool may_pile_up(const mt_peak_window *window, viewpoint view, const mt_allocation *allocation) {
-    mt_role role = allocation->life.role;
-    const mt_site_statistics *statistics = &window->statistics[allocation->life.context];
-    if (!mt_is_live_at(&allocation->life, view.position) || allocation->birth->step == 0 ||
+    mt_role role = allocation->role;
+    const mt_site_statistics *statistics = &window->statistics[allocation->context->id];
+    if (!mt_is_live_at(allocation, view.position) || allocation->birth->step == 0 ||
         role == MT_OPTIMIZER_STATE || role == MT_WORKSPACE || role == MT_COMMUNICATION ||
         statistics->is_collected_late)
         return false;
@@ -49,10 +49,10 @@ static int64_t rate_of_pile(const mt_peak_window *window, viewpoint view, const 
     /* A queue lets go of its oldest, one by one. */
     bool is_queue =
         view.is_end && !view.counts_calls
-            ? window->statistics[of->oldest->life.context].longest_life + 1 >= now - of->first_tick &&
-                  window->statistics[of->oldest->life.context].longest_life > 1
-            : tick_of(window, view, of->oldest->life.until) + 1 <
-                  tick_of(window, view, of->newest->life.until);
+            ? window->statistics[of->oldest->context->id].longest_life + 1 >= now - of->first_tick &&
+                  window->statistics[of->oldest->context->id].longest_life > 1
+            : tick_of(window, view, of->oldest->until) + 1 <
+                  tick_of(window, view, of->newest->until);
     return is_queue ? 0 : (of->bytes - of->first_bytes) / (int64_t)length;
 }
 
@@ -66,9 +66,9 @@ static bool do_batches_ascend(const mt_peak_window *window, const mt_ascent *lik
 
 /* One tensor that is copied into a larger one each time, as by torch.cat. */
 static int64_t rate_of_ascent(const mt_peak_window *window, viewpoint view, const mt_allocation *allocation) {
-    const mt_ascent *ascent = &window->statistics[allocation->life.context].highest;
-    if (ascent->count < FEWEST_IN_ASCENT || allocation->module || allocation->life.role == MT_INPUTS ||
-        allocation->life.born < ascent->first_born)
+    const mt_ascent *ascent = &window->statistics[allocation->context->id].highest;
+    if (ascent->count < FEWEST_IN_ASCENT || allocation->module || allocation->role == MT_INPUTS ||
+        allocation->born < ascent->first_born)
         return 0;
     uint64_t length = tick_of(window, view, ascent->last_born) - tick_of(window, view, ascent->first_born);
     return length < FEWEST_TICKS || do_batches_ascend(window, ascent)
@@ -101,19 +101,20 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
     mt_what_if what_if = mt_begin_what_if(window);
     int64_t kept = 0;
     MT_EACH_ALLOCATION(allocation, window) {
-        const pile *own = &piles[allocation->life.context];
+        const pile *own = &piles[allocation->context->id];
         if (!own->rate)
             continue;
-        kept += mt_is_live_at(&allocation->life, view.position) ? allocation->bytes : 0;
-        uint64_t call = mt_calls_by(window, allocation->life.born), due = allocation->birth->end;
+        kept += mt_is_live_at(allocation, view.position) ? allocation->bytes : 0;
+        const mt_module_call *call = mt_call_after(window, allocation->born);
+        uint64_t due = allocation->birth->end;
         if (allocation->birth->phase == MT_PHASE_FORWARD &&
-            mt_backward_after(window, allocation->life.born) == due)
+            mt_backward_after(window, allocation->born) == due)
             due = allocation->birth[1].end;
-        else if (call < window->calls.count && window->calls.items[call].start < due)
-            due = window->calls.items[call].start;
+        else if (call && call->start < due)
+            due = call->start;
         if (own->ticks < FEWEST_TICKS)
             mt_try_size(&what_if, allocation, 0);
-        else if (due < allocation->life.until)
+        else if (due < allocation->until)
             mt_try_freeing_at(&what_if, allocation, due);
     }
     mt_site site = mt_site_of_allocation(window, main->newest);
@@ -135,8 +136,8 @@ static bool look_from(const mt_peak_window *window, mt_gpu *gpu, viewpoint view)
     pile *piles = mt_allocate(count, sizeof *piles);
     MT_EACH_ALLOCATION(allocation, window)
     if (may_pile_up(window, view, allocation))
-        add_to_pile(&piles[allocation->life.context], allocation,
-                    tick_of(window, view, allocation->life.born));
+        add_to_pile(&piles[allocation->context->id], allocation,
+                    tick_of(window, view, allocation->born));
     const pile *main = piles;
     int64_t rate = 0, rise = 0;
     for (pile *each = piles; each < piles + count; each++) {

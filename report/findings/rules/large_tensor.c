@@ -85,7 +85,7 @@ static family find_giants(const mt_peak_window *window) {
     family giants = family_of(window, most_elements(window, INT64_MAX));
     int64_t next = most_elements(window, (int64_t)(SAME_SIZE * (double)giants.elements));
     return giants.count <= FEW && giants.elements >= 2 * next && giants.oldest &&
-                   giants.oldest->life.role != MT_INPUTS
+                   giants.oldest->role != MT_INPUTS
                ? giants
                : (family){0};
 }
@@ -113,9 +113,9 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
     }
     /* The gradient of what makes them is there from the first chunk on. */
     MT_EACH_ALLOCATION(allocation, window)
-    if (head && allocation->life.role == MT_GRADIENTS && allocation->module == head->module &&
+    if (head && allocation->role == MT_GRADIENTS && allocation->module == head->module &&
         allocation->birth->phase == MT_PHASE_BACKWARD)
-        mt_try_adding(&what_if, allocation->birth->start, allocation->life.born + 1, allocation->bytes);
+        mt_try_adding(&what_if, allocation->birth->start, allocation->born + 1, allocation->bytes);
     mt_advice advice = mt_advice_from(
         &what_if, "chunking", mt_format("Compute them and the loss in %d checkpointed chunks", CHUNKS));
     return is_forward ? advice : (mt_advice){0};

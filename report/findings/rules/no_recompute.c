@@ -3,7 +3,7 @@
 #define LEAST_SHARE 0.4
 
 static bool is_saved(const mt_allocation *allocation) {
-    return allocation->life.role == MT_ACTIVATIONS && !allocation->is_unused_graph;
+    return allocation->role == MT_ACTIVATIONS && !allocation->is_unused_graph;
 }
 
 /* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. */
@@ -11,7 +11,7 @@ static bool has_checkpoints(const mt_peak_window *window) {
     bool found = false;
     MT_EACH_ALLOCATION(allocation, window)
     found |= allocation->context->is_checkpointed;
-    return found && window->backwards.count == 0;
+    return found && !window->has_backward;
 }
 
 /* What earlier steps left behind is a leak, which checkpoints would not cure. */
@@ -26,7 +26,7 @@ static int64_t saved_in_step(const mt_peak_window *window) {
 }
 
 void mt_find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
-    bool trains = window->backwards.count > 0 || window->died_of_oom;
+    bool trains = window->has_backward || window->died_of_oom;
     if (gpu->recomputed != false || !trains || has_checkpoints(window) ||
         !mt_matters(window, gpu, saved_in_step(window), LEAST_SHARE))
         return;

@@ -5,13 +5,13 @@
 #define LEAST_SHARE 0.4
 
 static bool is_replicated(const mt_allocation *allocation) {
-    mt_role role = allocation->life.role;
+    mt_role role = allocation->role;
     return mt_is_weights(role) || role == MT_MASTER_WEIGHTS || role == MT_GRADIENTS ||
            role == MT_OPTIMIZER_STATE || role == MT_COMMUNICATION;
 }
 
 static bool is_weight(const mt_allocation *allocation) {
-    return mt_is_weights(allocation->life.role);
+    return mt_is_weights(allocation->role);
 }
 
 void mt_find_replication(const mt_peak_window *window, mt_gpu *gpu) {
@@ -19,7 +19,7 @@ void mt_find_replication(const mt_peak_window *window, mt_gpu *gpu) {
     /* FSDP shows that it shards only by gathering. Megatron's ranks may each hold a slice, and gather
      * nothing. */
     bool is_data_parallel = strcmp(ran->frameworks, "DDP") == 0 ||
-                            (strcmp(ran->frameworks, "FSDP 1") == 0 && window->backwards.count > 0);
+                            (strcmp(ran->frameworks, "FSDP 1") == 0 && window->has_backward);
     int64_t bytes = mt_portion_of_peak(window, is_replicated).bytes;
     if (gpu->world_size <= 1 || ran->sharded || !is_data_parallel ||
         !mt_matters(window, gpu, bytes, LEAST_SHARE))

@@ -12,9 +12,9 @@ static mt_advice advise_no_grad(const mt_peak_window *window) {
     const mt_allocation *end = window->allocations.items + window->allocations.count;
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_module_call *call =
-            allocation->is_unused_graph ? &window->calls.items[mt_calls_by(window, allocation->life.born) - 1]
+            allocation->is_unused_graph ? &window->calls.items[mt_calls_by(window, allocation->born) - 1]
                                         : NULL;
-        if (!call || allocation->life.born == call->last)
+        if (!call || allocation->born == call->last)
             continue;
         uint64_t freed = end - allocation > OPERANDS_LAST ? allocation[OPERANDS_LAST].life.born : call->last;
         mt_try_freeing_at(&what_if, allocation, freed < call->last ? freed : call->last + 1);
@@ -29,10 +29,10 @@ void mt_find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     MT_EACH_ALLOCATION(allocation, window) {
         if (!allocation->is_unused_graph)
             continue;
-        mt_try_adding(&graphs, allocation->life.since, allocation->life.until, allocation->bytes);
+        mt_try_adding(&graphs, allocation->since, allocation->until, allocation->bytes);
         largest = !largest || allocation->bytes > largest->bytes ? allocation : largest;
-        bool is_warm_up = window->backwards.count > 0 && allocation->life.born < window->backwards.items[0];
-        is_habit |= !is_warm_up && !window->statistics[allocation->life.context].is_consumed;
+        bool is_warm_up = window->has_backward && allocation->born < window->backwards.items[0];
+        is_habit |= !is_warm_up && !window->statistics[allocation->context->id].is_consumed;
     }
     int64_t bytes = mt_peak_of(&graphs).bytes;
     if (!largest || gpu->ran.offloads_activations || !mt_matters(window, gpu, bytes, LEAST_SHARE))

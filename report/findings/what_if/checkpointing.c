@@ -34,7 +34,7 @@ static layer_calls list_calls(const mt_peak_window *window) {
 }
 
 static bool is_saved(const layer_call *call, const mt_allocation *allocation) {
-    return allocation->life.role == MT_ACTIVATIONS && allocation != call->output;
+    return allocation->role == MT_ACTIVATIONS && allocation != call->output;
 }
 
 static void examine(const mt_peak_window *window, layer_call *call) {
@@ -47,7 +47,7 @@ static void examine(const mt_peak_window *window, layer_call *call) {
         if (allocation->bytes / 16 > call->output->bytes)
             call->output = allocation;
     for (const mt_allocation *allocation = call->first; allocation <= call->last; allocation++) {
-        uint64_t died = allocation->life.died;
+        uint64_t died = allocation->died;
         if (!is_saved(call, allocation))
             continue;
         call->saved += allocation->bytes;
@@ -68,8 +68,8 @@ static uint64_t reached_at(const mt_peak_window *window, const layer_call *call,
     const mt_allocation *end = window->allocations.items + window->allocations.count;
     for (const mt_allocation *allocation = call->last + 1;
          allocation < end && allocation->birth == call->first->birth; allocation++)
-        if (allocation->life.until > reached && allocation->life.until < call->first_use)
-            reached = allocation->life.until;
+        if (allocation->until > reached && allocation->until < call->first_use)
+            reached = allocation->until;
     return reached;
 }
 
@@ -80,21 +80,21 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
         if (!is_saved(call, allocation))
             continue;
         /* Autocast keeps its copies of the weights until the forward pass is over. */
-        uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->life.born + 1;
+        uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->born + 1;
         mt_try_freeing_at(what_if, allocation,
-                          freed < allocation->life.until ? freed : allocation->life.until);
+                          freed < allocation->until ? freed : allocation->until);
         mt_try_adding(what_if, reached,
-                      allocation->life.until < call->last_use ? allocation->life.until : call->last_use,
+                      allocation->until < call->last_use ? allocation->until : call->last_use,
                       allocation->bytes);
     }
     /* A layer that ends in an activation function saves its own output, and so makes that again too. */
     const mt_module_facts *maker = &what_if->window->modules[call->output->module];
-    if (call->last_use && call->output->life.until > call->last_use && maker->name != call->name &&
+    if (call->last_use && call->output->until > call->last_use && maker->name != call->name &&
         !maker->weight)
         mt_try_adding(what_if, reached, call->first_use, call->output->bytes);
     uint64_t needed_until = call->last_use ? call->last_use : call->first->birth->end;
     if (previous && previous->first->birth == call->first->birth &&
-        previous->output->life.until < needed_until)
+        previous->output->until < needed_until)
         mt_try_freeing_at(what_if, previous->output, needed_until);
 }
 

@@ -8,13 +8,13 @@
 enum { LAYERS_IN_FLIGHT = 2 };
 
 static bool is_new_gradient(const mt_allocation *allocation) {
-    return allocation->life.role == MT_GRADIENTS && allocation->birth->phase == MT_PHASE_BACKWARD;
+    return allocation->role == MT_GRADIENTS && allocation->birth->phase == MT_PHASE_BACKWARD;
 }
 
 mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu) {
     int64_t buckets = 0;
     MT_EACH_ALLOCATION(allocation, window)
-    buckets += allocation->life.role == MT_COMMUNICATION && mt_is_at_peak(window, allocation)
+    buckets += allocation->role == MT_COMMUNICATION && mt_is_at_peak(window, allocation)
                    ? allocation->bytes
                    : 0;
     if (strcmp(gpu->ran.frameworks, "DDP") != 0 || buckets < window->weights.trainable_bytes / 2)
@@ -22,7 +22,7 @@ mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu)
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
     if (is_new_gradient(allocation)) /* It is copied into its bucket, and freed. */
-        mt_try_freeing_at(&what_if, allocation, allocation->life.born + 1);
+        mt_try_freeing_at(&what_if, allocation, allocation->born + 1);
     return mt_advice_from(&what_if, "bucket_view", "Pass gradient_as_bucket_view=True to DDP");
 }
 
@@ -37,7 +37,7 @@ static mt_weights gathered_at_once(const mt_peak_window *window) {
             continue;
         mt_weights *sum = name ? MT_ROW(layers, index, name) : &rest;
         sum->bytes += allocation->bytes;
-        sum->trainable_bytes += allocation->life.role == MT_WEIGHTS_TRAINABLE ? allocation->bytes : 0;
+        sum->trainable_bytes += allocation->role == MT_WEIGHTS_TRAINABLE ? allocation->bytes : 0;
         largest = name && sum->bytes > largest.bytes ? *sum : largest;
     }
     mt_keys_free(&index);
@@ -59,7 +59,7 @@ static void add_gathers(mt_what_if *what_if, int64_t ranks) {
         room_for_gradients = span != latest ? gathered.trainable_bytes : room_for_gradients;
         latest = span;
         if (is_new_gradient(allocation) && room_for_gradients > 0) {
-            mt_try_adding(what_if, allocation->life.since, span->end,
+            mt_try_adding(what_if, allocation->since, span->end,
                           allocation->bytes - allocation->bytes / ranks);
             room_for_gradients -= allocation->bytes;
         }
@@ -75,14 +75,14 @@ mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu) {
     uint64_t sharded_at = window->timeline->spans.items[0].end; /* The model is built whole. */
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window) {
-        mt_role role = allocation->life.role;
+        mt_role role = allocation->role;
         if (role == MT_COMMUNICATION)
             mt_try_size(&what_if, allocation, 0);
         else if (mt_is_weight_of_model(window, allocation) || role == MT_GRADIENTS ||
                  role == MT_OPTIMIZER_STATE || role == MT_MASTER_WEIGHTS ||
                  mt_is_optimizer_scratch(allocation))
-            mt_try_adding(&what_if, allocation->life.since > sharded_at ? allocation->life.since : sharded_at,
-                          allocation->life.until, allocation->bytes / ranks - allocation->bytes);
+            mt_try_adding(&what_if, allocation->since > sharded_at ? allocation->since : sharded_at,
+                          allocation->until, allocation->bytes / ranks - allocation->bytes);
     }
     add_gathers(&what_if, ranks);
     return mt_advice_from(&what_if, "sharding",

@@ -22,7 +22,7 @@ static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest
         if (!mt_is_optimizer_scratch(allocation))
             continue;
         mt_try_size(&what_if, allocation, 0);
-        *largest = (int64_t)allocation->life.size > *largest ? (int64_t)allocation->life.size : *largest;
+        *largest = (int64_t)mt_larger((uint64_t)*largest, (uint64_t)(allocation->is_oom ? window->request : allocation->bytes));
     }
     return what_if;
 }
@@ -41,7 +41,7 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
     MT_EACH_ALLOCATION(allocation, window) {
         if (mt_is_optimizer_scratch(allocation) && allocation->birth != latest) {
             latest = allocation->birth;
-            mt_try_adding(&what_if, allocation->life.since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
+            mt_try_adding(&what_if, allocation->since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
         }
     }
     return mt_advice_from(&what_if, "no_foreach", mt_format("Pass foreach=False to %s", ran->optimizer));
@@ -54,7 +54,7 @@ mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->life.role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
+    if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
         mt_try_size(&what_if, allocation,
                     allocation->elements + allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
     return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));

@@ -10,7 +10,7 @@ mt_what_if mt_begin_empty_what_if(const mt_peak_window *window) {
 mt_what_if mt_begin_what_if(const mt_peak_window *window) {
     mt_what_if what_if = mt_begin_empty_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
-    mt_try_adding(&what_if, allocation->life.since, allocation->life.until, allocation->bytes);
+    mt_try_adding(&what_if, allocation->since, allocation->until, allocation->bytes);
     return what_if;
 }
 
@@ -22,12 +22,12 @@ void mt_try_adding(mt_what_if *what_if, uint64_t since, uint64_t until, int64_t 
 }
 
 void mt_try_size(mt_what_if *what_if, const mt_allocation *allocation, int64_t bytes) {
-    mt_try_adding(what_if, allocation->life.since, allocation->life.until, bytes - allocation->bytes);
+    mt_try_adding(what_if, allocation->since, allocation->until, bytes - allocation->bytes);
 }
 
 void mt_try_freeing_at(mt_what_if *what_if, const mt_allocation *allocation, uint64_t until) {
     mt_try_size(what_if, allocation, 0);
-    mt_try_adding(what_if, allocation->life.since, until, allocation->bytes);
+    mt_try_adding(what_if, allocation->since, until, allocation->bytes);
 }
 
 mt_peak mt_peak_of(mt_what_if *what_if) {

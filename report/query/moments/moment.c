@@ -34,43 +34,61 @@ mt_error mt_parse_moment(const char *text, mt_moment_choice *choice) {
 }
 
 static uint64_t last_step(const mt_timeline *timeline) {
-    return timeline->spans.items[timeline->spans.count - 1].step;
+    return MT_LAST(timeline->spans)->step;
 }
 
-static mt_error locate_steady_peak(const mt_trace *trace, const mt_timeline *timeline, unsigned device,
-                                   uint64_t *position) {
-    const mt_span *span = timeline->spans.items;
+/* The first from there on that is on a GPU's timeline and in no gap. */
+static uint64_t first_whole_event(const mt_query *query, uint64_t event) {
+    const mt_intervals *passed_over[] = {&query->index->host_runs, &query->index->gaps};
+    for (size_t i = query->device == MT_HOST_DEVICE; i < 2; i++)
+        if (mt_is_within(passed_over[i], event))
+            event = passed_over[i]->items[MT_COUNT_BELOW(*passed_over[i], since, event + 1) - 1].until;
+    return mt_smaller(event, query->index->rows.events - 1);
+}
+
+static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
+    const mt_timeline *timeline = query->timeline;
     if (last_step(timeline) < FIRST_STEADY_STEP)
         return mt_format("steady is the peak from step %d on, and the run ends in step %" PRIu64
                          ". Use --at peak, or record more steps.",
                          FIRST_STEADY_STEP, last_step(timeline));
-    while (span->step < FIRST_STEADY_STEP)
-        span++;
-    int64_t highest = -1;
-    mt_replay *replay = mt_replay_begin(trace);
-    for (mt_event event; mt_replay_next(replay, &event);) {
-        if (event.number >= span->start && !replay->is_in_gap && replay->totals[device].allocated > highest) {
-            highest = replay->totals[device].allocated;
-            *position = replay->position;
-        }
+    const mt_span *first = &timeline->spans.items[MT_COUNT_BELOW(timeline->spans, step, FIRST_STEADY_STEP)];
+    mt_changes changes = mt_changes_of(query->index, query->device);
+    mt_seek(&changes, first_whole_event(query, first->start) + 1);
+    mt_peak highest = {changes.totals.allocated, changes.position};
+    MT_EACH(peak, query->facts->phase_peaks) {
+        mt_note_use(timeline->tables, sizeof *peak);
+        if (peak->position > changes.position && peak->bytes > highest.bytes)
+            highest = *peak;
     }
-    mt_replay_end(replay); /* The next pass meets any error again, and reports it. */
+    *position = highest.position;
     return NULL;
 }
 
-static mt_error locate_phase(const mt_timeline *timeline, const mt_moment_choice *choice,
-                             uint64_t *position) {
+/* MT_NEVER if the span has none. */
+static uint64_t end_of_last_recomputation(const mt_query *query, const mt_span *span) {
+    const mt_intervals *all = &query->index->recomputations;
+    size_t begun = MT_COUNT_BELOW(*all, since, span->end);
+    if (begun == 0 || all->items[begun - 1].until <= span->start)
+        return MT_NEVER;
+    uint64_t until = mt_smaller(all->items[begun - 1].until, span->end);
+    return query->device == MT_HOST_DEVICE ? until : mt_before_host_run(query->index, until);
+}
+
+static mt_error locate_phase(const mt_query *query, const mt_moment_choice *choice, uint64_t *position) {
+    const mt_timeline *timeline = query->timeline;
     uint64_t ends[MT_PHASES];
     for (mt_phase phase = 0; phase < MT_PHASES; phase++)
         ends[phase] = MT_NEVER;
-    for (size_t i = 0; i < timeline->spans.count; i++) {
+    for (size_t i = MT_COUNT_BELOW(timeline->spans, step, choice->step); i < timeline->spans.count; i++) {
         const mt_span *span = &timeline->spans.items[i];
-        mt_shed_now_and_then(i);
-        if (span->step != choice->step || span->is_left_out || (span->start >= timeline->end && i > 0))
+        if (span->step != choice->step || (span->start >= timeline->end && i > 0))
+            break;
+        if (span->is_left_out)
             continue;
-        ends[span->phase] = span->settled < timeline->end ? span->settled : timeline->end;
-        if (span->last_recompute)
-            ends[MT_PHASE_RECOMPUTE] = span->last_recompute;
+        ends[span->phase] = mt_smaller(span->settled, timeline->end);
+        uint64_t recomputed = end_of_last_recomputation(query, span);
+        ends[MT_PHASE_RECOMPUTE] = recomputed == MT_NEVER ? ends[MT_PHASE_RECOMPUTE] : recomputed;
     }
     *position = ends[choice->phase];
     if (*position != MT_NEVER)
@@ -87,51 +105,55 @@ static mt_error locate_phase(const mt_timeline *timeline, const mt_moment_choice
                      mt_phase_names[choice->phase], present);
 }
 
-/* 0 if the user has no such range. */
-static uint64_t find_range(const mt_trace *trace, const mt_survey *survey, const char *name) {
-    for (uint64_t id = mt_definition_count(trace->reader, MT_STRING); id > 0; id--)
-        if (survey->ranges[id].count && strcmp(mt_string(trace->reader, id), name) == 0)
-            return id;
-    return 0;
+/* NULL if the user has no such range. */
+static const mt_range_use *find_range(const mt_query *query, const char *name) {
+    const mt_range_use *found = NULL;
+    MT_EACH(use, query->index->ranges.uses)
+        found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
+    return found;
 }
 
-static const char *with_ranges(const mt_trace *trace, const mt_survey *survey, const char *list) {
-    size_t listed = 0;
-    for (uint64_t id = 1; id <= mt_definition_count(trace->reader, MT_STRING) && listed <= RANGES_LISTED;
-         id++)
-        if (survey->ranges[id].count)
-            list = mt_listed(list,
-                             listed++ < RANGES_LISTED ? mt_quoted(mt_string(trace->reader, id)) : "and more");
+static const char *with_ranges(const mt_query *query, const char *list) {
+    const mt_ranges *ranges = &query->index->ranges;
+    for (size_t i = 0; i < ranges->uses.count && i <= RANGES_LISTED; i++)
+        list = mt_listed(list, i < RANGES_LISTED ? mt_quoted(mt_string(query->trace->reader, ranges->uses.items[i].name))
+                                                 : "and more");
     return list;
 }
 
-static mt_error locate_range_peak(const mt_trace *trace, const mt_survey *survey, unsigned device,
-                                  const char *name, uint64_t *position) {
-    uint64_t range = find_range(trace, survey, name);
+static mt_error locate_range_peak(const mt_query *query, const char *name, uint64_t *position) {
+    const mt_range_use *range = find_range(query, name);
     if (!range) {
-        const char *known = with_ranges(trace, survey, "");
+        const char *known = with_ranges(query, "");
         return mt_format("there is no range %s. %s.", mt_quoted(name),
                          *known ? mt_format("Choose one of: %s", known)
                                 : "The job marked none with NVTX or record_function");
     }
-    const mt_device_survey *surveyed = &survey->devices[device];
-    size_t row = mt_find_key(&surveyed->range_index, &range, sizeof range);
-    *position = row == SIZE_MAX ? survey->ranges[range].first : surveyed->ranges.items[row].position;
+    size_t row = mt_find_key(&query->facts->range_keys, &range->name, sizeof range->name);
+    *position = row == SIZE_MAX ? range->first : query->facts->ranges.items[row].peak.position;
     return NULL;
 }
 
+static int by_value(const void *a, const void *b) {
+    return mt_compare(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 /* Just before the range last ends in that step. With no steps, the number counts its ends. */
-static mt_error locate_range_end(const mt_trace *trace, const mt_survey *survey,
-                                 const mt_moment_choice *choice, uint64_t range, uint64_t *position) {
-    bool has_steps = survey->timeline.source != MT_NO_STEPS;
-    uint64_t ends = 0;
-    *position = MT_NEVER;
-    mt_replay *replay = mt_replay_begin(trace);
-    for (mt_event event; mt_replay_next(replay, &event);)
-        if (event.record.type == MT_RANGE_END && !replay->is_in_gap && event.range.name == range &&
-            (has_steps ? mt_span_of(&survey->timeline, event.number - 1)->step : ++ends) == choice->step)
-            *position = event.number;
-    mt_replay_end(replay);
+static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *choice, uint64_t name, uint64_t *position) {
+    bool has_steps = query->timeline->source != MT_NO_STEPS;
+    MT_LIST(uint64_t) found = {0};
+    MT_EACH(range, query->index->ranges.all) {
+        mt_note_use(&query->index->tables, sizeof *range);
+        if (range->name != name || range->ended == MT_NEVER || range->is_dropped || mt_is_within(&query->index->gaps, range->ended))
+            continue;
+        uint64_t end = query->device == MT_HOST_DEVICE ? range->ended : mt_before_host_run(query->index, range->ended);
+        if (!has_steps || mt_span_at(query->timeline, end)->step == choice->step)
+            *MT_APPEND(found) = end;
+    }
+    MT_SORT(found, by_value);
+    uint64_t ends = found.count, wanted = has_steps ? ends : choice->step;
+    *position = wanted > 0 && wanted <= ends ? found.items[wanted - 1] : MT_NEVER;
+    free(found.items);
     if (*position != MT_NEVER)
         return NULL;
     const char *why = has_steps ? mt_format("does not end in step %" PRIu64, choice->step)
@@ -154,43 +176,39 @@ static mt_error check_kept(const mt_timeline *timeline, uint64_t step) {
     return error;
 }
 
-static mt_error locate_step(const mt_trace *trace, const mt_survey *survey, const mt_moment_choice *choice,
-                            uint64_t *position) {
-    mt_error left_out = survey->is_abridged ? check_kept(&survey->timeline, choice->step) : NULL;
+static mt_error locate_step(const mt_query *query, const mt_moment_choice *choice, uint64_t *position) {
+    mt_error left_out = query->index->gaps.count > 0 ? check_kept(query->timeline, choice->step) : NULL;
     if (left_out)
         return left_out;
-    uint64_t range = find_range(trace, survey, choice->range);
-    if (range && (choice->phase == MT_PHASES || survey->timeline.source == MT_NO_STEPS))
-        return locate_range_end(trace, survey, choice, range, position);
+    const mt_range_use *range = find_range(query, choice->range);
+    if (range && (choice->phase == MT_PHASES || query->timeline->source == MT_NO_STEPS))
+        return locate_range_end(query, choice, range->name, position);
     if (choice->phase < MT_PHASES)
-        return locate_phase(&survey->timeline, choice, position);
+        return locate_phase(query, choice, position);
     const char *known = "";
     for (mt_phase phase = 0; phase < MT_PHASES; phase++)
         known = mt_listed(known, mt_phase_names[phase]);
-    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(choice->range),
-                     with_ranges(trace, survey, known));
+    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(choice->range), with_ranges(query, known));
 }
 
-mt_error mt_locate_moment(const mt_trace *trace, const mt_survey *survey, unsigned device,
-                          const mt_moment_choice *choice, uint64_t *position) {
-    const mt_device_survey *surveyed = &survey->devices[device];
+mt_error mt_locate_moment(const mt_query *query, const mt_moment_choice *choice, uint64_t *position) {
     switch (choice->kind) {
     case MT_AT_PEAK:
-        *position = surveyed->peak;
+        *position = query->facts->peak.position;
         return NULL;
     case MT_AT_END:
-        *position = survey->timeline.end;
+        *position = query->timeline->end;
         return NULL;
     case MT_AT_OOM:
-        if (surveyed->refusals.count == 0)
+        if (query->facts->ooms.count == 0)
             return "the job never ran out of GPU memory. Use --at peak.";
-        *position = surveyed->refusals.items[surveyed->refusals.count - 1].event + 1;
+        *position = MT_LAST(query->facts->ooms)->event + 1;
         return NULL;
     case MT_AT_STEADY:
-        return locate_steady_peak(trace, &survey->timeline, device, position);
+        return locate_steady_peak(query, position);
     case MT_AT_RANGE:
-        return locate_range_peak(trace, survey, device, choice->range, position);
+        return locate_range_peak(query, choice->range, position);
     default:
-        return locate_step(trace, survey, choice, position);
+        return locate_step(query, choice, position);
     }
 }

@@ -1,8 +1,7 @@
 /* MOMENT, as typed after --at, and where it lies in a trace. */
 #pragma once
 
-#include "base/text.h"
-#include "report/index/survey.h"
+#include "report/query/query.h"
 
 typedef struct {
     enum { MT_AT_PEAK, MT_AT_STEADY, MT_AT_OOM, MT_AT_END, MT_AT_PHASE, MT_AT_RANGE } kind;
@@ -15,5 +14,4 @@ typedef struct {
 mt_error mt_parse_moment(const char *text, mt_moment_choice *choice);
 
 /* Sets the position, or says what the trace has instead. */
-mt_error mt_locate_moment(const mt_trace *trace, const mt_survey *survey, unsigned device,
-                          const mt_moment_choice *choice, uint64_t *position);
+mt_error mt_locate_moment(const mt_query *query, const mt_moment_choice *choice, uint64_t *position);

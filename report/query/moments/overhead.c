@@ -1,38 +1,39 @@
 #include "report/query/moments/overhead.h"
 
+#include "report/query/moments/segments.h"
 #include "report/query/symbols/sites.h"
 
-static void sum_libraries(const mt_trace *trace, const mt_timeline *timeline, const mt_snapshot *snapshot,
-                          bool with_stacks, mt_moment *moment) {
-    mt_keys index = {0};
-    for (size_t i = 0; i < snapshot->holdings.count; i++) {
-        const mt_holding *holding = &snapshot->holdings.items[i];
-        const mt_context *context = trace->contexts[holding->context].facts;
+static void sum_libraries(const mt_query *query, const mt_state *state, bool with_stacks, mt_moment *moment) {
+    const mt_trace *trace = query->trace;
+    mt_keys keys = {0};
+    MT_EACH(each, state->libraries) {
+        const mt_cuda_row *allocation = *each;
+        const mt_context *context = trace->contexts[allocation->context].facts;
         const struct {
             mt_site site;
             const char *library;
             uint64_t kind;
         } key = {mt_site_of(trace->reader, context), mt_library_that_asked(trace->reader, context),
-                 holding->kind};
-        mt_library_row *row = MT_ROW(moment->library_rows, index, key);
+                 allocation->kind};
+        mt_library_row *row = MT_ROW(moment->library_rows, keys, key);
         if (row->count++ == 0) {
-            const mt_span *span = mt_span_of(timeline, holding->born);
+            const mt_span *span = mt_span_of(query->timeline, allocation->born);
             *row = (mt_library_row){0,
                                     key.library,
-                                    holding->kind,
+                                    allocation->kind,
                                     1,
                                     key.site,
                                     span->step,
                                     span->phase,
-                                    mt_text_of(trace->reader, holding->range),
+                                    mt_text_of(trace->reader, allocation->range),
                                     mt_stacks_of(trace->reader, context, with_stacks)};
         }
-        row->bytes += (int64_t)holding->size;
-        if (!mt_is_on_card(holding->kind))
-            moment->off_card[holding->kind] += (int64_t)holding->size;
+        row->bytes += (int64_t)allocation->size;
+        if (!mt_is_on_card(allocation->kind))
+            moment->off_card[allocation->kind] += (int64_t)allocation->size;
     }
-    mt_keys_free(&index);
-    const mt_totals *totals = &snapshot->totals;
+    mt_keys_free(&keys);
+    const mt_totals *totals = &state->totals;
     if (!totals->pools_serve_tensors && mt_pool_spare(totals) > 0)
         *MT_APPEND(moment->library_rows) =
             (mt_library_row){mt_pool_spare(totals), "unused in CUDA's pools", MT_MEMORY_POOLED,
@@ -41,18 +42,14 @@ static void sum_libraries(const mt_trace *trace, const mt_timeline *timeline, co
     MT_SORT(moment->library_rows, mt_largest_first);
 }
 
-void mt_account_for_overhead(const mt_trace *trace, const mt_timeline *timeline, const mt_snapshot *snapshot,
-                             int64_t capacity, bool with_stacks, mt_moment *moment) {
-    const mt_totals *totals = &snapshot->totals;
+void mt_account_for_overhead(const mt_query *query, const mt_state *state, int64_t capacity, bool with_stacks, mt_moment *moment) {
+    const mt_totals *totals = &state->totals;
     moment->cache = mt_cache_of(totals);
     moment->libraries = totals->libraries;
-    moment->largest_hole = !snapshot->has_layout || trace->is_host_view ? MT_UNKNOWN
-                           : snapshot->segments.count ? snapshot->segments.items[0].largest_hole
-                                                      : 0;
-    sum_libraries(trace, timeline, snapshot, with_stacks, moment);
+    sum_libraries(query, state, with_stacks, moment);
 
     mt_remainder remainder =
-        mt_remainder_at(&snapshot->samples, 0, snapshot->microseconds, mt_accounted(totals), capacity);
+        mt_remainder_at(query, state->position, state->microseconds, mt_accounted(totals), capacity);
     moment->has_process = remainder.has_process;
     moment->context = remainder.context;
     moment->unexplained = remainder.unexplained;
@@ -63,16 +60,18 @@ void mt_account_for_overhead(const mt_trace *trace, const mt_timeline *timeline,
             moment->allocated + moment->cache + moment->libraries + moment->context + moment->unexplained;
 }
 
-void mt_take_segments(const mt_trace *trace, mt_snapshot *snapshot, mt_moment *moment) {
-    moment->segments = snapshot->segments;
-    snapshot->segments = (mt_segments){0};
-    for (size_t i = 0; i < moment->segments.count; i++) {
-        const mt_segment *segment = &moment->segments.items[i];
-        for (mt_placed_block *block = segment->blocks.items;
-             block < segment->blocks.items + segment->blocks.count; block++) {
-            const mt_life *life = mt_life_born(snapshot, block->born);
-            block->role = life->role;
-            block->site = mt_site_of(trace->reader, trace->contexts[life->context].facts);
+void mt_add_segments(const mt_query *query, mt_state *state, bool keeps_segments, mt_moment *moment) {
+    bool has_layout = mt_lay_out_segments(query, state, keeps_segments, &moment->segments);
+    moment->largest_hole = !has_layout ? MT_UNKNOWN : moment->segments.count ? moment->segments.items[0].largest_hole : 0;
+    if (!keeps_segments)
+        mt_segments_free(&moment->segments);
+    mt_site *sites = mt_allocate(mt_context_count(query), sizeof *sites); /* by context */
+    MT_EACH(segment, moment->segments)
+        MT_EACH(block, segment->blocks) {
+            const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
+            if (!sites[context->id].at.function)
+                sites[context->id] = mt_site_of(query->trace->reader, context->facts);
+            block->site = sites[context->id];
         }
-    }
+    free(sites);
 }

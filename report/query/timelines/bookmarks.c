@@ -7,9 +7,7 @@
 enum { EARLY_STEPS = 3, RANGES_MARKED = 8 };
 
 typedef struct {
-    const mt_trace *trace;
-    const mt_survey *survey;
-    unsigned device;
+    const mt_query *query;
     mt_history *history;
 } marker;
 
@@ -22,7 +20,7 @@ static void mark(const marker *run, const char *name) {
     mt_moment_choice choice;
     uint64_t position = 0;
     if (!mt_parse_moment(name, &choice) &&
-        !mt_locate_moment(run->trace, run->survey, run->device, &choice, &position))
+        !mt_locate_moment(run->query, &choice, &position))
         *MT_APPEND(run->history->bookmarks) = (mt_bookmark){name, position, 0};
 }
 
@@ -33,20 +31,20 @@ static void mark_phases(const marker *run, uint64_t step) {
         mark(run, mt_format("%" PRIu64 ":%s", step, mt_phase_names[phases[i]]));
 }
 
-void mt_add_bookmarks(const mt_trace *trace, const mt_survey *survey, const mt_gpu *gpu,
+void mt_add_bookmarks(const mt_query *query, const mt_gpu *gpu,
                       mt_history *history) {
-    const marker run = {trace, survey, gpu->device, history};
+    const marker run = {query, history};
     mark(&run, "oom");
     mark(&run, "peak");
     mark(&run, "steady");
     size_t anchors = history->bookmarks.count;
     mark(&run, "end");
-    if (survey->timeline.source != MT_NO_STEPS) {
+    if (query->timeline->source != MT_NO_STEPS) {
         for (uint64_t step = 0; step <= EARLY_STEPS; step++)
             mark_phases(&run, step);
         for (size_t i = 0; i < anchors; i++)
-            mark_phases(&run, mt_span_at(&survey->timeline, history->bookmarks.items[i].position)->step);
-        mark_phases(&run, survey->timeline.steps);
+            mark_phases(&run, mt_span_at(query->timeline, history->bookmarks.items[i].position)->step);
+        mark_phases(&run, query->timeline->steps);
     }
     for (size_t i = 0; i < gpu->ranges.count && i < RANGES_MARKED; i++)
         mark(&run, mt_format("range:%s", gpu->ranges.items[i].name));

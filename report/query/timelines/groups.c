@@ -52,16 +52,16 @@ static void add_change(grouping *all, uint32_t point, uint32_t group, int64_t co
     *change = (mt_group_change){point, group, change->count + count, change->bytes + bytes};
 }
 
-void mt_add_to_group(mt_grouper *grouper, const mt_life *life, size_t first, size_t last) {
+void mt_add_to_group(mt_grouper *grouper, const mt_allocation *tensor, size_t first, size_t last) {
     uint32_t born = grouper->next_full[first], dead = grouper->next_full[last];
     if (born == dead)
         return;
-    likeness key = {life->context, mt_shape_of(life), mt_module_of(grouper->trace, life), life->role,
+    likeness key = {tensor->context->id, tensor->shape, tensor->module, tensor->role,
                     MT_EXACT};
-    uint32_t group = group_for(&grouper->all, key, (int64_t)life->size);
-    add_change(&grouper->all, born, group, 1, (int64_t)life->size);
+    uint32_t group = group_for(&grouper->all, key, tensor->bytes);
+    add_change(&grouper->all, born, group, 1, tensor->bytes);
     if (dead < grouper->history->points.count)
-        add_change(&grouper->all, dead, group, -1, -(int64_t)life->size);
+        add_change(&grouper->all, dead, group, -1, -tensor->bytes);
 }
 
 /* Steps repeat, so from one step's peak to another's most changes cancel. They sort last. */

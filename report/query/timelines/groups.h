@@ -1,7 +1,7 @@
-/* Gathers lives into groups, and records how each group changes between a history's full points. */
+/* Gathers tensors into groups, and records how each group changes between a history's full points. */
 #pragma once
 
-#include "report/index/lives.h"
+#include "report/query/allocations.h"
 #include "report/model/history.h"
 
 typedef struct mt_grouper mt_grouper;
@@ -9,8 +9,8 @@ typedef struct mt_grouper mt_grouper;
 /* The history must have its points. */
 mt_grouper *mt_grouper_begin(const mt_trace *trace, mt_history *history);
 
-/* The life, which has its role, is live from the first point up to, but not at, the last. */
-void mt_add_to_group(mt_grouper *grouper, const mt_life *life, size_t first, size_t last);
+/* The tensor is live from the first point up to, but not at, the last. */
+void mt_add_to_group(mt_grouper *grouper, const mt_allocation *tensor, size_t first, size_t last);
 
 /* Fills in the history's groups, changes, sites, modules and stacks, and frees the grouper. Past `most`
  * groups, the smallest lose their shapes and then their origins; bytes by role are never lost. */

@@ -1,74 +1,72 @@
 #include "report/query/timelines/slices.h"
 
-#include "report/index/revisit.h"
+#include "report/query/query.h"
 #include "report/runs/run.h"
 
 typedef struct {
     mt_slice_sink *sink;
     void *owner;
-    const mt_reader *reader;
-    const mt_span *span; /* the open one; NULL in a program that has no phases */
-    uint64_t step_began, span_began, recompute_began;
+    const mt_query *query;
+    mt_changes clock;
+    size_t next_recomputation;
 } slicer;
 
-static void end_phase(const slicer *slicing, mt_phase phase, uint64_t began, uint64_t now) {
-    const char *name = slicing->span->is_left_out ? "summarised" : mt_phase_names[phase];
-    slicing->sink(slicing->owner, &(mt_slice){MT_PHASE_SLICE, name, slicing->span->step, began, .end = now});
+/* Events must come in order. Past the end of the script, it is the last event's. */
+static uint64_t time_of(slicer *slicing, uint64_t event) {
+    mt_seek(&slicing->clock, mt_smaller(event, slicing->query->timeline->end - 1) + 1);
+    return slicing->clock.microseconds;
 }
 
-static void end_recomputation(slicer *slicing, uint64_t now) {
-    if (slicing->recompute_began != MT_NEVER)
-        end_phase(slicing, MT_PHASE_RECOMPUTE, slicing->recompute_began, now);
-    slicing->recompute_began = MT_NEVER;
+static void put(const slicer *slicing, mt_slice slice) {
+    slicing->sink(slicing->owner, &slice);
 }
 
-static void end_span(slicer *slicing, bool ends_step, uint64_t now) {
-    end_recomputation(slicing, now);
-    end_phase(slicing, slicing->span->phase, slicing->span_began, now);
-    slicing->span_began = now;
-    if (!ends_step)
-        return;
-    slicing->sink(slicing->owner,
-                  &(mt_slice){MT_STEP_SLICE, NULL, slicing->span->step, slicing->step_began, .end = now});
-    slicing->step_began = now;
-}
-
-static void end_range(const slicer *slicing, const mt_open_range *range, uint64_t now) {
-    if (range->name)
-        slicing->sink(slicing->owner, &(mt_slice){MT_RANGE_SLICE, mt_text_of(slicing->reader, range->name), 0,
-                                                  range->began, now, range->thread, range->track});
-}
-
-static void follow_phases(slicer *slicing, const mt_replay *replay, const mt_event *event) {
-    uint64_t now = event->record.time;
-    for (; slicing->span->end <= event->number; slicing->span++)
-        end_span(slicing, slicing->span[1].step != slicing->span->step, now);
-    if (replay->recomputing_since == MT_NEVER)
-        end_recomputation(slicing, now);
-    else if (slicing->recompute_began == MT_NEVER)
-        slicing->recompute_began = now;
-}
-
-static mt_read_status slice(const mt_trace *trace, const mt_survey *survey, mt_gpu *gpu, void *argument) {
-    slicer *slicing = argument;
-    slicing->reader = trace->reader;
-    slicing->span = gpu->uses_torch ? survey->timeline.spans.items : NULL;
-    uint64_t now = 0;
-    mt_replay *replay = mt_replay_begin(trace);
-    for (mt_event event; replay->position < survey->timeline.end && mt_replay_next(replay, &event);) {
-        now = event.record.time;
-        if (slicing->span)
-            follow_phases(slicing, replay, &event);
-        if (event.record.type == MT_RANGE_END)
-            end_range(slicing, &event.range, now);
+static void put_recomputations(slicer *slicing, const mt_span *span) {
+    const mt_intervals *all = &slicing->query->index->recomputations;
+    while (slicing->next_recomputation < all->count && all->items[slicing->next_recomputation].since < span->end) {
+        const mt_interval *each = &all->items[slicing->next_recomputation++];
+        uint64_t began = time_of(slicing, each->since), ended = time_of(slicing, mt_smaller(each->until, span->end));
+        put(slicing, (mt_slice){MT_PHASE_SLICE, mt_phase_names[MT_PHASE_RECOMPUTE], span->step, began, .end = ended});
     }
-    if (slicing->span)
-        end_span(slicing, true, now);
-    for (size_t i = replay->ranges.count; i-- > 0;)
-        end_range(slicing, &replay->ranges.items[i], now);
-    return mt_replay_end(replay);
+}
+
+static void put_phases(slicer *slicing) {
+    const mt_timeline *timeline = slicing->query->timeline;
+    uint64_t step_began = 0, began = 0;
+    MT_EACH_SPAN(span, timeline) {
+        put_recomputations(slicing, span);
+        uint64_t ended = time_of(slicing, span->end);
+        bool is_last = span->end >= timeline->end;
+        put(slicing, (mt_slice){MT_PHASE_SLICE, span->is_left_out ? "summarised" : mt_phase_names[span->phase], span->step,
+                                began, .end = ended});
+        began = ended;
+        if (is_last || span[1].step != span->step) {
+            put(slicing, (mt_slice){MT_STEP_SLICE, NULL, span->step, step_began, .end = ended});
+            step_began = ended;
+        }
+        if (is_last)
+            return;
+    }
+}
+
+static void slice(mt_query *query, mt_gpu *gpu, void *argument) {
+    slicer *slicing = argument;
+    uint64_t end = query->timeline->end;
+    if (end == 0)
+        return;
+    slicing->query = query;
+    slicing->clock = mt_changes_of(query->index, MT_MAX_DEVICES);
+    if (gpu->uses_torch)
+        put_phases(slicing);
+    uint64_t last_time = time_of(slicing, end);
+    MT_EACH(range, query->index->ranges.all) {
+        mt_note_use(&query->index->tables, sizeof *range);
+        if (range->began < end && (!range->is_dropped || range->ended >= end))
+            put(slicing, (mt_slice){MT_RANGE_SLICE, mt_text_of(query->trace->reader, range->name), 0, range->began_at,
+                                    range->ended < end ? range->ended_at : last_time, range->thread, range->track});
+    }
 }
 
 mt_error mt_list_slices(mt_gpu *gpu, mt_slice_sink *sink, void *owner) {
-    return mt_revisit(gpu, slice, &(slicer){sink, owner, .recompute_began = MT_NEVER});
+    return mt_with_query(gpu, slice, &(slicer){sink, .owner = owner});
 }

@@ -6,5 +6,5 @@
 
 typedef void mt_slice_sink(void *owner, const mt_slice *slice);
 
-/* Each is given when it ends. */
+/* Steps and phases come first, and then ranges. */
 mt_error mt_list_slices(mt_gpu *gpu, mt_slice_sink *sink, void *owner);
