@@ -62,6 +62,7 @@ int main(int argc, char **argv) {
     static records all;
     for (mt_record event; mt_next_event(reader, &cursor, &event);)
         *MT_APPEND(all) = event;
+    mt_cursor_free(&cursor);
     size_t start = 0, end = 0;
     find_cycle(reader, &all, &start, &end);
     if (end == 0)

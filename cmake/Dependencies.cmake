@@ -11,9 +11,11 @@ endfunction()
 
 require_header(UTHASH_INCLUDE uthash.h uthash-dev)
 require_header(XXHASH_INCLUDE xxhash.h libxxhash-dev)
+require_header(ZSTD_INCLUDE zstd.h libzstd-dev)
 require_header(LIBUNWIND_INCLUDE libunwind.h libunwind-dev)
 require_header(JANSSON_INCLUDE jansson.h libjansson-dev)
 require_header(LIBDW_INCLUDE elfutils/libdwfl.h libdw-dev)
+find_library(ZSTD_LIBRARY libzstd.a REQUIRED) # static, so that libmemtrace.so needs only libc
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_library(LIBUNWIND_LIBRARY unwind REQUIRED)
 find_library(LIBDW_LIBRARY dw REQUIRED)

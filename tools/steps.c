@@ -59,9 +59,10 @@ static bool copy_events(const mt_trace *trace, mt_writer *writer, uint64_t count
             number++ >= count && !is_of_walk(&event))
             break;
         if (!mt_writer_append(writer, &event))
-            return false;
+            break; /* The append below fails too. */
         last.time = event.time;
     }
+    mt_cursor_free(&cursor);
     return cursor.status == MT_READ_OK && mt_writer_append(writer, &last);
 }
 

@@ -62,14 +62,20 @@ uint8_t *mt_map_part(int file, int64_t offset) {
     return mapping;
 }
 
-/* Not by its inode, which some filesystems do not keep steady. An earlier try may have reserved one chunk
+/* Not by its inode, which some filesystems do not keep steady. An earlier try may have reserved one slot
  * more. */
-bool mt_is_trace_of(int file, uint32_t chunks) {
+bool mt_is_trace_of(int file, uint32_t slots) {
     struct stat status;
     mt_file_header header;
     if (fstat(file, &status) != 0 || !mt_read_at(file, &header, sizeof header, 0))
         return false;
     errno = ESTALE;
-    return memcmp(header.magic, MT_TRACE_MAGIC, sizeof header.magic) == 0 && header.chunk_count <= chunks &&
-           status.st_size >= mt_chunk_offset(chunks) && status.st_size <= mt_chunk_offset(chunks + 1);
+    return memcmp(header.magic, MT_TRACE_MAGIC, sizeof header.magic) == 0 && header.slot_count <= slots &&
+           status.st_size >= mt_slot_offset(slots) && status.st_size <= mt_slot_offset(slots + 1);
+}
+
+void *mt_map_zeros(void *place, size_t size) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0);
+    void *mapping = mmap(place, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return mapping == MAP_FAILED ? NULL : mapping;
 }

@@ -13,12 +13,16 @@ bool mt_with_file(const char *path, int flags, bool (*work)(int file, void *data
 bool mt_read_at(int file, void *bytes, size_t size, int64_t offset);
 bool mt_write_at(int file, const void *bytes, size_t size, int64_t offset);
 
-/* Room on disk for the header or a chunk, so that a full disk is an error here and not later. */
+/* Room on disk for the header or a slot, so that a full disk is an error here and not later. */
 bool mt_reserve(int file, int64_t offset);
 
-/* A shared mapping of the header or a chunk, which a forked child does not get. NULL on failure. */
+/* A shared mapping of the header or a slot, which a forked child does not get. NULL on failure. */
 uint8_t *mt_map_part(int file, int64_t offset);
 
-/* Fails with ESTALE unless the file is still a trace of that many chunks: someone may have emptied it, or put
+/* Fails with ESTALE unless the file is still a trace of that many slots: someone may have emptied it, or put
  * another in its place. */
-bool mt_is_trace_of(int file, uint32_t chunks);
+bool mt_is_trace_of(int file, uint32_t slots);
+
+/* Memory that is not malloc's, since a trace may be closed from a signal handler. With a place, it replaces
+ * what was mapped there. NULL on failure. */
+void *mt_map_zeros(void *place, size_t size);

@@ -9,25 +9,26 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* One field at a time, since two processes may be stamping. */
-#define STAMP(field)                                                                                         \
+/* One field at a time, since two processes may be writing. */
+#define WRITE_FIELD(field)                                                                                   \
     (!exit_info.field || header.exit_info.field ||                                                           \
      pwrite(file, &exit_info.field, sizeof exit_info.field, offsetof(mt_file_header, exit_info.field)) > 0)
 
-static bool stamp_at(int folder, const char *path, mt_exit_info exit_info) {
+static bool write_exit_info_at(int folder, const char *path, mt_exit_info exit_info) {
     int file = openat(folder, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (file < 0)
         return false;
     mt_file_header header;
-    bool is_stamped = pread(file, &header, sizeof header, 0) == sizeof header &&
-                      memcmp(header.magic, MT_TRACE_MAGIC, sizeof header.magic) == 0 && STAMP(stop_signal) &&
-                      STAMP(quick_exit) && STAMP(oom_kills) && STAMP(cgroup);
+    bool is_written = pread(file, &header, sizeof header, 0) == sizeof header &&
+                      memcmp(header.magic, MT_TRACE_MAGIC, sizeof header.magic) == 0 &&
+                      WRITE_FIELD(stop_signal) && WRITE_FIELD(quick_exit) && WRITE_FIELD(oom_kills) &&
+                      WRITE_FIELD(cgroup);
     close(file);
-    return is_stamped;
+    return is_written;
 }
 
 void mt_write_exit_info(const char *path, mt_exit_info exit_info) {
-    stamp_at(AT_FDCWD, path, exit_info);
+    write_exit_info_at(AT_FDCWD, path, exit_info);
 }
 
 /* A host whose name only begins with ours has a pid where the time would be. */
@@ -55,7 +56,7 @@ void mt_write_exit_info_in_run(const char *folder, bool (*passes)(long pid, long
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             long pid = mt_read_trace_name(entry->d_name, hostname).pid;
             if (pid && passes(pid, argument))
-                stamp_at(listing, entry->d_name, exit_info);
+                write_exit_info_at(listing, entry->d_name, exit_info);
             at += entry->d_reclen;
         }
     }

@@ -1,5 +1,6 @@
 #include "trace/handover.h"
 
+#include "trace/chunks.h"
 #include "trace/disk.h"
 #include "trace/exit_info.h"
 #include "trace/writer_state.h"
@@ -7,173 +8,203 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* Preparing ends once a round has had so little to copy, or after so many rounds. */
 enum { FEW_CHUNKS = 2, MOST_ROUNDS = 16 };
 
 /* Only one file is open at a time, since the job may close a descriptor and the next would get its number. */
-typedef struct {
-    mt_writer *writer;
-    mt_handover *handover;
-    uint32_t end[MT_STREAMS];        /* the first chunk of the trace not to copy */
-    uint32_t last_index[MT_STREAMS]; /* in the draft, of the last that was copied */
-    int stream;
-    uint8_t *bytes; /* the chunk on its way */
-    mt_file_header header;
-    mt_writer next;
+typedef struct mt_copying {
+    mt_writer *writer, *draft;
+    mt_chunks trace; /* its descriptor is valid only inside mt_with_file */
+    mt_cursor definitions, events;
+    mt_chunk_kind kind; /* that is being copied */
+    bool has_more;
 } copying;
 
-static uint32_t total(const mt_handover *handover) {
-    return handover->chunks[MT_DEFINITIONS_STREAM] + handover->chunks[MT_EVENTS_STREAM];
+static bool is_read(mt_read_status status) {
+    if (status > MT_READ_SYSTEM_ERROR)
+        errno = ESTALE;
+    return status == MT_READ_OK;
 }
 
-static bool count_drafts_chunks(int draft, void *data) {
-    mt_handover *handover = data;
-    mt_file_header header;
-    if (!mt_read_at(draft, &header, sizeof header, 0))
-        return false;
-    handover->chunks[MT_EVENTS_STREAM] = header.chunk_count;
-    handover->next_index[MT_EVENTS_STREAM] = handover->first_kept_chunk;
-    return true;
+/* Seals the draft's last chunk, and sets up its writer as though that had written the file. */
+static bool resume_draft(int file, void *data) {
+    mt_writer *draft = data;
+    mt_slots *slots = &draft->slots;
+    mt_chunks found;
+    bool is_resumed = is_read(mt_chunks_open(file, &found));
+    slots->count = found.slots;
+    slots->replaced = slots->compressed = found.events.first;
+    slots->sealed = slots->placed = draft->events.chunks = found.events.end;
+    for (uint32_t sequence = found.events.first; is_resumed && sequence < found.events.end; sequence++) {
+        uint32_t slot = found.events.slots[sequence - found.events.first];
+        slots->of_events[sequence % MT_MOST_EVENT_SLOTS] = slot;
+        found.headers[slot].is_sealed = 1;
+        is_resumed = mt_write_at(file, &found.headers[slot], sizeof *found.headers, mt_slot_offset(slot));
+    }
+    if (is_resumed && found.last_compressed) {
+        slots->last_compressed_slot = found.last_compressed - 1;
+        slots->last_compressed = found.headers[slots->last_compressed_slot];
+    }
+    found.file = -1;
+    mt_chunks_close(&found);
+    return is_resumed;
 }
 
-/* Moves on to the stream's next chunk and reads it, or else to the end. */
-static bool read_chunk(int trace, void *data) {
+static bool refresh_trace(int file, void *data) {
+    mt_chunks *trace = data;
+    trace->file = file;
+    return is_read(mt_chunks_refresh(trace));
+}
+
+static mt_cursor *cursor_of(copying *work) {
+    return work->kind == MT_CHUNK_EVENTS ? &work->events : &work->definitions;
+}
+
+static bool load_more(int file, void *data) {
     copying *work = data;
-    for (uint32_t *index = &work->handover->next_index[work->stream]; *index < work->end[work->stream];
-         ++*index) {
-        mt_chunk_header header;
-        if (!mt_read_at(trace, &header, sizeof header, mt_chunk_offset(*index)))
+    work->trace.file = file;
+    cursor_of(work)->status = MT_READ_OK;
+    work->has_more = mt_load_more(&work->trace, cursor_of(work), work->kind);
+    return is_read(cursor_of(work)->status);
+}
+
+/* Chunks are copied as they are, so the writer's open ones can go on in the draft. */
+static bool copy_kind(copying *work, mt_chunk_kind kind) {
+    work->kind = kind;
+    mt_cursor *cursor = cursor_of(work);
+    mt_appender *records = mt_appender_of(work->draft, kind);
+    for (;;) {
+        uint32_t before = cursor->next_chunk;
+        if (!mt_with_file(work->writer->path, 0, load_more, work))
             return false;
-        if (header.kind == mt_kind_of_stream(work->stream))
-            return mt_read_at(trace, work->bytes, MT_CHUNK_SIZE, mt_chunk_offset(*index));
-    }
-    return true;
-}
-
-static bool write_chunk(int draft, void *data) {
-    const copying *work = data;
-    uint32_t index = total(work->handover);
-    ((mt_chunk_header *)work->bytes)->sequence = work->handover->chunks[work->stream];
-    return mt_is_trace_of(draft, index) && mt_reserve(draft, mt_chunk_offset(index)) &&
-           mt_write_at(draft, work->bytes, MT_CHUNK_SIZE, mt_chunk_offset(index));
-}
-
-static bool copy_stream(copying *work) {
-    mt_handover *handover = work->handover;
-    uint32_t *index = &handover->next_index[work->stream];
-    while (mt_with_file(work->writer->path, 0, read_chunk, work)) {
-        if (*index >= work->end[work->stream])
+        if (!work->has_more)
             return true;
-        if (!mt_with_file(handover->draft, 0, write_chunk, work))
+        if (cursor->next_chunk != before && !mt_begin_chunk(work->draft, kind))
             return false;
-        work->last_index[work->stream] = total(handover);
-        handover->chunks[work->stream]++;
-        ++*index;
+        memcpy(records->chunk + 1, cursor->bytes, cursor->used);
+        records->chunk->used = cursor->position = cursor->used;
     }
-    return false;
 }
 
-static bool copy(copying *work) {
-    work->bytes = malloc(MT_CHUNK_SIZE);
-    bool is_copied = work->bytes != NULL;
-    for (work->stream = 0; is_copied && work->stream < MT_STREAMS; work->stream++)
-        is_copied = copy_stream(work);
-    int error = errno;
-    free(work->bytes);
-    errno = error;
-    return is_copied;
+static bool copy_news(copying *work) {
+    return mt_writer_flush(work->writer) &&
+           mt_with_file(work->writer->path, 0, refresh_trace, &work->trace) &&
+           copy_kind(work, MT_CHUNK_DEFINITIONS) && copy_kind(work, MT_CHUNK_EVENTS) &&
+           mt_writer_flush(work->draft);
 }
 
 bool mt_prepare_handover(mt_writer *writer, mt_handover *handover) {
-    if (!mt_with_file(handover->draft, 0, count_drafts_chunks, handover))
+    copying *work = handover->work = calloc(1, sizeof *work);
+    if (!work)
         return false;
-    for (int round = 0; round < MOST_ROUNDS; round++) {
-        copying work = {writer, .handover = handover};
-        for (int stream = 0; stream < MT_STREAMS; stream++)
-            work.end[stream] = writer->streams[stream].open_index;
-        uint32_t before = total(handover);
-        if (!mt_writer_flush(writer) || !copy(&work))
-            return false;
-        if (total(handover) - before <= FEW_CHUNKS)
+    work->writer = writer;
+    work->trace.header.version = MT_FORMAT_VERSION;
+    work->events.next_chunk = handover->first_kept_chunk;
+    bool is_prepared = (work->draft = mt_new_writer(handover->draft, MT_WRITE_BUFFERED)) &&
+                       (work->draft->header = mt_map_zeros(NULL, MT_HEADER_SIZE)) &&
+                       mt_with_file(handover->draft, 0, resume_draft, work->draft);
+    for (int round = 0; is_prepared && round < MOST_ROUNDS; round++) {
+        uint32_t before = work->events.next_chunk;
+        is_prepared = copy_news(work);
+        if (work->events.next_chunk - before <= FEW_CHUNKS)
             break;
     }
+    if (!is_prepared)
+        mt_end_handover(handover);
+    return is_prepared;
+}
+
+static bool write_header(int file, void *data) {
+    const copying *work = data;
+    mt_file_header header = work->trace.header;
+    header.slot_count = work->draft->slots.count;
+    return mt_write_at(file, &header, sizeof header, 0);
+}
+
+typedef struct {
+    int64_t offsets[3]; /* -1 for none */
+    void *parts[3];
+} mappings;
+
+static bool map_parts(int file, void *data) {
+    mappings *wanted = data;
+    for (size_t i = 0; i < 3; i++)
+        if (wanted->offsets[i] >= 0 && !wanted->parts[i] &&
+            !(wanted->parts[i] = mt_map_part(file, wanted->offsets[i])))
+            return false;
     return true;
 }
 
-static bool read_header(int trace, void *data) {
-    copying *work = data;
-    return mt_is_trace_of(trace, mt_chunks_written(work->writer)) &&
-           mt_read_at(trace, &work->header, sizeof work->header, 0);
+static int64_t open_offset(const mt_appender *buffered) {
+    return buffered->chunk ? mt_slot_offset(((const mt_buffer *)buffered->chunk)->slot) : -1;
 }
 
-static bool open_chunk(copying *work, int draft, int stream) {
-    mt_writer *next = &work->next;
-    uint32_t index = work->last_index[stream];
-    if (next->mode == MT_WRITE_MAPPED)
-        return (next->streams[stream].chunk = mt_map_part(draft, mt_chunk_offset(index)));
-    mt_buffer *buffer = mt_new_buffer(index);
-    if (!buffer || !mt_read_at(draft, buffer->bytes, MT_CHUNK_SIZE, mt_chunk_offset(index))) {
-        if (buffer)
-            munmap(buffer, sizeof *buffer);
-        return false;
-    }
-    buffer->flushed = work->writer->streams[stream].used;
-    mt_queue_buffer(next, buffer);
-    return (next->streams[stream].chunk = buffer->bytes);
+/* Its buffers stay with it, to be freed when it is closed. */
+static bool map_draft(mt_writer *draft) {
+    mappings wanted = {.offsets = {0, open_offset(&draft->definitions), open_offset(&draft->events)}};
+    bool is_mapped = mt_with_file(draft->path, 0, map_parts, &wanted);
+    munmap(draft->header, MT_HEADER_SIZE);
+    draft->mode = MT_WRITE_MAPPED;
+    draft->header = wanted.parts[0];
+    draft->definitions.chunk = wanted.parts[1];
+    draft->events.chunk = wanted.parts[2];
+    return is_mapped;
 }
 
-/* Gives the draft the trace's header, and opens the chunks that the writer will go on in. */
-static bool finish_draft(int draft, void *data) {
-    copying *work = data;
-    mt_writer *next = &work->next;
-    work->header.chunk_count = total(work->handover);
-    if (!mt_write_at(draft, &work->header, sizeof work->header, 0))
-        return false;
-    for (int stream = 0; stream < MT_STREAMS; stream++)
-        if (work->writer->streams[stream].chunk && !next->streams[stream].chunk &&
-            !open_chunk(work, draft, stream))
-            return false;
-    return next->mode == MT_WRITE_BUFFERED || (next->header = (mt_file_header *)mt_map_part(draft, 0));
-}
+#define SWAP(field)                                                                                          \
+    do {                                                                                                     \
+        __auto_type old_ = writer->field;                                                                    \
+        writer->field = draft->field;                                                                        \
+        draft->field = old_;                                                                                 \
+    } while (0)
 
-static void adopt(mt_writer *writer, const copying *work) {
-    const mt_writer *next = &work->next;
-    mt_unmap_chunks(writer);
-    if (next->header) {
+/* The draft's writer is left with the old file's parts, and frees them. */
+static void exchange_files(mt_writer *writer, mt_writer *draft) {
+    if (writer->mode == MT_WRITE_MAPPED) {
         mt_write_exit_info(writer->path,
-                           writer->header->exit_info); /* Another process may have just written one. */
-        munmap(writer->header, MT_HEADER_SIZE);
-        writer->header = next->header;
+                           writer->header->exit_info); /* Another process may have just written it. */
+        SWAP(header);
+    } else {
+        SWAP(first);
+        SWAP(last);
     }
-    for (int stream = 0; stream < MT_STREAMS; stream++) {
-        writer->streams[stream].chunk = next->streams[stream].chunk;
-        writer->streams[stream].chunks = work->handover->chunks[stream];
-        writer->streams[stream].open_index = work->last_index[stream];
-    }
-    writer->first = next->first;
-    writer->last = next->last;
-    writer->chunks_on_disk = total(work->handover);
+    SWAP(definitions.chunk);
+    SWAP(events.chunk);
+    writer->events.chunks = draft->events.chunks;
+    mt_compressor *old = writer->slots.compressor;
+    writer->slots = draft->slots;
+    draft->slots.compressor = old;
 }
 
 bool mt_hand_over(mt_writer *writer, mt_handover *handover) {
-    copying work = {writer, handover, .next.mode = writer->mode};
-    for (int stream = 0; stream < MT_STREAMS; stream++)
-        work.end[stream] = writer->streams[stream].chunk ? writer->streams[stream].open_index + 1 : 0;
-    pthread_mutex_lock(&writer->flushing);
-    bool is_done =
-        mt_flush_buffers(writer) && copy(&work) && mt_with_file(writer->path, 0, read_header, &work) &&
-        mt_with_file(handover->draft, 0, finish_draft, &work) && rename(handover->draft, writer->path) == 0;
-    int error = errno;
-    if (is_done) {
-        adopt(writer, &work);
-    } else {
-        mt_unmap_chunks(&work.next);
-        if (work.next.header)
-            munmap(work.next.header, MT_HEADER_SIZE);
-    }
-    pthread_mutex_unlock(&writer->flushing);
-    errno = error;
+    copying *work = handover->work;
+    mt_writer *draft = work->draft;
+    draft->defers_compression = writer->defers_compression;
+    pthread_mutex_lock(&writer->compressing);
+    bool is_done = copy_news(work) && mt_with_file(draft->path, 0, write_header, work) &&
+                   (writer->mode == MT_WRITE_BUFFERED || map_draft(draft));
+    pthread_mutex_lock(&writer->file_lock);
+    is_done = is_done && mt_writer_is_in_place(writer) && rename(draft->path, writer->path) == 0;
+    if (is_done)
+        exchange_files(writer, draft);
+    pthread_mutex_unlock(&writer->file_lock);
+    pthread_mutex_unlock(&writer->compressing);
+    mt_end_handover(handover);
     return is_done;
+}
+
+void mt_end_handover(mt_handover *handover) {
+    copying *work = handover->work;
+    if (!work)
+        return;
+    if (work->draft)
+        mt_discard_writer(work->draft);
+    work->trace.file = -1;
+    mt_chunks_close(&work->trace);
+    mt_cursor_free(&work->events);
+    free(work);
+    handover->work = NULL;
 }

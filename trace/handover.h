@@ -7,18 +7,19 @@
 
 typedef struct {
     const char *draft;
-    uint32_t first_kept_chunk;
-    /* The rest starts as zeros. */
-    uint32_t next_index[2]; /* in the trace, for each kind of chunk */
-    uint32_t chunks[2];     /* in the draft */
+    uint32_t first_kept_chunk; /* of events, by sequence number */
+    struct mt_copying *work;   /* starts as NULL */
 } mt_handover;
 
-/* Call it first. Copies the chunks that will not change. Any thread may call it, beside the writer's calls.
- * False with errno set on failure. */
+/* Call it first. Copies what has been written so far. Any thread may call it, beside the writer's calls.
+ * False with errno set on failure, which ends the handover. */
 bool mt_prepare_handover(mt_writer *writer, mt_handover *handover);
 
-/* Copies the rest, renames the draft, and goes on writing there. Serialise it as an append. On failure the
- * trace is as it was.
+/* Copies the rest, renames the draft, goes on writing there, and ends the handover. Serialise it as an
+ * append. On failure the trace is as it was.
  *
  * Whoever has the old file open last pays for freeing it, which for a large one takes long. */
 bool mt_hand_over(mt_writer *writer, mt_handover *handover);
+
+/* Frees what it holds, if anything, and keeps errno. The draft's file stays. */
+void mt_end_handover(mt_handover *handover);

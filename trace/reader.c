@@ -4,17 +4,20 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Rows of equal width, the first all zero. For strings, a row is one pointer. */
 typedef struct {
     uint64_t *rows;
-    uint16_t *depths; /* of frames, while they are loaded */
+    uint16_t *depths; /* of frames */
     uint64_t capacity;
     size_t width;
 } table;
 
 struct mt_reader {
     mt_chunks chunks;
+    char *path;                           /* NULL if the file was adopted */
+    uint32_t loaded_chunks, loaded_bytes; /* of definitions; the second in the last of them */
     uint64_t counts[MT_DEFINITIONS_END];
     table tables[MT_DEFINITIONS_END];
 };
@@ -67,22 +70,17 @@ static bool is_sound(const mt_reader *reader, const mt_record *definition) {
 }
 
 static mt_read_status load_definitions(mt_reader *reader) {
-    for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++) {
-        mt_record widest = {.type = type, .shape.dimensions = MT_MAX_DIMENSIONS};
-        reader->tables[type].width = type == MT_STRING ? 1 : mt_field_count(&widest);
-    }
-    mt_cursor cursor = {0};
-    for (mt_record record; mt_next_record(&reader->chunks, &cursor, MT_CHUNK_DEFINITIONS, &record);) {
-        if (record.type >= MT_DEFINITIONS_END)
-            continue;
-        mt_read_status status = is_sound(reader, &record) ? add_row(reader, &record) : MT_READ_DAMAGED;
-        if (status != MT_READ_OK)
-            return status;
-    }
+    mt_cursor cursor = {.next_chunk = reader->loaded_chunks, .may_grow = reader->loaded_chunks > 0};
+    cursor.position = cursor.used = reader->loaded_bytes;
+    for (mt_record record; mt_next_record(&reader->chunks, &cursor, MT_CHUNK_DEFINITIONS, &record);)
+        if (record.type < MT_DEFINITIONS_END)
+            cursor.status = is_sound(reader, &record) ? add_row(reader, &record) : MT_READ_DAMAGED;
+    reader->loaded_chunks = cursor.next_chunk;
+    reader->loaded_bytes = cursor.used;
     return cursor.status;
 }
 
-mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
+static mt_read_status open_reader(int file, const char *path, mt_reader **reader) {
     mt_chunks chunks;
     mt_read_status status = mt_chunks_open(file, &chunks);
     mt_reader *opened = *reader = status == MT_READ_OK ? calloc(1, sizeof *opened) : NULL;
@@ -91,7 +89,11 @@ mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
         return status == MT_READ_OK ? MT_READ_SYSTEM_ERROR : status;
     }
     opened->chunks = chunks;
-    status = load_definitions(opened);
+    for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++) {
+        mt_record widest = {.type = type, .shape.dimensions = MT_MAX_DIMENSIONS};
+        opened->tables[type].width = type == MT_STRING ? 1 : mt_field_count(&widest);
+    }
+    status = path && !(opened->path = strdup(path)) ? MT_READ_SYSTEM_ERROR : load_definitions(opened);
     if (status != MT_READ_OK) {
         int error = errno;
         mt_reader_close(opened);
@@ -101,8 +103,23 @@ mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
     return status;
 }
 
+mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
+    return open_reader(file, NULL, reader);
+}
+
 mt_read_status mt_reader_open(const char *path, mt_reader **reader) {
-    return mt_reader_adopt(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), reader);
+    return open_reader(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, reader);
+}
+
+static bool has_lost_its_name(const mt_reader *reader) {
+    struct stat own, named;
+    return fstat(reader->chunks.file, &own) != 0 || own.st_nlink == 0 ||
+           (reader->path && stat(reader->path, &named) == 0 && named.st_ino != own.st_ino);
+}
+
+mt_read_status mt_reader_refresh(mt_reader *reader) {
+    mt_read_status status = has_lost_its_name(reader) ? MT_READ_REPLACED : mt_chunks_refresh(&reader->chunks);
+    return status == MT_READ_OK ? load_definitions(reader) : status;
 }
 
 void mt_reader_close(mt_reader *reader) {
@@ -113,6 +130,7 @@ void mt_reader_close(mt_reader *reader) {
         free(reader->tables[type].depths);
     }
     mt_chunks_close(&reader->chunks);
+    free(reader->path);
     free(reader);
 }
 
@@ -148,27 +166,34 @@ const char *mt_property(const mt_reader *reader, const char *key) {
 }
 
 bool mt_reader_is_finished(const mt_reader *reader) {
-    mt_cursor last = {0};
-    for (uint32_t i = 0; i < reader->chunks.header.chunk_count; i++)
-        if (reader->chunks.headers[i].kind == MT_CHUNK_EVENTS)
-            last.next_chunk = i;
+    const mt_chunks *chunks = &reader->chunks;
+    if (chunks->header.version >= MT_FIRST_COMPRESSED_VERSION || chunks->events.end == 0)
+        return chunks->header.final_chunks > 0;
+    mt_cursor last = {.next_chunk = chunks->events.end - 1};
     bool ended = false;
-    for (mt_record event; mt_next_record(&reader->chunks, &last, MT_CHUNK_EVENTS, &event);)
+    for (mt_record event; mt_next_record(chunks, &last, MT_CHUNK_EVENTS, &event);)
         ended = event.type == MT_END;
     return ended;
 }
 
+uint64_t mt_reader_event_bytes(const mt_reader *reader, uint32_t end_chunk) {
+    return mt_event_bytes(&reader->chunks, end_chunk);
+}
+
 bool mt_next_event(const mt_reader *reader, mt_cursor *cursor, mt_record *event) {
+    if (!mt_has_record(&reader->chunks, cursor, MT_CHUNK_EVENTS))
+        return false;
+    const mt_codec codec = cursor->codec;
+    const uint32_t position = cursor->position;
     if (!mt_next_record(&reader->chunks, cursor, MT_CHUNK_EVENTS, event))
         return false;
     if (mt_refers_within(event, reader->counts))
         return true;
-    /* Of a running job, the events may have been read or copied later than the definitions. What is known
-     * then ends here. In a finished trace, it is damage. */
+    /* In a running job's trace, the definition may come with the next refresh. */
     if (mt_reader_is_finished(reader))
         cursor->status = MT_READ_DAMAGED;
-    cursor->position = cursor->used;
-    cursor->next_chunk = reader->chunks.header.chunk_count;
+    cursor->codec = codec;
+    cursor->position = position;
     return false;
 }
 

@@ -1,5 +1,6 @@
-/* Reads a trace, finished or still being written. It sees the file as it stood when opened, so every
- * pass over the events gives the same ones. Every id in a record that it returns is defined. */
+/* Reads a trace, finished or still being written. It sees the file as it stood when opened or last
+ * refreshed, so every pass in between gives the same events. Every id in a record that it returns is defined.
+ * Threads may share a reader, each with its own cursor, but not while it is refreshed. */
 #pragma once
 
 #include "trace/chunks.h"
@@ -13,6 +14,11 @@ mt_read_status mt_reader_open(const char *path, mt_reader **reader);
 mt_read_status mt_reader_adopt(int file, mt_reader **reader);
 void mt_reader_close(mt_reader *reader);
 
+/* Takes in what has been written since. A cursor that had reached the end, or an event with an undefined id,
+ * then goes on from there. After MT_READ_REPLACED the reader is as it was: open the path again. After any
+ * other failure, only close it. */
+mt_read_status mt_reader_refresh(mt_reader *reader);
+
 uint64_t mt_reader_lost_events(const mt_reader *reader);
 
 const mt_exit_info *mt_reader_exit_info(const mt_reader *reader);
@@ -23,15 +29,19 @@ bool mt_reader_is_finished(const mt_reader *reader);
 /* Ids of a type run from 1 to this. */
 uint64_t mt_definition_count(const mt_reader *reader, mt_record_type type);
 
-/* A definition's fields, laid out as in mt_record; all zero for id 0. Valid until the reader closes. */
+/* A definition's fields, laid out as in mt_record; all zero for id 0. Valid until the next refresh. */
 const void *mt_definition(const mt_reader *reader, mt_record_type type, uint64_t id);
 
-/* "" for id 0. */
+/* "" for id 0. Valid until the reader closes. */
 const char *mt_string(const mt_reader *reader, uint64_t id);
 
 /* The last value given to a property, or NULL. */
 const char *mt_property(const mt_reader *reader, const char *key);
 
+/* The length of the records in the chunks of events before that one, uncompressed. */
+uint64_t mt_reader_event_bytes(const mt_reader *reader, uint32_t end_chunk);
+
+/* False at the end, or on a failure, which the cursor's status tells. */
 bool mt_next_event(const mt_reader *reader, mt_cursor *cursor, mt_record *event);
 
 /* The two kinds of event that make up nearly all of a trace, in their usual form. */

@@ -13,13 +13,6 @@
 /* Past this, appending waits for the disk. */
 enum { MOST_BUFFERED_CHUNKS = 64 };
 
-/* Not from malloc, since the trace may be closed from a signal handler. */
-static void *map_zeros(void *place, size_t size) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0);
-    void *mapping = mmap(place, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-    return mapping == MAP_FAILED ? NULL : mapping;
-}
-
 static bool make_header(int file, void *data) {
     mt_writer *writer = data;
     const mt_file_header header = {.magic = MT_TRACE_MAGIC, .version = MT_FORMAT_VERSION};
@@ -29,7 +22,7 @@ static bool make_header(int file, void *data) {
     if (writer->header || (writer->mode == MT_WRITE_MAPPED && errno == EBADF))
         return writer->header != NULL;
     writer->mode = MT_WRITE_BUFFERED;
-    writer->header = map_zeros(NULL, MT_HEADER_SIZE);
+    writer->header = mt_map_zeros(NULL, MT_HEADER_SIZE);
     return writer->header != NULL;
 }
 
@@ -52,18 +45,29 @@ static bool create_file(mt_writer *writer) {
     return created;
 }
 
-mt_writer *mt_writer_create(const char *path, mt_write_mode preferred) {
+mt_writer *mt_new_writer(const char *path, mt_write_mode mode) {
     mt_writer *writer = calloc(1, sizeof *writer);
-    if (!writer)
+    if (!writer || !(writer->path = strdup(path))) {
+        free(writer);
         return NULL;
-    *writer = (mt_writer){strdup(path), preferred, .flushing = PTHREAD_MUTEX_INITIALIZER};
-    if (writer->path && create_file(writer))
+    }
+    writer->mode = mode;
+    writer->most_size = UINT64_MAX;
+    writer->compressing = writer->file_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    return writer;
+}
+
+mt_writer *mt_writer_create(const char *path, mt_write_mode preferred) {
+    mt_writer *writer = mt_new_writer(path, preferred);
+    if (!writer || create_file(writer))
         return writer;
-    int error = errno;
-    writer->mode = MT_WRITE_MAPPED; /* There is nothing to flush. */
-    mt_writer_close(writer);
-    errno = error;
+    mt_discard_writer(writer);
     return NULL;
+}
+
+void mt_writer_defer_compression(mt_writer *writer, uint64_t most_size) {
+    writer->defers_compression = true;
+    writer->most_size = most_size;
 }
 
 mt_write_mode mt_writer_mode(const mt_writer *writer) {
@@ -73,24 +77,26 @@ mt_write_mode mt_writer_mode(const mt_writer *writer) {
 /* Records first and their count after, so that a reader sees only whole ones. */
 static bool flush_buffer(mt_writer *writer, int file, mt_buffer *buffer) {
     const mt_chunk_header *own = (const mt_chunk_header *)buffer->bytes;
-    mt_chunk_header header = {own->kind, own->sequence,
-                              .used = __atomic_load_n(&own->used, __ATOMIC_ACQUIRE)};
-    int64_t offset = mt_chunk_offset(buffer->index);
-    uint32_t start = sizeof header + buffer->flushed, count = buffer->index + 1;
-    bool is_new = count > writer->chunks_on_disk;
-    if (!is_new && header.used == buffer->flushed)
-        return true;
-    if ((is_new && !mt_reserve(file, offset)) ||
-        !mt_write_at(file, buffer->bytes + start, header.used - buffer->flushed, offset + start) ||
-        !mt_write_at(file, &header, sizeof header, offset) ||
-        (is_new && !mt_write_at(file, &count, sizeof count, offsetof(mt_file_header, chunk_count))))
+    mt_chunk_header header = {own->kind, own->sequence, .used = 0};
+    bool is_new = buffer->slot == MT_NO_SLOT;
+    if (!mt_place_chunk(&writer->slots, file, header, &buffer->slot))
         return false;
-    writer->chunks_on_disk += is_new;
-    buffer->flushed = header.used;
+    writer->buffers_without_slot -= is_new;
+    header.is_sealed = __atomic_load_n(&own->is_sealed, __ATOMIC_ACQUIRE);
+    header.used = __atomic_load_n(&own->used, __ATOMIC_ACQUIRE);
+    uint32_t start = buffer->flushed.used;
+    if (header.used == start && header.is_sealed == buffer->flushed.is_sealed)
+        return true;
+    if (!mt_write_at(file, (const uint8_t *)(own + 1) + start, header.used - start,
+                     mt_chunk_bytes_offset(buffer->slot) + start) ||
+        !mt_write_at(file, &header, sizeof header, mt_slot_offset(buffer->slot)))
+        return false;
+    buffer->flushed = header;
+    writer->slots.sealed += header.is_sealed && header.kind == MT_CHUNK_EVENTS;
     return true;
 }
 
-/* The exit_info between the two fields are other processes' to write. */
+/* The exit info between the two fields is other processes' to write. */
 static bool flush_header(const mt_writer *writer, int file) {
     uint64_t lost = __atomic_load_n(&writer->header->lost_events, __ATOMIC_RELAXED);
     uint32_t worth = __atomic_load_n(&writer->header->worth, __ATOMIC_RELAXED);
@@ -102,17 +108,17 @@ static bool flush_header(const mt_writer *writer, int file) {
  * then. */
 static bool flush_to(int file, void *data) {
     mt_writer *writer = data;
-    if (!mt_is_trace_of(file, writer->chunks_on_disk) || !flush_header(writer, file))
+    if (!mt_is_trace_of(file, writer->slots.count) || !flush_header(writer, file))
         return false;
+    uint32_t final = __atomic_load_n(&writer->header->final_chunks, __ATOMIC_ACQUIRE);
     const mt_buffer *last = writer->lasting_error ? NULL : writer->last;
     for (mt_buffer *_Atomic *link = &writer->first; last;) {
         mt_buffer *buffer = *link;
-        bool is_sealed = buffer->is_sealed;
         if (!flush_buffer(writer, file, buffer))
             return false;
         if (buffer == last)
-            break;
-        if (is_sealed) {
+            return !final || mt_write_at(file, &final, sizeof final, offsetof(mt_file_header, final_chunks));
+        if (buffer->flushed.is_sealed) {
             *link = buffer->next;
             munmap(buffer, sizeof *buffer);
         } else {
@@ -129,84 +135,78 @@ static bool is_sound(const mt_writer *writer) {
     return !error;
 }
 
-bool mt_flush_buffers(mt_writer *writer) {
+bool mt_writer_flush(mt_writer *writer) {
+    pthread_mutex_lock(&writer->file_lock);
     if (writer->mode == MT_WRITE_BUFFERED && writer->lasting_error != ESTALE &&
         !mt_with_file(writer->path, 0, flush_to, writer) && !writer->lasting_error) {
         writer->lasting_error = errno;
         mt_writer_count_loss(writer); /* At least one was waiting. */
     }
+    pthread_mutex_unlock(&writer->file_lock);
     return is_sound(writer);
 }
 
-bool mt_writer_flush(mt_writer *writer) {
-    pthread_mutex_lock(&writer->flushing);
-    bool is_flushed = mt_flush_buffers(writer);
-    pthread_mutex_unlock(&writer->flushing);
-    return is_flushed;
-}
-
-mt_buffer *mt_new_buffer(uint32_t index) {
-    mt_buffer *buffer = map_zeros(NULL, sizeof *buffer);
-    if (buffer)
-        buffer->index = index;
+static mt_buffer *queue_buffer(mt_writer *writer, mt_chunk_header header) {
+    mt_buffer *buffer = mt_map_zeros(NULL, sizeof *buffer), *last = writer->last;
+    if (!buffer)
+        return NULL;
+    *(mt_chunk_header *)buffer->bytes = header;
+    buffer->slot = MT_NO_SLOT;
+    writer->buffers_without_slot++;
+    *(last ? &last->next : &writer->first) = buffer;
+    writer->last = buffer;
     return buffer;
 }
 
-void mt_queue_buffer(mt_writer *writer, mt_buffer *buffer) {
-    mt_buffer *last = writer->last;
-    *(last ? &last->next : &writer->first) = buffer;
-    writer->last = buffer;
-}
-
-static bool begin_buffered_chunk(mt_writer *writer, mt_stream *records, mt_chunk_header header) {
-    uint32_t index = mt_chunks_written(writer);
-    if (index - writer->chunks_on_disk >= MOST_BUFFERED_CHUNKS && !mt_writer_flush(writer))
-        return false;
-    mt_buffer *buffer = mt_new_buffer(index);
-    if (!buffer)
-        return false;
-    *(mt_chunk_header *)buffer->bytes = header;
-    if (records->chunk)
-        ((mt_buffer *)records->chunk)->is_sealed = true;
-    records->chunk = buffer->bytes;
-    mt_queue_buffer(writer, buffer);
-    return true;
-}
-
 typedef struct {
-    uint32_t index;
+    mt_slots *slots;
+    mt_chunk_header header;
+    uint32_t slot;
     uint8_t *mapping;
 } new_chunk;
 
 static bool map_new_chunk(int file, void *data) {
     new_chunk *chunk = data;
-    int64_t offset = mt_chunk_offset(chunk->index);
-    return mt_is_trace_of(file, chunk->index) && mt_reserve(file, offset) &&
-           (chunk->mapping = mt_map_part(file, offset));
+    return mt_is_trace_of(file, chunk->slots->count) &&
+           mt_place_chunk(chunk->slots, file, chunk->header, &chunk->slot) &&
+           (chunk->mapping = mt_map_part(file, mt_slot_offset(chunk->slot)));
 }
 
-static bool begin_mapped_chunk(mt_writer *writer, mt_stream *records, mt_chunk_header header) {
-    new_chunk chunk = {.index = mt_chunks_written(writer)};
-    if (!mt_with_file(writer->path, 0, map_new_chunk, &chunk)) {
-        writer->lasting_error = errno == ESTALE ? ESTALE : 0;
-        return false;
-    }
-    if (records->chunk)
+static void *open_chunk(mt_writer *writer, mt_chunk_header header) {
+    if (writer->mode == MT_WRITE_BUFFERED)
+        return writer->buffers_without_slot < MOST_BUFFERED_CHUNKS || mt_writer_flush(writer)
+                   ? queue_buffer(writer, header)
+                   : NULL;
+    new_chunk chunk = {&writer->slots, header, .slot = MT_NO_SLOT};
+    pthread_mutex_lock(&writer->file_lock);
+    if (!mt_with_file(writer->path, 0, map_new_chunk, &chunk))
+        writer->lasting_error = errno;
+    pthread_mutex_unlock(&writer->file_lock);
+    return chunk.mapping;
+}
+
+static void seal(mt_writer *writer, mt_appender *records) {
+    /* From here a buffer is the flush's to free. */
+    __atomic_store_n(&records->chunk->is_sealed, 1, __ATOMIC_RELEASE);
+    if (writer->mode == MT_WRITE_MAPPED) {
         munmap(records->chunk, MT_CHUNK_SIZE);
-    records->chunk = chunk.mapping;
-    atomic_signal_fence(
-        memory_order_seq_cst); /* mt_writer_survive_fault must know of it before it is touched. */
-    *(mt_chunk_header *)chunk.mapping = header;
-    __atomic_store_n(&writer->header->chunk_count, chunk.index + 1, __ATOMIC_RELEASE);
-    return true;
+        writer->slots.sealed += records == &writer->events;
+    }
+    records->chunk = NULL;
 }
 
-static bool begin_chunk(mt_writer *writer, mt_stream *records, mt_chunk_kind kind) {
-    const mt_chunk_header header = {.kind = kind, .sequence = records->chunks};
-    if (!(writer->mode == MT_WRITE_MAPPED ? begin_mapped_chunk : begin_buffered_chunk)(writer, records,
-                                                                                       header))
+bool mt_begin_chunk(mt_writer *writer, mt_chunk_kind kind) {
+    mt_appender *records = mt_appender_of(writer, kind);
+    if (records->chunk)
+        seal(writer, records);
+    if (!writer->defers_compression && mt_writer_flush(writer) && mt_writer_can_compress(writer) &&
+        !mt_writer_compress(writer))
+        writer->lasting_error = errno;
+    if (!is_sound(writer) ||
+        !(records->chunk = open_chunk(writer, (mt_chunk_header){kind, .sequence = records->chunks})))
         return false;
-    records->open_index = mt_chunks_written(writer);
+    /* mt_writer_survive_fault must know of the mapping before it is touched. */
+    atomic_signal_fence(memory_order_seq_cst);
     records->chunks++;
     records->used = 0;
     records->codec = (mt_codec){0};
@@ -214,23 +214,25 @@ static bool begin_chunk(mt_writer *writer, mt_stream *records, mt_chunk_kind kin
 }
 
 bool mt_writer_append(mt_writer *writer, const mt_record *record) {
-    int stream = mt_is_event(record->type) ? MT_EVENTS_STREAM : MT_DEFINITIONS_STREAM;
-    mt_stream *records = &writer->streams[stream];
-    mt_chunk_header *header = (mt_chunk_header *)records->chunk;
+    mt_chunk_kind kind = mt_is_event(record->type) ? MT_CHUNK_EVENTS : MT_CHUNK_DEFINITIONS;
+    mt_appender *records = mt_appender_of(writer, kind);
+    mt_chunk_header *header = records->chunk;
     /* A mapping shows another file's bytes once that is copied over ours, and zeros after a fault. */
-    if (header && (header->kind != mt_kind_of_stream(stream) || header->used != records->used))
+    if (header && (header->kind != kind || header->used != records->used))
         writer->lasting_error = ESTALE;
     if (!is_sound(writer) || ((!header || records->used + mt_encoded_size_bound(record) > MT_CHUNK_ROOM) &&
-                              !begin_chunk(writer, records, mt_kind_of_stream(stream))))
+                              !mt_begin_chunk(writer, kind)))
         return false;
-    header = (mt_chunk_header *)records->chunk;
+    header = records->chunk;
     records->used += (uint32_t)mt_encode(&records->codec, record, (uint8_t *)(header + 1) + records->used);
     __atomic_store_n(&header->used, records->used, __ATOMIC_RELEASE);
+    if (record->type == MT_END)
+        __atomic_store_n(&writer->header->final_chunks, records->chunks, __ATOMIC_RELEASE);
     return true;
 }
 
 static bool is_own_file(int file, void *writer) {
-    return mt_is_trace_of(file, mt_chunks_written(writer));
+    return mt_is_trace_of(file, ((mt_writer *)writer)->slots.count);
 }
 
 bool mt_writer_is_in_place(mt_writer *writer) {
@@ -248,43 +250,45 @@ void mt_writer_set_worth(mt_writer *writer, uint32_t worth) {
 }
 
 bool mt_writer_survive_fault(mt_writer *writer, const void *address) {
-    void *parts[] = {writer->header, writer->streams[0].chunk, writer->streams[1].chunk};
+    void *parts[] = {writer->header, writer->definitions.chunk, writer->events.chunk};
     for (size_t i = 0; writer->mode == MT_WRITE_MAPPED && i < sizeof parts / sizeof *parts; i++)
         if (parts[i] && (uintptr_t)address - (uintptr_t)parts[i] < MT_CHUNK_SIZE) {
             writer->lasting_error = ESTALE;
-            return map_zeros(parts[i], MT_CHUNK_SIZE) != NULL;
+            return mt_map_zeros(parts[i], MT_CHUNK_SIZE) != NULL;
         }
     return false;
 }
 
 uint64_t mt_writer_size(const mt_writer *writer) {
-    return (uint64_t)mt_chunk_offset(mt_chunks_written(writer));
+    uint32_t waiting = writer->buffers_without_slot; /* First, so that one on its way is not missed. */
+    return (uint64_t)mt_slot_offset(waiting + writer->slots.count);
 }
 
 uint64_t mt_writer_definitions_size(const mt_writer *writer) {
-    return (uint64_t)writer->streams[MT_DEFINITIONS_STREAM].chunks * MT_CHUNK_SIZE;
+    return (uint64_t)writer->definitions.chunks * MT_CHUNK_SIZE;
 }
 
 uint32_t mt_writer_open_chunk(const mt_writer *writer) {
-    return writer->streams[MT_EVENTS_STREAM].open_index;
+    return writer->events.chunks ? writer->events.chunks - 1 : 0;
 }
 
-void mt_unmap_chunks(mt_writer *writer) {
-    for (int stream = 0; writer->mode == MT_WRITE_MAPPED && stream < MT_STREAMS; stream++)
-        if (writer->streams[stream].chunk)
-            munmap(writer->streams[stream].chunk, MT_CHUNK_SIZE);
+void mt_discard_writer(mt_writer *writer) {
+    int error = errno;
+    void *parts[] = {writer->header, writer->definitions.chunk, writer->events.chunk};
+    for (size_t i = 0; i < (writer->mode == MT_WRITE_MAPPED ? sizeof parts / sizeof *parts : 1); i++)
+        if (parts[i])
+            munmap(parts[i], MT_CHUNK_SIZE);
     for (mt_buffer *buffer = writer->first, *next; buffer; buffer = next) {
         next = buffer->next;
         munmap(buffer, sizeof *buffer);
     }
-    writer->first = writer->last = NULL;
+    mt_compressor_free(writer->slots.compressor);
+    free(writer->path);
+    free(writer);
+    errno = error;
 }
 
 void mt_writer_close(mt_writer *writer) {
     mt_writer_flush(writer);
-    mt_unmap_chunks(writer);
-    if (writer->header)
-        munmap(writer->header, MT_HEADER_SIZE);
-    free(writer->path);
-    free(writer);
+    mt_discard_writer(writer);
 }

@@ -1,8 +1,9 @@
 /* Appends records to a trace.
  *
  * Where the filesystem can map, each record is stored straight into the file's pages, and so survives SIGKILL
- * once the call returns. Elsewhere records wait in memory for mt_writer_flush. The caller serialises calls,
- * but for those that say otherwise. */
+ * once the call returns. Elsewhere records wait in memory for mt_writer_flush. Each full chunk of events is
+ * compressed, by the append that seals it unless that is deferred. The caller serialises calls, but for those
+ * that say otherwise. */
 #pragma once
 
 #include "trace/records.h"
@@ -23,7 +24,18 @@ bool mt_writer_append(mt_writer *writer, const mt_record *record);
  * too. */
 bool mt_writer_flush(mt_writer *writer);
 
-/* After a flush: whether the file is still there and still this trace. A mapping outlives its name. */
+/* Leaves compression to mt_writer_compress, which will not grow the file past that size. Call it first. */
+void mt_writer_defer_compression(mt_writer *writer, uint64_t most_size);
+
+/* Whether a sealed chunk is waiting. */
+bool mt_writer_can_compress(const mt_writer *writer);
+
+/* Compresses one chunk. Any thread may call it, beside the rest. False if none was waiting, or with errno set
+ * on a failure, after which chunks stay as they are and the trace is still whole. */
+bool mt_writer_compress(mt_writer *writer);
+
+/* After a flush, while nothing is being compressed: whether the file is still there and still this trace. A
+ * mapping outlives its name. */
 bool mt_writer_is_in_place(mt_writer *writer);
 
 /* These set fields of the header, and so need no new room on disk. The first is for an event that could not
@@ -40,7 +52,7 @@ bool mt_writer_survive_fault(mt_writer *writer, const void *address);
 uint64_t mt_writer_size(const mt_writer *writer);
 uint64_t mt_writer_definitions_size(const mt_writer *writer);
 
-/* The index of the chunk that events go to. Those before it will not change. */
+/* The sequence number of the chunk that events go to. Those before it will not change. */
 uint32_t mt_writer_open_chunk(const mt_writer *writer);
 
 /* Flushes first. */

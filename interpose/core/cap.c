@@ -51,10 +51,12 @@ uint64_t mt_read_cap(void) {
     return size == 0 ? MT_DEFAULT_CAP : size < MT_SMALLEST_CAP ? MT_SMALLEST_CAP : size;
 }
 
-void mt_begin_cap(const char *path) {
+void mt_begin_cap(mt_writer *writer, const char *path) {
     cap = mt_read_cap();
     most_in_trace = whole_chunks(cap / 16 * (cap < SMALLEST_SHARED_CAP ? SMALL_TRACE : TRACE));
     most_in_draft = whole_chunks(cap / 16 * (cap < SMALLEST_SHARED_CAP ? SMALL_DRAFT : DRAFT));
+    /* A slot is left for the record that mt_make_room has just let pass. */
+    mt_writer_defer_compression(writer, most_in_trace - MT_CHUNK_SIZE);
     snprintf(trace, sizeof trace, "%s", path);
     snprintf(draft, sizeof draft, "%s" MT_DRAFT_SUFFIX, path);
 }
@@ -117,6 +119,7 @@ static void start(mt_writer *writer) {
 static void finish(bool wants_draft) {
     if (wants_draft && !error && !mt_hand_over(capped, &handover))
         error = errno;
+    mt_end_handover(&handover);
     if (!wants_draft || error)
         unlink(draft);
     is_at_work = false;

@@ -10,7 +10,7 @@
 uint64_t mt_read_cap(void);
 
 /* For a new trace. */
-void mt_begin_cap(const char *path);
+void mt_begin_cap(mt_writer *writer, const char *path);
 
 /* Call before each record. False with errno set if there is no room: EOVERFLOW if the cap is the cause. */
 bool mt_make_room(mt_writer *writer);

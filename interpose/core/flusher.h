@@ -1,12 +1,13 @@
-/* Where the trace's filesystem cannot map, a thread writes out what the job has buffered, so that no event
- * makes a system call under the allocator's lock. The recorder's lock serialises all calls but the wait. */
+/* The thread that does the writer's slow work, so that the job does none of it under the allocator's lock. It
+ * compresses sealed chunks, and starts with the first of them, so a short process has no such thread. Where
+ * the filesystem cannot map, it starts at once and also writes out what the job has buffered. The recorder's
+ * lock serialises all calls but the wait. */
 #pragma once
 
 #include "trace/writer.h"
 
-/* These do nothing for a writer that is mapped. */
-void mt_start_flusher(mt_writer *writer);
-void mt_wake_flusher(void);
+void mt_start_flusher(mt_writer *opened);
+void mt_wake_flusher(void); /* after each use of the writer */
 void mt_stop_flusher(void); /* flushes */
 
 /* Waits, for a second at most, until all that has been appended is in the file. For a process that may be

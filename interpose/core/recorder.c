@@ -92,24 +92,33 @@ static void fail(int error) {
     say_failure();
 }
 
-static bool append(const mt_record *record) {
-    if (state != RECORDING)
-        return false;
-    mt_begin_writing(writer);
-    bool is_written = mt_make_room(writer) && mt_writer_append(writer, record);
+static void end_writing(mt_writer *const *used) {
+    (void)used;
+    int error = errno;
     mt_end_writing();
-    if (is_written)
-        mt_wake_flusher();
-    else
+    mt_wake_flusher();
+    errno = error;
+}
+
+/* Until the end of the block, a fault in the writer's mappings is survived. Then the flusher hears of it. */
+#define WRITING(target)                                                                                      \
+    mt_writer *const writing_ __attribute__((cleanup(end_writing), unused)) =                                \
+        (mt_begin_writing(target), target)
+
+static bool write_record(const mt_record *record) {
+    WRITING(writer);
+    return mt_make_room(writer) && mt_writer_append(writer, record);
+}
+
+static bool append(const mt_record *record) {
+    if (state == RECORDING && !write_record(record))
         fail(errno);
-    return is_written;
+    return state == RECORDING;
 }
 
 static void count_loss(void) {
-    mt_begin_writing(writer);
+    WRITING(writer);
     mt_writer_count_loss(writer);
-    mt_end_writing();
-    mt_wake_flusher();
 }
 
 /* Its id would be unknown to every later trace. */
@@ -185,10 +194,8 @@ void mt_count_loss(void) {
 void mt_set_trace_worth(uint32_t worth) {
     pthread_mutex_lock(&lock);
     if (state != OFF) {
-        mt_begin_writing(writer);
+        WRITING(writer);
         mt_writer_set_worth(writer, worth);
-        mt_end_writing();
-        mt_wake_flusher();
     }
     unlock();
 }
@@ -299,10 +306,8 @@ uint32_t mt_thread_number(void) {
 static bool write_journal(mt_writer *opened) {
     if (mt_writer_mode(opened) == MT_WRITE_MAPPED)
         mt_catch_bus_errors();
-    mt_begin_writing(opened);
-    bool is_written = mt_journal_write(opened);
-    mt_end_writing();
-    return is_written;
+    WRITING(opened);
+    return mt_journal_write(opened);
 }
 
 bool mt_recorder_open(const char *path, mt_trace_use use) {
@@ -313,7 +318,7 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
     int error = errno;
     if (is_open) {
         writer = opened;
-        mt_begin_cap(path);
+        mt_begin_cap(writer, path);
         mt_start_flusher(writer);
         keeps_journal |= use != MT_ONLY_TRACE;
         is_attach = use == MT_TRACE_OF_ATTACH;

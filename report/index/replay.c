@@ -389,6 +389,7 @@ mt_read_status mt_replay_end(mt_replay *replay) {
     mt_free_blocks(&replay->cuda_allocations);
     mt_free_blocks(&replay->mappings);
     free(replay->ranges.items);
+    mt_cursor_free(&replay->cursor);
     free(replay);
     return status;
 }

@@ -98,6 +98,7 @@ mt_error mt_read_error(const char *path, mt_read_status status) {
         [MT_READ_NEWER_FORMAT] = "was written by a newer memtrace",
         [MT_READ_CUT] = "is cut short, as by an unfinished copy",
         [MT_READ_DAMAGED] = "is damaged",
+        [MT_READ_REPLACED] = "was replaced while it was read",
         [MT_READ_TOO_LARGE] =
             "holds more than a trace may (see docs/trace-format.md), so it is probably damaged",
     };

@@ -47,16 +47,16 @@ static void put(int file, const void *bytes, size_t size, int64_t offset) {
 
 static void put_chunk(int file, mt_chunk_kind kind, const uint8_t *bytes, size_t size) {
     const mt_chunk_header header = {kind, .used = size < MT_CHUNK_ROOM ? (uint32_t)size : MT_CHUNK_ROOM};
-    put(file, &header, sizeof header, mt_chunk_offset(kind - 1));
-    put(file, bytes, header.used, mt_chunk_offset(kind - 1) + (int64_t)sizeof header);
+    put(file, &header, sizeof header, mt_slot_offset(kind - 1));
+    put(file, bytes, header.used, mt_slot_offset(kind - 1) + (int64_t)sizeof header);
 }
 
 static void write_trace(int file, const uint8_t *data, size_t size) {
-    if (ftruncate(file, 0) != 0 || ftruncate(file, mt_chunk_offset(2)) != 0)
+    if (ftruncate(file, 0) != 0 || ftruncate(file, mt_slot_offset(2)) != 0)
         abort();
     size_t rest = size - 3, defined = data[1] | data[2] << 8;
     defined = defined < rest ? defined : rest;
-    put(file, &(mt_file_header){MT_TRACE_MAGIC, MT_FORMAT_VERSION, .chunk_count = 2}, sizeof(mt_file_header),
+    put(file, &(mt_file_header){MT_TRACE_MAGIC, MT_FORMAT_VERSION, .slot_count = 2}, sizeof(mt_file_header),
         0);
     put_chunk(file, MT_CHUNK_DEFINITIONS, data + 3, defined);
     put_chunk(file, MT_CHUNK_EVENTS, data + 3 + defined, rest - defined);

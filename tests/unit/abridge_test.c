@@ -27,7 +27,7 @@ static bool abridge(void) {
 static void write_to_both(const mt_record *record) {
     append(whole, *record);
     append(capped, *record);
-    if (mt_writer_size(capped) > room + 5 * (uint64_t)MT_CHUNK_SIZE && !abridge())
+    if (mt_writer_open_chunk(capped) > room / MT_CHUNK_SIZE + 2 && !abridge())
         cr_assert_fail("not abridged: %s", strerror(errno));
 }
 

@@ -74,7 +74,7 @@ Test(trace_file, never_replaces_a_file) {
 
 Test(trace_file, a_cut_is_noticed_wherever_it_is) {
     mt_writer_close(write_events(MT_WRITE_MAPPED, 100));
-    for (off_t size = mt_chunk_offset(1) - 1; size >= 0; size -= size > 2000 ? 997 : 1) {
+    for (off_t size = mt_slot_offset(1) - 1; size >= 0; size -= size > 2000 ? 997 : 1) {
         mt_reader *reader;
         cr_assert_eq(truncate(scratch_path(), size), 0);
         cr_assert_eq(mt_reader_open(scratch_path(), &reader), size ? MT_READ_CUT : MT_READ_EMPTY);
@@ -84,7 +84,7 @@ Test(trace_file, a_cut_is_noticed_wherever_it_is) {
 Test(trace_file, a_size_limit_is_an_error_and_no_signal) {
     struct rlimit before;
     cr_assert_eq(getrlimit(RLIMIT_FSIZE, &before), 0);
-    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){(rlim_t)mt_chunk_offset(1) + 100, before.rlim_max}),
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){(rlim_t)mt_slot_offset(1) + 100, before.rlim_max}),
                  0);
     mt_writer *writer = write_events(MT_WRITE_MAPPED, 0);
     uint64_t written = 0;

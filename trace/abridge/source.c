@@ -35,9 +35,7 @@ bool mt_source_open(const char *path, uint32_t end_chunk, const atomic_bool *is_
     if (status == MT_READ_OK) {
         for (mt_record record; mt_next_record(&source->chunks, cursor, MT_CHUNK_DEFINITIONS, &record);)
             note_definition(source, &record);
-        for (uint32_t i = 0; i < end_chunk && i < source->chunks.header.chunk_count; i++)
-            source->length +=
-                source->chunks.headers[i].kind == MT_CHUNK_EVENTS ? source->chunks.headers[i].used : 0;
+        source->length = mt_event_bytes(&source->chunks, end_chunk);
         status = cursor->status;
     }
     free(cursor);

@@ -314,6 +314,7 @@ void mt_walk_visit(mt_walk *walk, void (*visit)(void *owner, const mt_held *held
 bool mt_walk_end(mt_walk *walk) {
     int error = walk->error;
     free(walk->live.slots);
+    mt_cursor_free(&walk->cursor);
     free(walk);
     errno = error;
     return error == 0;

@@ -149,6 +149,7 @@ static mt_read_status find_creations(search *among, const mt_reader *reader) {
         }
     }
     mt_read_status status = cursor->status;
+    mt_cursor_free(cursor);
     free(cursor);
     return status;
 }
