@@ -152,7 +152,8 @@ static uint64_t count_definitions(const mt_reader *reader) {
 mt_read_status mt_trace_refresh(mt_trace *trace) {
     uint64_t before = count_definitions(trace->reader);
     mt_read_status status = mt_reader_refresh(trace->reader);
-    return status == MT_READ_OK && count_definitions(trace->reader) > before ? describe_contexts(trace) : status;
+    return status == MT_READ_OK && count_definitions(trace->reader) > before ? describe_contexts(trace)
+                                                                             : status;
 }
 
 void mt_trace_close(mt_trace *trace) {

@@ -18,7 +18,8 @@ static bool is_undecided(const mt_live_set *live, const mt_block *allocation) {
 
 static void count_cuda_allocation(mt_live_set *live, const mt_block *block, int sign) {
     live->undecided += is_undecided(live, block) ? (uint64_t)sign : 0;
-    mt_count_cuda_allocation(totals_of(live, block), sign * (int64_t)block->size, block->kind, block->is_segment);
+    mt_count_cuda_allocation(totals_of(live, block), sign * (int64_t)block->size, block->kind,
+                             block->is_segment);
 }
 
 /* PyTorch's own total counts the segment, so it leaves the libraries' share and joins no other. */
@@ -63,7 +64,8 @@ static mt_effect allocate_cuda(mt_live_set *live, const mt_record *event) {
         return (mt_effect){0};
     block->kind = (uint8_t)alloc->kind;
     block->is_for_graph = live->captures > 0 && !context->sets_up_capture;
-    /* A part of an expandable segment need not have a tensor at its start, and a gap may have dropped that. */
+    /* A part of an expandable segment need not have a tensor at its start, and a gap may have dropped that.
+     */
     block->is_segment = context->is_older ||
                         (context->is_by_allocator && (block->kind == MT_MEMORY_PHYSICAL ||
                                                       (live->is_in_gap && block->kind == MT_MEMORY_DEVICE)));
@@ -104,9 +106,11 @@ static mt_effect map(mt_live_set *live, const mt_record *event) {
 }
 
 static mt_effect describe(const mt_live_set *live, const mt_record *event) {
-    mt_block *tensor = event->type == MT_HOST_ORIGIN ? NULL : mt_find_block(live, MT_TENSORS, event->field[0]);
-    return tensor ? effect(MT_DESCRIBED, MT_TENSORS, tensor)
-                  : effect(MT_DESCRIBED, MT_HOST_BLOCKS, mt_find_block(live, MT_HOST_BLOCKS, event->field[0]));
+    mt_block *tensor =
+        event->type == MT_HOST_ORIGIN ? NULL : mt_find_block(live, MT_TENSORS, event->field[0]);
+    return tensor
+               ? effect(MT_DESCRIBED, MT_TENSORS, tensor)
+               : effect(MT_DESCRIBED, MT_HOST_BLOCKS, mt_find_block(live, MT_HOST_BLOCKS, event->field[0]));
 }
 
 /* When CUDA has no room for a segment, PyTorch's allocator frees its cache and tries again. */
@@ -115,7 +119,8 @@ static bool reaches_job(const mt_trace *trace, const mt_context_traits *context)
            context->facts->flags & MT_CONTEXT_ALLOCATOR;
 }
 
-/* A phase may end between the new total and the segment's first tensor, so the segment is known by its size. */
+/* A phase may end between the new total and the segment's first tensor, so the segment is known by its size.
+ */
 static void set_segments(mt_live_set *live, mt_totals *totals, int64_t bytes) {
     const mt_block *latest = mt_find_block(live, MT_CUDA_ALLOCATIONS, live->allocators_latest);
     if (latest && totals_of(live, latest) == totals && (int64_t)latest->size == bytes - totals->segments)
@@ -174,8 +179,9 @@ mt_effect mt_apply_event(mt_live_set *live, const mt_record *event) {
     case MT_HOST_ORIGIN:
         return describe(live, event);
     case MT_OOM:
-        return (mt_effect){.kind = reaches_job(live->trace, &live->trace->contexts[event->oom.context]) ? MT_RAN_OUT
-                                                                                                : MT_NO_EFFECT};
+        return (mt_effect){.kind = reaches_job(live->trace, &live->trace->contexts[event->oom.context])
+                                       ? MT_RAN_OUT
+                                       : MT_NO_EFFECT};
     default:
         change_totals(live, event);
         return (mt_effect){0};

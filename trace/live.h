@@ -1,5 +1,5 @@
-/* The live set: what is allocated after each event, and each device's totals. The index and abridging share it.
- * It runs inside the job too, so running out of memory only sets its status. */
+/* The live set: what is allocated after each event, and each device's totals. The index and abridging share
+ * it. It runs inside the job too, so running out of memory only sets its status. */
 #pragma once
 
 #include "base/map.h"
@@ -44,7 +44,8 @@ typedef struct {
     mt_block *block; /* for a birth, a death, or a label, upload or origin that describes it */
 } mt_effect;
 
-/* The event must be plausible. MT_RAN_OUT is an OOM that the job saw, and not one that the allocator got round. */
+/* The event must be plausible. MT_RAN_OUT is an OOM that the job saw, and not one that the allocator got
+ * round. */
 mt_effect mt_apply_event(mt_live_set *live, const mt_record *event);
 
 void mt_live_set_free(mt_live_set *live);
@@ -57,7 +58,8 @@ static inline mt_block *mt_find_block(const mt_live_set *live, mt_space space, u
     return mt_map_find(&live->maps[space], address + 1, sizeof(mt_block));
 }
 
-/* The rest are parts of mt_apply_event, for a caller that has a run of tensors to apply and no time for calls. */
+/* The rest are parts of mt_apply_event, for a caller that has a run of tensors to apply and no time for
+ * calls. */
 
 void mt_recognise_segment(mt_live_set *live, uint64_t address);
 

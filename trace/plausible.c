@@ -44,7 +44,8 @@ bool mt_is_plausible(const mt_trace *trace, const mt_record *record) {
     case MT_GAP_TOTALS:
         return record->gap_totals.device < MT_MAX_DEVICES && are_sizes(record->field, mt_field_count(record));
     case MT_GAP_END: /* No job makes more in one gap, and so their sum cannot overflow. */
-        return (record->gap_counts.updates | record->gap_counts.backwards | record->gap_counts.calls) <= UINT32_MAX;
+        return (record->gap_counts.updates | record->gap_counts.backwards | record->gap_counts.calls) <=
+               UINT32_MAX;
     default:
         return true;
     }

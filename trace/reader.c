@@ -103,10 +103,6 @@ static mt_read_status open_reader(int file, const char *path, mt_reader **reader
     return status;
 }
 
-mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
-    return open_reader(file, NULL, reader);
-}
-
 mt_read_status mt_reader_open(const char *path, mt_reader **reader) {
     return open_reader(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, reader);
 }
@@ -195,32 +191,4 @@ bool mt_next_event(const mt_reader *reader, mt_cursor *cursor, mt_record *event)
     cursor->codec = codec;
     cursor->position = position;
     return false;
-}
-
-size_t mt_next_plain_blocks(const mt_reader *reader, mt_cursor *cursor, mt_plain_block *blocks, size_t most) {
-    const uint64_t contexts = reader->counts[MT_CONTEXT], shapes = reader->counts[MT_SHAPE];
-    const uint8_t *in = cursor->bytes + cursor->position, *end = cursor->bytes + cursor->used;
-    mt_codec codec = cursor->codec; /* So that it stays in registers. */
-    size_t count = 0;
-    for (mt_record event; count < most && mt_is_quick(in, (size_t)(end - in)); count++) {
-        mt_codec next = codec;
-        size_t size = mt_decode_quick(&next, in, &event);
-        if (event.type == MT_BLOCK_FREE) {
-            if (!size || event.free.is_collected)
-                break;
-            blocks[count] = (mt_plain_block){event.time, event.free.address, .size = 0};
-        } else {
-            if (!size || event.alloc.restated || event.alloc.size - 1 >= MT_MAX_SIZE - 1 ||
-                event.alloc.address == UINT64_MAX || event.alloc.context > contexts ||
-                event.alloc.shape > shapes)
-                break;
-            blocks[count] = (mt_plain_block){event.time, event.alloc.address, event.alloc.size,
-                                             (uint32_t)event.alloc.context, (uint32_t)event.alloc.shape};
-        }
-        codec = next;
-        in += size;
-    }
-    cursor->codec = codec;
-    cursor->position = (uint32_t)(in - cursor->bytes);
-    return count;
 }

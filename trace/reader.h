@@ -9,9 +9,6 @@ typedef struct mt_reader mt_reader;
 
 /* Checks the file and loads its definitions. *reader is NULL unless the status is MT_READ_OK. */
 mt_read_status mt_reader_open(const char *path, mt_reader **reader);
-
-/* The same for a descriptor, which it takes. */
-mt_read_status mt_reader_adopt(int file, mt_reader **reader);
 void mt_reader_close(mt_reader *reader);
 
 /* Takes in what has been written since. A cursor that had reached the end, or an event with an undefined id,
@@ -43,13 +40,3 @@ uint64_t mt_reader_event_bytes(const mt_reader *reader, uint32_t end_chunk);
 
 /* False at the end, or on a failure, which the cursor's status tells. */
 bool mt_next_event(const mt_reader *reader, mt_cursor *cursor, mt_record *event);
-
-/* The two kinds of event that make up nearly all of a trace, in their usual form. */
-typedef struct {
-    uint64_t time, address;
-    uint64_t size; /* 0 for a free */
-    uint32_t context, shape;
-} mt_plain_block;
-
-/* Reads on for as long as the events are such, which may be not at all. Much quicker than one at a time. */
-size_t mt_next_plain_blocks(const mt_reader *reader, mt_cursor *cursor, mt_plain_block *blocks, size_t most);

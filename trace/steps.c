@@ -7,7 +7,8 @@ bool mt_is_update_range(const mt_trace *trace, const mt_record *event) {
            mt_starts_with(mt_string(trace->reader, event->range.name), MT_RANGE_OPTIMIZER_PREFIX);
 }
 
-static mt_boundary work_begun_by(const mt_step_counter *counter, const mt_trace *trace, const mt_record *event) {
+static mt_boundary work_begun_by(const mt_step_counter *counter, const mt_trace *trace,
+                                 const mt_record *event) {
     if (event->type != MT_MARK || counter->is_in_gap || counter->backward_depth > 0)
         return MT_NO_BOUNDARY;
     uint64_t call = trace->kind.runs_on_cpu ? MT_MARK_HOST_MODULE_CALL : MT_MARK_MODULE_CALL;
@@ -59,9 +60,9 @@ mt_boundary mt_count_steps(mt_step_counter *counter, const mt_trace *trace, cons
         counter->is_in_gap = event->type == MT_GAP_BEGIN;
     if (event->type == MT_GAP_END) {
         const mt_step_counts *before = &counter->counts, *gap = &event->gap_counts;
-        counter->counts = (mt_step_counts){before->updates + gap->updates, before->backwards + gap->backwards,
-                                           before->calls + gap->calls, gap->is_after_update,
-                                           gap->is_after_backward};
+        counter->counts =
+            (mt_step_counts){before->updates + gap->updates, before->backwards + gap->backwards,
+                             before->calls + gap->calls, gap->is_after_update, gap->is_after_backward};
     }
     return MT_NO_BOUNDARY;
 }

@@ -25,7 +25,8 @@ typedef struct {
 
 mt_boundary mt_count_steps(mt_step_counter *counter, const mt_trace *trace, const mt_record *event);
 
-/* For an event that is yet to be counted: whether it is the first work of a step, by the best measure so far. */
+/* For an event that is yet to be counted: whether it is the first work of a step, by the best measure so far.
+ */
 bool mt_begins_step(const mt_step_counter *counter, const mt_trace *trace, const mt_record *event);
 
 /* Several optimizers may share one backward pass, which an attach may have missed. They make one step. */

@@ -17,8 +17,8 @@ typedef struct {
     bool pools_serve_tensors;
 } mt_totals;
 
-/* The change is the size at a birth, and its negative at a death. A direct tensor is a CUDA allocation itself,
- * and is counted by both of the first two. */
+/* The change is the size at a birth, and its negative at a death. A direct tensor is a CUDA allocation
+ * itself, and is counted by both of the first two. */
 static inline void mt_count_tensor(mt_totals *totals, int64_t change, bool is_older) {
     totals->allocated += change;
     totals->older += is_older ? change : 0;

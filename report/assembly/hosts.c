@@ -101,16 +101,9 @@ static mt_error describe_host(const mt_machine *machine, bool with_stacks, mt_ho
     return error;
 }
 
-static void settle_endings(const mt_host_logs *logs, mt_gpus *gpus) {
-    mt_keys paths = {0};
-    for (size_t i = 0; i < logs->count; i++)
-        mt_key_number(&paths, (const void *)&logs->items[i]->path, sizeof(const char *));
-    for (size_t i = 0; i < gpus->count; i++) {
-        size_t place = mt_find_key(&paths, (const void *)&gpus->items[i].trace, sizeof(const char *));
-        if (place != SIZE_MAX)
-            gpus->items[i].ended = logs->items[place]->ended;
-    }
-    mt_keys_free(&paths);
+static void settle_endings(mt_gpus *gpus) {
+    MT_EACH (gpu, *gpus)
+        gpu->ended = gpu->index->ending.how;
 }
 
 static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_fullest, bool with_stacks,
@@ -145,8 +138,8 @@ mt_error mt_add_hosts(const mt_host_logs *logs, bool with_stacks, mt_report *rep
     mt_error error = NULL;
     for (size_t i = 0; i < machines.count && !error; i++)
         error = examine(&machines.items[i], logs, i == fullest, with_stacks, report);
-    settle_endings(logs, &report->gpus);
-    settle_endings(logs, &report->idle_gpus);
+    settle_endings(&report->gpus);
+    settle_endings(&report->idle_gpus);
     mt_machines_free(&machines);
     return error;
 }

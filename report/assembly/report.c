@@ -2,11 +2,9 @@
 
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "base/size.h"
 #include "report/assembly/entry.h"
 #include "report/assembly/hosts.h"
 #include "report/findings/findings.h"
-#include "report/index/pins.h"
 #include "report/query/hosts/endings.h"
 #include "report/query/ranks/coverage.h"
 #include "report/query/ranks/ranks.h"
@@ -15,78 +13,76 @@
 
 #include <inttypes.h>
 
-enum { PASSES_OF_A_VIEW = 2 };
+/* In a run of more traces, each index is parked between its uses. */
+enum { MOST_KEPT_OPEN = 8 };
 
 /* One trace's share of the report. */
-typedef struct {
+typedef struct mt_reading {
     const mt_report_request *request;
-    const char *path;
+    mt_index *index;
+    MT_LIST(mt_query *) queries;
     int64_t rank;
     const char *hostname;
-    bool is_wanted, is_worker;
+    bool is_wanted, is_worker, is_parked;
     mt_roll_entry in_roll;
     mt_gpus gpus, cpus;
-    mt_host_log *log;
+    mt_host_log *log; /* once it has been read */
     mt_error error;
     mt_error no_moment; /* why the first device that lacked the moment did */
 } reading;
 
-static mt_read_status add_devices(reading *of, const mt_trace *trace, const mt_survey *survey) {
-    mt_read_status status = MT_READ_OK;
-    for (unsigned device = 0; device < MT_MAX_DEVICES && status == MT_READ_OK; device++) {
-        if (!survey->devices[device].is_used || (device == MT_HOST_DEVICE) != trace->is_host_view)
+/* The CPU has an entry only in a process that has no tensors on a GPU. */
+static void add_devices(reading *of) {
+    const mt_trace *trace = &of->index->trace;
+    for (unsigned device = 0; device < MT_MAX_DEVICES; device++) {
+        const mt_device_facts *facts = of->index->devices.facts[device];
+        bool is_host = device == MT_HOST_DEVICE;
+        mt_query *query;
+        if (!facts || !facts->is_used ||
+            (is_host ? trace->has_gpu && !trace->kind.runs_on_cpu : !trace->has_gpu) ||
+            mt_begin_query(of->index, device, &query))
             continue;
-        mt_gpu *gpu = trace->is_host_view ? MT_APPEND(of->cpus) : MT_APPEND(of->gpus);
-        gpu->device = device;
-        gpu->trace = of->path;
-        status = mt_fill_entry(trace, survey, of->request, gpu, &of->no_moment);
+        mt_gpu *gpu = is_host ? MT_APPEND(of->cpus) : MT_APPEND(of->gpus);
+        mt_fill_entry(query, of->request, gpu, &of->no_moment);
+        if (of->is_parked)
+            mt_end_query(query);
+        else
+            gpu->query = *MT_APPEND(of->queries) = query;
     }
-    return status;
 }
 
-static mt_read_status read_view(reading *of, const mt_trace *trace, bool gives_phases, bool is_reported) {
-    mt_survey survey;
-    if (gives_phases && of->request->with_host)
-        of->log = mt_allocate(1, sizeof *of->log);
-    mt_read_status status = gives_phases && of->log ? mt_survey_with_log(trace, of->path, &survey, of->log)
-                                                    : mt_survey_trace(trace, NULL, &survey);
-    if (status == MT_READ_OK && is_reported)
-        status = add_devices(of, trace, &survey);
-    mt_survey_free(&survey);
-    return status;
-}
-
-static mt_read_status read_views(reading *of, mt_trace *trace, bool is_reported) {
-    bool is_of_host = trace->runs_on_cpu || !trace->has_gpu;
-    mt_read_status status = MT_READ_OK;
-    if (trace->has_gpu && (is_reported || !is_of_host))
-        status = read_view(of, trace, !is_of_host, is_reported);
-    mt_view_host(trace);
-    return status == MT_READ_OK && is_of_host ? read_view(of, trace, true, is_reported) : status;
+static mt_error read_events(reading *of, bool is_reported) {
+    mt_error error = mt_read_error(of->index->path, mt_advance_index(of->index));
+    if (error)
+        return error;
+    mt_finish_index(of->index);
+    of->log = &of->index->host;
+    if (is_reported)
+        add_devices(of);
+    return NULL;
 }
 
 static mt_error read_trace(reading *of) {
-    if (mt_file_size(of->path) >= MT_SMALLEST_CAP / 4)
-        mt_pin_trace(of->path);
-    mt_trace trace;
-    mt_error error = mt_read_error(of->path, mt_trace_open(of->path, &trace));
-    if (error && mt_has_vanished(of->path)) {
+    mt_error error = mt_read_error(of->index->path, mt_open_index(of->index));
+    if (error && mt_has_vanished(of->index->path)) {
         of->hostname = mt_intern("");
         of->is_worker = of->in_roll.is_worker = of->in_roll.tells_of_removal = true;
         return NULL;
     }
     if (error)
         return error;
-    const char *hostname = mt_property(trace.reader, "hostname");
+    const mt_reader *reader = of->index->trace.reader;
+    const char *hostname = mt_property(reader, "hostname");
     of->hostname = mt_intern(hostname ? hostname : "");
-    of->rank = mt_number_property(trace.reader, "rank", 0);
-    of->is_worker = mt_is_of_worker(trace.reader);
-    of->in_roll = mt_roll_entry_of(trace.reader);
+    of->rank = mt_number_property(reader, "rank", 0);
+    of->is_worker = mt_is_of_worker(reader);
+    of->in_roll = mt_roll_entry_of(reader);
     bool is_chosen = of->request->rank == MT_UNKNOWN || (of->request->rank == of->rank && !of->is_worker);
     bool is_reported = is_chosen && !of->is_worker;
     if (is_reported || (of->request->with_host && (is_chosen || of->is_wanted)))
-        error = mt_read_error(of->path, read_views(of, &trace, is_reported));
-    mt_trace_close(&trace);
+        error = read_events(of, is_reported);
+    if (of->is_parked)
+        mt_park_index(of->index);
     return error;
 }
 
@@ -195,14 +191,14 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);
     report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
-    reading *readings = mt_allocate(traces.count, sizeof *readings);
     uint64_t bytes = 0;
-    for (size_t i = 0; i < traces.count; i++) {
-        readings[i] = (reading){request, .path = traces.items[i]};
-        bytes += mt_file_size(traces.items[i]);
+    MT_EACH (path, traces) {
+        *MT_APPEND(report->readings) =
+            (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};
+        bytes += mt_file_size(*path);
     }
-    mt_begin_progress("Reading the run",
-                      bytes * (request->with_host ? 2 * PASSES_OF_A_VIEW : PASSES_OF_A_VIEW));
+    reading *readings = report->readings.items;
+    mt_begin_progress("Reading the run", bytes);
     mt_in_parallel(traces.count, read_one, readings);
     for (const reading *each = readings; each < readings + traces.count; each++)
         error = error ? error : each->error;
@@ -221,14 +217,19 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     mt_end_progress();
     if (!error)
         mt_rank_findings(report);
-    for (reading *each = readings; each < readings + traces.count; each++) {
-        mt_gpus_free(&each->gpus);
-        mt_gpus_free(&each->cpus);
-        if (each->log)
-            mt_host_log_free(each->log);
-        free(each->log);
-    }
-    free(readings);
     free(traces.items);
     return error;
+}
+
+void mt_close_report(mt_report *report) {
+    MT_EACH (each, report->readings) {
+        MT_EACH (query, each->queries)
+            mt_end_query(*query);
+        free((void *)each->queries.items);
+        mt_gpus_free(&each->gpus);
+        mt_gpus_free(&each->cpus);
+        mt_index_free(each->index);
+    }
+    free(report->readings.items);
+    mt_report_free(report);
 }

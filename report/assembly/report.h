@@ -1,4 +1,4 @@
-/* From a RUN on disk to the model. Each core has one trace open at a time. */
+/* From a RUN on disk to the model. Each core indexes one trace at a time. */
 #pragma once
 
 #include "report/query/moments/moment.h"
@@ -9,5 +9,8 @@ typedef struct {
     bool with_stacks, with_segments, with_host, with_findings;
 } mt_report_request;
 
-/* Free the report whatever the result. Its deaths hold after an error too. */
+/* Close the report whatever the result. Its deaths hold after an error too. */
 mt_error mt_build_report(const char *run, const mt_report_request *request, mt_report *report);
+
+/* Frees it, with its indexes. */
+void mt_close_report(mt_report *report);

@@ -56,8 +56,7 @@ void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     fold_fixed_cost(gpu);
     MT_SORT(gpu->findings, by_importance);
     /* It is the first thing that people try. */
-    if (window->died_of_oom && window->peak > 0 && window->has_calls &&
-        !is_advised(gpu, "smaller_batch"))
+    if (window->died_of_oom && window->peak > 0 && window->has_calls && !is_advised(gpu, "smaller_batch"))
         mt_offer(window, gpu->findings.items, mt_advise_smaller_batch(window, gpu));
 }
 

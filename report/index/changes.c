@@ -1,7 +1,9 @@
 #include "report/index/index.h"
 
-mt_checkpoint *mt_add_checkpoint(mt_index *index, const mt_live_set *live, unsigned device, mt_change_kind kind) {
-    mt_facts_of(index, device)->changes += kind >= MT_GAP_PEAK || (kind >= MT_LIBRARY_CHANGE && !live->is_in_gap);
+mt_checkpoint *mt_add_checkpoint(mt_index *index, const mt_live_set *live, unsigned device,
+                                 mt_change_kind kind) {
+    mt_facts_of(index, device)->changes +=
+        kind >= MT_GAP_PEAK || (kind >= MT_LIBRARY_CHANGE && !live->is_in_gap);
     mt_checkpoint *added = MT_ADD_ROW(&index->tables, index->checkpoints);
     *added = (mt_checkpoint){index->rows.events, device, kind, .totals = live->totals[device]};
     return added;
@@ -26,7 +28,9 @@ void mt_add_gap_checkpoints(mt_index *index, const mt_live_set *live, const mt_r
 }
 
 mt_changes mt_changes_of(const mt_index *index, unsigned device) {
-    return (mt_changes){.index = index, .contexts = index->trace.contexts, .device = device,
+    return (mt_changes){.index = index,
+                        .contexts = index->trace.contexts,
+                        .device = device,
                         .long_rows = index->rows.long_rows.items};
 }
 
@@ -54,7 +58,8 @@ bool mt_turn_page(mt_changes *changes) {
 }
 
 void mt_apply_checkpoints(mt_changes *changes, bool is_after_event) {
-    for (; changes->checkpoint_event == changes->position; find_checkpoint(changes, changes->next_checkpoint + 1)) {
+    for (; changes->checkpoint_event == changes->position;
+         find_checkpoint(changes, changes->next_checkpoint + 1)) {
         const mt_checkpoint *checkpoint = &changes->index->checkpoints.items[changes->next_checkpoint];
         if (checkpoint->kind != MT_BEFORE_EVENT && !is_after_event)
             return;

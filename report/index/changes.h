@@ -1,5 +1,5 @@
-/* A device's totals at any position. Checkpoints hold them where each page begins, and wherever anything but a
- * tensor changes them. The rows give what lies between. */
+/* A device's totals at any position. Checkpoints hold them where each page begins, and wherever anything but
+ * a tensor changes them. The rows give what lies between. */
 #pragma once
 
 #include "report/index/rows.h"
@@ -29,7 +29,8 @@ typedef struct {
 typedef MT_TABLE(mt_checkpoint) mt_checkpoints;
 
 /* For the event that is being read. */
-mt_checkpoint *mt_add_checkpoint(mt_index *index, const mt_live_set *live, unsigned device, mt_change_kind kind);
+mt_checkpoint *mt_add_checkpoint(mt_index *index, const mt_live_set *live, unsigned device,
+                                 mt_change_kind kind);
 void mt_add_gap_checkpoints(mt_index *index, const mt_live_set *live, const mt_record *event);
 
 /* Goes through a trace's events, with one device in mind. */
@@ -74,7 +75,8 @@ static inline bool mt_next_change(mt_changes *changes) {
     uint64_t slot = changes->position - changes->page.entry->start;
     uint16_t delay = changes->page.delays[slot];
     changes->microseconds = delay == MT_LONG_DELAY ? *changes->next_pause++ : changes->microseconds + delay;
-    uint32_t link = changes->page.links[slot] % (1 << MT_LINK_BITS), place = changes->page.links[slot] >> MT_LINK_BITS;
+    uint32_t link = changes->page.links[slot] % (1 << MT_LINK_BITS),
+             place = changes->page.links[slot] >> MT_LINK_BITS;
     const mt_row *row = link == MT_NO_ROW                ? NULL
                         : link == MT_DEATH_OF_LONG_LIVED ? &changes->long_rows[place].row
                                                          : &changes->tables[link][place];

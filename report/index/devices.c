@@ -24,11 +24,13 @@ void mt_add_range_to_devices(mt_index *index, const mt_live_set *live, uint64_t 
                              (mt_peak){live->totals[device].allocated, index->rows.events + 1});
 }
 
-/* With backend:cudaMallocAsync, PyTorch may trim its pool and ask again before the job hears of a failure. The
- * job's own second try would come by the same native path. */
-static bool is_allocators_retry(const mt_index *index, const mt_device_facts *device, const mt_requests *request) {
+/* With backend:cudaMallocAsync, PyTorch may trim its pool and ask again before the job hears of a failure.
+ * The job's own second try would come by the same native path. */
+static bool is_allocators_retry(const mt_index *index, const mt_device_facts *device,
+                                const mt_requests *request) {
     const mt_oom_row *last = device->ooms.count ? MT_LAST(device->ooms) : NULL;
-    if (!last || last->event != device->last_request || last->was_retried || !request->context->is_by_allocator)
+    if (!last || last->event != device->last_request || last->was_retried ||
+        !request->context->is_by_allocator)
         return false;
     const mt_context *first = index->trace.contexts[last->context].facts, *second = request->context->facts;
     return request->size == last->size && first->python == second->python && first->native != second->native;
@@ -39,8 +41,9 @@ static void follow_ooms(const mt_index *index, mt_device_facts *device, const mt
     device->ooms.count -= is_retry;
     device->last_request = request->last;
     if (request->oom)
-        *MT_APPEND(device->ooms) = (mt_oom_row){request->last, request->size, request->context->id,
-                                                (uint32_t)request->oom->oom.shape, request->range, is_retry};
+        *MT_APPEND(device->ooms) = (mt_oom_row){request->last,        request->size,
+                                                request->context->id, (uint32_t)request->oom->oom.shape,
+                                                request->range,       is_retry};
 }
 
 static void raise_peaks(mt_index *index, mt_device_facts *device, const mt_requests *requests) {
@@ -55,7 +58,7 @@ static void raise_peaks(mt_index *index, mt_device_facts *device, const mt_reque
         device->older_at_peak = requests->older;
         device->peaked_in_partial_step = is_in_partial_step;
     }
-    MT_EACH(range, index->ranges.open)
+    MT_EACH (range, index->ranges.open)
         raise_range_peak(device, range->name, now);
 
     mt_peak *last = device->phase_peaks.count ? MT_LAST(device->phase_peaks) : NULL;
@@ -92,7 +95,8 @@ void mt_add_requests_to_device(mt_index *index, const mt_live_set *live, const m
 /* A device with no tensors is fullest where its libraries are. */
 void mt_add_cuda_allocation_to_device(mt_index *index, const mt_live_set *live, unsigned number) {
     mt_device_facts *device = use_device(index, number);
-    if (device->peak.bytes == 0 && !live->is_in_gap && live->totals[number].libraries >= device->max_libraries) {
+    if (device->peak.bytes == 0 && !live->is_in_gap &&
+        live->totals[number].libraries >= device->max_libraries) {
         device->max_libraries = live->totals[number].libraries;
         device->peak.position = index->rows.events + 1;
     }
@@ -108,9 +112,9 @@ void mt_add_sample_to_device(mt_index *index, const mt_live_set *live, const mt_
         device->samples.count = 0;
     device->has_whole_sample |= is_whole;
     if (is_whole == device->has_whole_sample)
-        *MT_ADD_ROW(&index->tables, device->samples) =
-            (mt_sample){index->rows.events, event->time, (int64_t)sample->process, (int64_t)sample->used,
-                        (int64_t)sample->free, mt_accounted(&live->totals[sample->device])};
+        *MT_ADD_ROW(&index->tables, device->samples) = (mt_sample){
+            index->rows.events,    event->time,           (int64_t)sample->process,
+            (int64_t)sample->used, (int64_t)sample->free, mt_accounted(&live->totals[sample->device])};
 }
 
 static void add_failure(mt_index *index, const mt_record *event) {
@@ -130,8 +134,8 @@ void mt_add_to_devices(mt_index *index, const mt_record *event) {
         devices->has_new_counts = false;
         devices->has_trained = !index->trace.kind.is_attached || devices->has_counts;
     } else if (event->type == MT_PARAMETERS) {
-        devices->latest_parameters[event->parameters.device] =
-            (mt_parameter_count){true, (int64_t)event->parameters.trainable, (int64_t)event->parameters.frozen};
+        devices->latest_parameters[event->parameters.device] = (mt_parameter_count){
+            true, (int64_t)event->parameters.trainable, (int64_t)event->parameters.frozen};
         devices->has_counts = devices->has_new_counts = true;
     } else if (event->type == MT_FAILED_CALL) {
         add_failure(index, event);

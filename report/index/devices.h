@@ -46,11 +46,11 @@ typedef struct {
 
 typedef struct {
     bool is_used, has_recomputed, has_compiled, has_direct_tensors, has_mappings;
-    mt_totals last;         /* after the latest event */
-    mt_peak peak;           /* where it was first reached */
+    mt_totals last; /* after the latest event */
+    mt_peak peak;   /* where it was first reached */
     int64_t max_reserved, max_process;
-    uint64_t first_context; /* that asked for a tensor */
-    uint64_t changes;       /* that a timeline would show, but for the frees of tensors */
+    uint64_t first_context;        /* that asked for a tensor */
+    uint64_t changes;              /* that a timeline would show, but for the frees of tensors */
     MT_TABLE(mt_peak) phase_peaks; /* of each stretch in which it asked for a tensor */
     MT_LIST(mt_oom_row) ooms;      /* without those that the allocator got round by itself */
     MT_LIST(mt_failure) failures;

@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <time.h>
 
-/* How long a process that cannot be looked for must have been silent to count as over. A network filesystem may
- * be that late with what it writes. In seconds. */
+/* How long a process that cannot be looked for must have been silent to count as over. A network filesystem
+ * may be that late with what it writes. In seconds. */
 enum { SILENCE_ON_THIS_MACHINE = 2, SILENCE_ELSEWHERE = 60 };
 
 void mt_add_to_ending(mt_index *index, const mt_record *event) {
@@ -43,7 +43,8 @@ static void look_into_silence(const mt_reader *reader, const mt_host_log *log, m
                        (uint64_t)mt_number_property(reader, "pid_namespace", 0) == mt_pid_namespace();
     int64_t silence = time(NULL) - (int64_t)(ending->last_sign / 1000000);
     ending->is_silent =
-        its_boot && (can_be_seen || silence > (is_this_machine ? SILENCE_ON_THIS_MACHINE : SILENCE_ELSEWHERE));
+        its_boot &&
+        (can_be_seen || silence > (is_this_machine ? SILENCE_ON_THIS_MACHINE : SILENCE_ELSEWHERE));
     if (info->oom_kills && info->cgroup == log->cgroup_inode)
         ending->oom_kills_witnessed = (int64_t)info->oom_kills;
     if (is_this_machine && log->cgroup && mt_cgroup_inode(log->cgroup) == log->cgroup_inode)

@@ -1,5 +1,5 @@
-/* How one process ended, as far as its own trace and the machine that reads it can tell. query/hosts/endings.h
- * compares the processes of a job. Times are in microseconds since the epoch. */
+/* How one process ended, as far as its own trace and the machine that reads it can tell.
+ * query/hosts/endings.h compares the processes of a job. Times are in microseconds since the epoch. */
 #pragma once
 
 #include "report/index/changes.h"

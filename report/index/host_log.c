@@ -6,7 +6,8 @@ enum { STEP_ENDS_KEPT = 64 };
 void mt_begin_host_log(mt_index *index) {
     const mt_reader *reader = index->trace.reader;
     index->host = (mt_host_log){
-        index, &index->ending,
+        index,
+        &index->ending,
         .began_at = (uint64_t)mt_number_property(reader, "unix_microseconds", 0) % (UINT64_C(1) << 56),
         .cgroup = mt_intern(mt_property(reader, "cgroup")),
         .cgroup_inode = (uint64_t)mt_number_property(reader, "cgroup_inode", 0),
@@ -29,7 +30,7 @@ static void note_pinned_block(mt_host_log *log, const mt_record *record) {
     mt_pinned_block *block = MT_ROW(log->pinned_blocks, log->pinned_addresses, alloc->address);
     if ((int64_t)alloc->size != block->granted || (int64_t)alloc->asked > block->asked)
         *block = (mt_pinned_block){(int64_t)alloc->asked, (int64_t)alloc->size, (uint32_t)alloc->context,
-                                (uint32_t)alloc->creator, (uint32_t)alloc->serial};
+                                   (uint32_t)alloc->creator, (uint32_t)alloc->serial};
 }
 
 static void note_process(mt_host_log *log, uint64_t time, const mt_record *record) {
@@ -79,7 +80,11 @@ void mt_add_to_host_log(mt_index *index, const mt_record *record) {
             note_pinned_block(log, record);
         else if (alloc->kind == MT_HOST_SHARED && alloc->creator)
             *MT_ADD_ROW(&index->tables, log->shared_blocks) =
-                (mt_shared_block){time, alloc->address, alloc->size, (uint32_t)alloc->creator, (uint32_t)alloc->serial,
+                (mt_shared_block){time,
+                                  alloc->address,
+                                  alloc->size,
+                                  (uint32_t)alloc->creator,
+                                  (uint32_t)alloc->serial,
                                   .context = (uint32_t)alloc->context};
         break;
     case MT_HOST_ORIGIN:
@@ -131,20 +136,22 @@ static void keep_step_ends(mt_host_log *log, const mt_timeline *timeline) {
             wanted = timeline->spans.items[next].step;
             continue;
         }
-        *MT_APPEND(log->step_ends) = (mt_step_end){step, log->began_at + timeline->spans.items[next].microseconds};
-        wanted = step < 2 ? step + 1 : mt_smaller((step / stride + 1) * stride, mt_larger(last - 1, step + 1));
+        *MT_APPEND(log->step_ends) =
+            (mt_step_end){step, log->began_at + timeline->spans.items[next].microseconds};
+        wanted =
+            step < 2 ? step + 1 : mt_smaller((step / stride + 1) * stride, mt_larger(last - 1, step + 1));
         mt_shed(timeline->tables);
     }
 }
 
 static void sum_rounding(mt_host_log *log) {
     mt_rounding *sum = &log->rounding;
-    MT_EACH(block, log->pinned_blocks) {
+    MT_EACH (block, log->pinned_blocks) {
         if (block->asked == 0 || block->asked > block->granted)
             continue;
         if (sum->blocks++ == 0 || block->granted - block->asked > sum->worst_granted - sum->worst_asked)
-            *sum = (mt_rounding){sum->asked, sum->granted, block->asked, block->granted, sum->blocks,
-                                 block->context, block->creator, block->serial};
+            *sum = (mt_rounding){sum->asked,  sum->granted,   block->asked,   block->granted,
+                                 sum->blocks, block->context, block->creator, block->serial};
         sum->asked += block->asked;
         sum->granted += block->granted;
     }

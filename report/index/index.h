@@ -1,8 +1,8 @@
-/* The index of one trace: tables that one pass over its events fills, and that every view queries. The pass can
- * be resumed as the trace grows. Nothing outside this folder reads events.
+/* The index of one trace: tables that one pass over its events fills, and that every view queries. The pass
+ * can be resumed as the trace grows. Nothing outside this folder reads events.
  *
- * Events are numbered from 0, but for measurements, which a timer may put anywhere. A *position* is how many have
- * been applied. The host is one more device. */
+ * Events are numbered from 0, but for measurements, which a timer may put anywhere. A *position* is how many
+ * have been applied. The host is one more device. */
 #pragma once
 
 #include "report/index/changes.h"
@@ -52,8 +52,8 @@ struct mt_index {
     mt_host_log host;
     mt_process_ending ending;
 
-    mt_timeline timelines[2]; /* see mt_timeline_of */
-    struct mt_pass *pass;     /* NULL once the index is finished */
+    mt_timeline timelines[2];                 /* see mt_timeline_of */
+    struct mt_pass *pass;                     /* NULL once the index is finished */
     uint64_t definitions[MT_DEFINITIONS_END]; /* how many it may refer to, while it is parked */
 };
 
@@ -70,8 +70,8 @@ mt_read_status mt_advance_index(mt_index *index);
 /* Frees what only the pass needs, and judges how the process ended. The index cannot advance any more. */
 void mt_finish_index(mt_index *index);
 
-/* For a run of many traces. A parked index, which must be finished, takes next to no memory. Its definitions are
- * loaded again by mt_open_index. */
+/* For a run of many traces. A parked index, which must be finished, takes next to no memory. Its definitions
+ * are loaded again by mt_open_index. */
 void mt_park_index(mt_index *index);
 
 /* NULL is allowed. */

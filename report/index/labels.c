@@ -51,7 +51,7 @@ static void make_flat_buffer(mt_labels *labels, const mt_row *row, uint64_t born
     uint64_t origin = mt_origin(row->context, row->shape);
     size_t number = mt_find_key(&labels->origins, &origin, sizeof origin);
     if (number != SIZE_MAX)
-        MT_EACH(example, labels->examples.items[number].list)
+        MT_EACH (example, labels->examples.items[number].list)
             example->label.module = example->born == born ? 0 : example->label.module;
 }
 
@@ -64,8 +64,8 @@ static mt_note *retire_label(mt_index *index, mt_row *row) {
     return note;
 }
 
-/* A label holds for the tensor's whole life, and the kinds are in order of precedence. But a weight may be frozen
- * or thawed, so its label holds only until the next walk. */
+/* A label holds for the tensor's whole life, and the kinds are in order of precedence. But a weight may be
+ * frozen or thawed, so its label holds only until the next walk. */
 static void add_label(mt_index *index, const mt_live_set *live, mt_row *row, uint64_t born, mt_label label,
                       bool fills_block) {
     mt_labels *labels = &index->labels;
@@ -81,7 +81,8 @@ static void add_label(mt_index *index, const mt_live_set *live, mt_row *row, uin
     if (is_first_of_walk && !live->is_in_gap && label.kind != MT_LABEL_MODULE_ARGUMENT &&
         born >= mt_earliest_end_of_setup(&index->stretches))
         add_example(labels, row, (mt_example){born, label});
-    bool is_renewed = is_first_of_walk && mt_is_weight_label(label.kind) && mt_is_weight_label(note->label.kind);
+    bool is_renewed =
+        is_first_of_walk && mt_is_weight_label(label.kind) && mt_is_weight_label(note->label.kind);
     if (is_renewed && memcmp(&label, &note->label, sizeof label) != 0)
         note = retire_label(index, row);
     if (is_renewed || !note->label.kind || label.kind < note->label.kind) {
@@ -91,7 +92,8 @@ static void add_label(mt_index *index, const mt_live_set *live, mt_row *row, uin
     note->walk = latest_walk(labels);
 }
 
-static void follow_label(mt_index *index, const mt_live_set *live, mt_row *row, uint64_t born, const mt_record *event) {
+static void follow_label(mt_index *index, const mt_live_set *live, mt_row *row, uint64_t born,
+                         const mt_record *event) {
     const __typeof__(event->label) *said = &event->label;
     if (said->kind == 0 || said->kind >= MT_LABELS_END)
         return;
@@ -100,7 +102,8 @@ static void follow_label(mt_index *index, const mt_live_set *live, mt_row *row, 
     mt_label label = {(mt_label_kind)said->kind, (uint32_t)said->module,
                       fills_block || !row->shape ? (uint32_t)said->shape : 0};
     if (mt_is_mapped_file(&index->trace, row))
-        label_part_of_file(index, row, (mt_file_part){said->offset, said->size, label,
+        label_part_of_file(index, row,
+                           (mt_file_part){said->offset, said->size, label,
                                           index->rows.events >= mt_earliest_end_of_setup(&index->stretches)});
     else
         add_label(index, live, row, born, label, fills_block);
@@ -138,9 +141,9 @@ void mt_add_to_walk(mt_index *index, const mt_record *event, bool counts_host) {
 }
 
 void mt_labels_free(mt_labels *labels) {
-    MT_EACH(parts, labels->files)
+    MT_EACH (parts, labels->files)
         free(parts->items);
-    MT_EACH(examples, labels->examples)
+    MT_EACH (examples, labels->examples)
         free(examples->list.items);
     free(labels->files.items);
     free(labels->examples.items);

@@ -19,13 +19,13 @@ typedef MT_LIST(mt_file_part) mt_file_parts; /* by offset */
 
 typedef struct {
     mt_label label;
-    uint32_t former;        /* for a weight that was frozen or thawed: the note of what it was before */
-    uint64_t given_at;      /* the event that last gave the label */
-    uint64_t until;         /* of a former label, the event that replaced it */
-    uint64_t walk;          /* the last to label it */
+    uint32_t former;          /* for a weight that was frozen or thawed: the note of what it was before */
+    uint64_t given_at;        /* the event that last gave the label */
+    uint64_t until;           /* of a former label, the event that replaced it */
+    uint64_t walk;            /* the last to label it */
     uint32_t creator, serial; /* name the shared block on the host that this is, or is a pinned copy of */
-    uint32_t file;          /* numbers its parts, from 1 */
-    bool is_flat_buffer;    /* several modules have views of it */
+    uint32_t file;            /* numbers its parts, from 1 */
+    bool is_flat_buffer;      /* several modules have views of it */
 } mt_note;
 
 typedef struct {

@@ -18,9 +18,9 @@ struct mt_pass {
     uint32_t range;
 
     uint64_t recomputing_since; /* or MT_NEVER */
-    uint64_t unsettled_at;      /* a position at which a new segment counts twice, so a sample there is no use */
-    bool is_before_gpu;         /* in a job that will use one */
-    bool is_restating;          /* what was live at an attach is not all known yet */
+    uint64_t unsettled_at; /* a position at which a new segment counts twice, so a sample there is no use */
+    bool is_before_gpu;    /* in a job that will use one */
+    bool is_restating;     /* what was live at an attach is not all known yet */
 };
 
 static void begin_page(mt_pass *pass) {
@@ -71,7 +71,8 @@ static void note_requests(mt_pass *pass, const mt_requests *requests) {
     if (!pass->live.is_in_gap && mt_gives_phases(&index->trace, context)) {
         if (shows_phases(pass) && !requests->is_from_queue)
             mt_add_requests_to_stretch(index, &pass->live, requests);
-        bool is_in_call = context->facts->outermost_module && !(context->facts->flags & MT_CONTEXT_IN_BACKWARD);
+        bool is_in_call =
+            context->facts->outermost_module && !(context->facts->flags & MT_CONTEXT_IN_BACKWARD);
         if (is_in_call && !requests->oom && index->calls.count > 0)
             MT_LAST(index->calls)->last = requests->last;
     }
@@ -110,8 +111,13 @@ static void note_new_segment(mt_pass *pass) {
 
 static uint32_t add_row(mt_pass *pass, mt_block *block, uint64_t address, uint64_t shape, bool is_counted) {
     return mt_add_row(&pass->index->rows, block,
-                      (mt_row){.address = address, .size = block->size, .context = block->context, .shape = shape,
-                               .range = pass->range, .kind = block->kind, .is_direct = block->is_direct,
+                      (mt_row){.address = address,
+                               .size = block->size,
+                               .context = block->context,
+                               .shape = shape,
+                               .range = pass->range,
+                               .kind = block->kind,
+                               .is_direct = block->is_direct,
                                .is_counted = is_counted});
 }
 
@@ -131,7 +137,8 @@ static uint32_t add_plain_tensor(mt_pass *pass, const mt_record *event) {
     const mt_context_traits *context = &pass->index->trace.contexts[event->alloc.context];
     if (context->activity != pass->activity)
         end_run(pass);
-    mt_block *block = mt_add_tensor(&pass->live, MT_TENSORS, context, event->alloc.address, event->alloc.size, false);
+    mt_block *block =
+        mt_add_tensor(&pass->live, MT_TENSORS, context, event->alloc.address, event->alloc.size, false);
     if (!block)
         return MT_NO_ROW;
     if (pass->activity) {
@@ -164,7 +171,8 @@ __attribute__((flatten)) static void read_plain_tensors(mt_pass *pass) {
     mt_cursor *cursor = &pass->cursor;
     if (cursor->position == cursor->used || pass->live.is_in_gap || pass->is_before_gpu)
         return;
-    const uint64_t contexts = mt_definition_count(reader, MT_CONTEXT), shapes = mt_definition_count(reader, MT_SHAPE);
+    const uint64_t contexts = mt_definition_count(reader, MT_CONTEXT),
+                   shapes = mt_definition_count(reader, MT_SHAPE);
     const uint64_t page_end = rows->current.start + MT_LONGEST_PAGE;
     const uint8_t *in = cursor->bytes + cursor->position, *end = cursor->bytes + cursor->used;
     mt_codec codec = cursor->codec; /* A copy, so that it stays in registers. */
@@ -192,16 +200,17 @@ static uint32_t follow_tensor(mt_pass *pass, const mt_record *event, mt_effect e
     mt_block *block = effect.block;
     if (effect.kind == MT_DIED)
         return end_row(pass, block,
-                       event->type == MT_HOST_FREE ? event->host_free.is_collected
-                                                   : event->type == MT_BLOCK_FREE && event->free.is_collected);
+                       event->type == MT_HOST_FREE
+                           ? event->host_free.is_collected
+                           : event->type == MT_BLOCK_FREE && event->free.is_collected);
     if (effect.kind == MT_DESCRIBED) {
         mt_describe_tensor(index, &pass->live, block, event);
         return MT_NO_ROW;
     }
     /* A DataLoader's batches are received and pinned on threads of their own, in any phase. */
     bool is_from_queue = effect.space == MT_HOST_BLOCKS && block->kind != MT_HOST_PRIVATE;
-    note_first_request(pass, (mt_requests){&index->trace.contexts[block->context], .size = block->size, .microseconds = event->time,
-                                           .is_from_queue = is_from_queue});
+    note_first_request(pass, (mt_requests){&index->trace.contexts[block->context], .size = block->size,
+                                           .microseconds = event->time, .is_from_queue = is_from_queue});
     uint32_t link = add_row(pass, block, event->alloc.address, event->alloc.shape,
                             !event->alloc.restated && !pass->live.is_in_gap);
     if (effect.space == MT_HOST_BLOCKS && (event->alloc.creator || event->alloc.serial))
@@ -217,9 +226,17 @@ static void follow_cuda_allocation(mt_pass *pass, const mt_record *event, mt_eff
     uint64_t now = index->rows.events;
     if (is_born) {
         block->tag = index->cuda_rows.count;
-        *MT_ADD_ROW(&index->tables, index->cuda_rows) = (mt_cuda_row){
-            now, MT_NEVER, event->alloc.address, block->size, block->is_segment ? now : MT_NEVER, context->id,
-            mt_range_around(&index->ranges, context->facts), block->kind, is_mapping, block->is_for_graph};
+        *MT_ADD_ROW(&index->tables, index->cuda_rows) =
+            (mt_cuda_row){now,
+                          MT_NEVER,
+                          event->alloc.address,
+                          block->size,
+                          block->is_segment ? now : MT_NEVER,
+                          context->id,
+                          mt_range_around(&index->ranges, context->facts),
+                          block->kind,
+                          is_mapping,
+                          block->is_for_graph};
     } else {
         index->cuda_rows.items[block->tag].died = now;
     }
@@ -227,9 +244,10 @@ static void follow_cuda_allocation(mt_pass *pass, const mt_record *event, mt_eff
         mt_facts_of(index, context->device)->has_mappings |= block->is_segment;
         return;
     }
-    /* A timeline leaves a new segment to its first tensor, before which it may pass for a library's memory. And
-     * an expandable segment that cannot grow gives back parts that PyTorch never counted. */
-    bool is_shown = is_born ? !mt_may_be_for_segment(context) : !block->is_segment || block->kind != MT_MEMORY_PHYSICAL;
+    /* A timeline leaves a new segment to its first tensor, before which it may pass for a library's memory.
+     * And an expandable segment that cannot grow gives back parts that PyTorch never counted. */
+    bool is_shown =
+        is_born ? !mt_may_be_for_segment(context) : !block->is_segment || block->kind != MT_MEMORY_PHYSICAL;
     mt_add_checkpoint(index, &pass->live, context->device, is_shown ? MT_LIBRARY_CHANGE : MT_AFTER_EVENT);
     if (is_born)
         mt_add_cuda_allocation_to_device(index, &pass->live, context->device);
@@ -238,7 +256,8 @@ static void follow_cuda_allocation(mt_pass *pass, const mt_record *event, mt_eff
 static void follow_oom(mt_pass *pass, const mt_record *event) {
     mt_index *index = pass->index;
     const mt_context_traits *context = &index->trace.contexts[event->oom.context];
-    note_first_request(pass, (mt_requests){context, .size = event->oom.size, .microseconds = event->time, .oom = event});
+    note_first_request(
+        pass, (mt_requests){context, .size = event->oom.size, .microseconds = event->time, .oom = event});
     mt_add_checkpoint(index, &pass->live, context->device, MT_OOM_CHANGE)->bytes = event->oom.size;
 }
 
@@ -274,7 +293,8 @@ static void follow_other(mt_pass *pass, const mt_record *event, int64_t segments
         follow_mark(pass, event->mark.kind);
     } else if (event->type == MT_RESERVED) {
         const mt_totals *totals = &pass->live.totals[event->reserved.device];
-        pass->unsettled_at = totals->segments > segments_before && totals->others > 0 ? index->rows.events + 1 : MT_NEVER;
+        pass->unsettled_at =
+            totals->segments > segments_before && totals->others > 0 ? index->rows.events + 1 : MT_NEVER;
         mt_add_checkpoint(index, &pass->live, (unsigned)event->reserved.device, MT_AFTER_EVENT);
     } else if (event->type == MT_GAP_BEGIN || event->type == MT_GAP_TOTALS || event->type == MT_GAP_END) {
         follow_gap(pass, event);

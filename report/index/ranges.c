@@ -66,8 +66,8 @@ static void begin_range(mt_index *index, const mt_live_set *live, const mt_recor
     if (!range.name)
         return;
     uint64_t now = index->rows.events;
-    *MT_ADD_ROW(&index->tables, ranges->all) =
-        (mt_range_instance){now, MT_NEVER, event->time, 0, range.thread, range.track, .name = (uint32_t)range.name};
+    *MT_ADD_ROW(&index->tables, ranges->all) = (mt_range_instance){
+        now, MT_NEVER, event->time, 0, range.thread, range.track, .name = (uint32_t)range.name};
     mt_range_use *use = MT_ROW(ranges->uses, ranges->names, range.name);
     *use = (mt_range_use){range.name, use->count + 1, use->count ? use->first : now + 1};
     mt_add_range_to_devices(index, live, range.name);
@@ -80,8 +80,9 @@ static void end_range(mt_index *index, const mt_record *event) {
     size_t match = SIZE_MAX;
     for (size_t i = 0; i < index->ranges.open.count; i++) {
         const mt_open_range *each = &index->ranges.open.items[i];
-        bool is_alike = each->track == range->track &&
-                        (range->track || strcmp(mt_string(reader, each->name), mt_string(reader, range->name)) == 0);
+        bool is_alike =
+            each->track == range->track &&
+            (range->track || strcmp(mt_string(reader, each->name), mt_string(reader, range->name)) == 0);
         if (is_alike && (each->thread == range->thread || (!range->track && match == SIZE_MAX)))
             match = i;
     }

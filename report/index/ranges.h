@@ -4,7 +4,7 @@
 #include "report/index/changes.h"
 
 typedef struct {
-    uint64_t began, ended; /* events; the second is MT_NEVER while it is open */
+    uint64_t began, ended;       /* events; the second is MT_NEVER while it is open */
     uint64_t began_at, ended_at; /* in microseconds */
     uint64_t thread, track;
     uint32_t name;

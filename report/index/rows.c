@@ -9,7 +9,8 @@ enum { MOST_LONG_ROWS = 1 << (32 - MT_LINK_BITS) };
 static uint64_t store(mt_rows *rows, const void *bytes, size_t size) {
     uint64_t place = rows->store.count;
     if (size > 0)
-        memcpy(MT_ADD_ROWS(rows->tables, rows->store, (size + sizeof(uint64_t) - 1) / sizeof(uint64_t)), bytes, size);
+        memcpy(MT_ADD_ROWS(rows->tables, rows->store, (size + sizeof(uint64_t) - 1) / sizeof(uint64_t)),
+               bytes, size);
     return place;
 }
 
@@ -88,14 +89,15 @@ mt_page_view mt_view_page(const mt_rows *rows, size_t number) {
     const uint64_t *stored = rows->store.items;
     if (number < rows->sealed)
         mt_note_use(rows->tables, page->rows * sizeof(mt_row) / 2 + page->events * sizeof(uint32_t));
-    return number >= rows->sealed
-               ? (mt_page_view){page, open->rows, open->links, open->delays}
-               : (mt_page_view){page, (const mt_row *)(stored + page->rows_at),
-                                (const uint32_t *)(stored + page->links_at), (const uint16_t *)(stored + page->delays_at)};
+    return number >= rows->sealed ? (mt_page_view){page, open->rows, open->links, open->delays}
+                                  : (mt_page_view){page, (const mt_row *)(stored + page->rows_at),
+                                                   (const uint32_t *)(stored + page->links_at),
+                                                   (const uint16_t *)(stored + page->delays_at)};
 }
 
 mt_row_cursor mt_rows_born(const mt_rows *rows, uint64_t from, uint64_t to) {
-    return (mt_row_cursor){.rows = rows, .from = from, .to = to, .born_from = from, .next_page = mt_page_of(rows, from)};
+    return (mt_row_cursor){
+        .rows = rows, .from = from, .to = to, .born_from = from, .next_page = mt_page_of(rows, from)};
 }
 
 mt_row_cursor mt_rows_between(const mt_rows *rows, uint64_t from, uint64_t to, bool wants_host_alone) {
@@ -103,8 +105,9 @@ mt_row_cursor mt_rows_between(const mt_rows *rows, uint64_t from, uint64_t to, b
     cursor.born_from = 0;
     cursor.wants_host_alone = wants_host_alone;
     cursor.next_page -= cursor.next_page > 0;
-    cursor.long_rows_end =
-        cursor.next_page < rows->sealed ? rows->pages.items[cursor.next_page].first_long_row : rows->long_rows.count;
+    cursor.long_rows_end = cursor.next_page < rows->sealed
+                               ? rows->pages.items[cursor.next_page].first_long_row
+                               : rows->long_rows.count;
     return cursor;
 }
 

@@ -1,9 +1,9 @@
-/* The table of tensors: a row for each, in order of birth, and for each event its time and the row that it bore
- * or freed.
+/* The table of tensors: a row for each, in order of birth, and for each event its time and the row that it
+ * bore or freed.
  *
- * Events come in *pages*, which begin where steps do, so that steps that repeat give equal pages and share their
- * storage. Only the last two pages can change. A tensor that outlives the page after its own moves to the table
- * of long-lived ones. So what is live at any moment is in that table, or in two pages. */
+ * Events come in *pages*, which begin where steps do, so that steps that repeat give equal pages and share
+ * their storage. Only the last two pages can change. A tensor that outlives the page after its own moves to
+ * the table of long-lived ones. So what is live at any moment is in that table, or in two pages. */
 #pragma once
 
 #include "base/keys.h"
@@ -39,7 +39,14 @@ static inline bool mt_is_mapped_file(const mt_trace *trace, const mt_row *row) {
 }
 
 /* What an event did is one of these in its low bits, and above them a row's place in its page or table. */
-enum { MT_NO_ROW, MT_BIRTH, MT_DEATH_IN_PAGE, MT_DEATH_IN_PAGE_BEFORE, MT_DEATH_OF_LONG_LIVED, MT_LINK_BITS = 3 };
+enum {
+    MT_NO_ROW,
+    MT_BIRTH,
+    MT_DEATH_IN_PAGE,
+    MT_DEATH_IN_PAGE_BEFORE,
+    MT_DEATH_OF_LONG_LIVED,
+    MT_LINK_BITS = 3
+};
 
 enum { MT_LONGEST_PAGE = UINT16_MAX, MT_LONG_DELAY = UINT16_MAX };
 
@@ -156,7 +163,8 @@ typedef struct {
     const mt_row *next, *end;
 } mt_row_cursor;
 
-/* Those born before `to` that did not die before `from`. With the flag, pages with none on the host are passed over. */
+/* Those born before `to` that did not die before `from`. With the flag, pages with none on the host are
+ * passed over. */
 mt_row_cursor mt_rows_between(const mt_rows *rows, uint64_t from, uint64_t to, bool wants_host_alone);
 
 /* Those born at `from` or later, and before `to`. */

@@ -14,9 +14,12 @@ static mt_stretch *begin(mt_index *index, mt_activity activity, uint64_t start) 
         current(index)->backwards = current(index)->is_after_backward = true;
     stretches->gradient_votes = 0;
     mt_stretch *stretch = MT_ADD_ROW(&index->tables, stretches->list);
-    *stretch = (mt_stretch){
-        .activity = activity, .start = start, .microseconds = stretches->microseconds, .data_start = MT_NEVER,
-        .joins_update = activity == MT_IN_OPTIMIZER && mt_update_joins_last(&stretches->counter, &index->trace)};
+    *stretch = (mt_stretch){.activity = activity,
+                            .start = start,
+                            .microseconds = stretches->microseconds,
+                            .data_start = MT_NEVER,
+                            .joins_update = activity == MT_IN_OPTIMIZER &&
+                                            mt_update_joins_last(&stretches->counter, &index->trace)};
     return stretch;
 }
 
@@ -33,14 +36,15 @@ static int64_t total_allocated(const mt_live_set *live) {
     return total;
 }
 
-/* With no DataLoader to tell, a batch is what was made since the last phase and is still there for the call; or,
- * if any of that came from the host, that part. */
+/* With no DataLoader to tell, a batch is what was made since the last phase and is still there for the call;
+ * or, if any of that came from the host, that part. */
 static uint64_t first_of_batch(mt_index *index, uint64_t since) {
     mt_publish_rows(&index->rows);
     uint64_t first = MT_NEVER;
     for (mt_row_cursor each = mt_rows_born(&index->rows, since, MT_NEVER); mt_next_row(&each);) {
         const mt_context_traits *context = &index->trace.contexts[each.row->context];
-        if (each.died != MT_NEVER || context->facts->outermost_module || !mt_gives_phases(&index->trace, context))
+        if (each.died != MT_NEVER || context->facts->outermost_module ||
+            !mt_gives_phases(&index->trace, context))
             continue;
         if (each.row->is_uploaded)
             return each.born;
@@ -51,7 +55,8 @@ static uint64_t first_of_batch(mt_index *index, uint64_t since) {
 
 /* In a job that trains, a forward pass is one stretch however many calls and losses it has. */
 static bool is_in_open_forward(const mt_index *index) {
-    return index->stretches.has_backward && current(index)->activity == MT_IN_MODULE && current(index)->uses_gradients;
+    return index->stretches.has_backward && current(index)->activity == MT_IN_MODULE &&
+           current(index)->uses_gradients;
 }
 
 /* An optimizer step that runs forward and backward itself has not begun its update yet. */
@@ -80,13 +85,15 @@ static void begin_call(mt_index *index, const mt_live_set *live, bool is_new) {
     begin(index, MT_IN_MODULE, index->rows.events)->calls = is_new;
 }
 
-/* Gradients count as on by the first allocation or the majority, since some operators turn them on for themselves. */
+/* Gradients count as on by the first allocation or the majority, since some operators turn them on for
+ * themselves. */
 static void add_to_call(mt_index *index, const mt_requests *requests) {
     const mt_context *facts = requests->context->facts;
     mt_stretch *call = current(index);
     call->module = (uint32_t)facts->outermost_module;
     call->is_checkpointed |= requests->context->is_checkpointed;
-    index->stretches.gradient_votes += (facts->flags & MT_CONTEXT_GRAD_ENABLED ? 1 : -1) * (int64_t)requests->count;
+    index->stretches.gradient_votes +=
+        (facts->flags & MT_CONTEXT_GRAD_ENABLED ? 1 : -1) * (int64_t)requests->count;
     call->uses_gradients |= index->stretches.gradient_votes > 0;
 }
 
@@ -131,7 +138,8 @@ void mt_add_requests_to_stretch(mt_index *index, const mt_live_set *live, const 
         if (activity != MT_IN_MODULE) /* It is a closure's, or another thread's allocation came between. */
             begin_call(index, live, activity == MT_IN_OPTIMIZER);
         add_to_call(index, requests);
-    } else if (activity == MT_IN_MODULE && (facts->flags & MT_CONTEXT_GRAD_ENABLED || current(index)->uses_gradients)) {
+    } else if (activity == MT_IN_MODULE &&
+               (facts->flags & MT_CONTEXT_GRAD_ENABLED || current(index)->uses_gradients)) {
         begin(index, MT_BETWEEN, index->rows.events);
     }
     current(index)->last_request = requests->last + 1;
@@ -153,7 +161,8 @@ static void add_loader(mt_index *index, const mt_live_set *live) {
 }
 
 /* An optimizer may also run inside backward, from a hook on each parameter. */
-static void follow_boundary(mt_index *index, const mt_live_set *live, mt_boundary boundary, const mt_record *event) {
+static void follow_boundary(mt_index *index, const mt_live_set *live, mt_boundary boundary,
+                            const mt_record *event) {
     mt_stretches *stretches = &index->stretches;
     bool is_in_backward = stretches->counter.backward_depth > 0;
     uint64_t now = index->rows.events;
@@ -177,7 +186,8 @@ static void follow_boundary(mt_index *index, const mt_live_set *live, mt_boundar
         if (!is_in_backward)
             begin(index, MT_BETWEEN, now + 1);
         stretches->is_past_first_update = true;
-        stretches->began_mid_step |= stretches->attached_at && !stretches->has_backward && !stretches->has_modules;
+        stretches->began_mid_step |=
+            stretches->attached_at && !stretches->has_backward && !stretches->has_modules;
     }
 }
 

@@ -1,5 +1,5 @@
-/* Cuts the events into *stretches*, by what the job is doing. A phase is often known only from what follows it,
- * so timeline.h names them afterwards. */
+/* Cuts the events into *stretches*, by what the job is doing. A phase is often known only from what follows
+ * it, so timeline.h names them afterwards. */
 #pragma once
 
 #include "report/index/devices.h"
@@ -42,7 +42,7 @@ typedef struct {
 
     /* After an attach. */
     uint64_t attached_at;
-    uint64_t older_than;          /* freeing a tensor born before this event shows that the first step is partial */
+    uint64_t older_than; /* freeing a tensor born before this event shows that the first step is partial */
     bool is_in_unmarked_backward; /* one that had begun already */
     bool is_past_first_backward, is_past_first_update, began_mid_step;
 } mt_stretches;

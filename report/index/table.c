@@ -5,7 +5,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { SMALLEST = 1 << 8, LARGEST_PARKED_ON_HEAP = 8 << 10, LARGEST_ON_HEAP = 512 << 10, STEP_IN_FILE = 1 << 20 };
+enum {
+    SMALLEST = 1 << 8,
+    LARGEST_PARKED_ON_HEAP = 8 << 10,
+    LARGEST_ON_HEAP = 512 << 10,
+    STEP_IN_FILE = 1 << 20
+};
 
 /* So that a full disk or a limit on file size is a failure here, and no signal later. */
 static bool reserve(int file, size_t from, size_t to) {
@@ -62,7 +67,8 @@ void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size
         tables->first = storage;
     }
     size_t in_file = (bytes / STEP_IN_FILE + 1) * STEP_IN_FILE;
-    if (storage->is_mapped ? enlarge_file(storage, in_file) : bytes > LARGEST_ON_HEAP && move_to_file(storage, in_file))
+    if (storage->is_mapped ? enlarge_file(storage, in_file)
+                           : bytes > LARGEST_ON_HEAP && move_to_file(storage, in_file))
         return;
     size_t on_heap = mt_larger(mt_larger(bytes, SMALLEST), 2 * storage->capacity);
     if (storage->is_mapped) {

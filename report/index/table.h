@@ -1,5 +1,6 @@
-/* Storage for the index's tables, which grow with a run. Past a small size a table moves to a nameless temporary
- * file, and only the pages in use are in memory. It stays on the heap if there is nowhere to put it. */
+/* Storage for the index's tables, which grow with a run. Past a small size a table moves to a nameless
+ * temporary file, and only the pages in use are in memory. It stays on the heap if there is nowhere to put
+ * it. */
 #pragma once
 
 #include "base/list.h"

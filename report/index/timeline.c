@@ -17,9 +17,9 @@ static bool is_call_or_between(const namer *all, size_t i) {
     return is(all, i, MT_BETWEEN) || is(all, i, MT_IN_MODULE);
 }
 
-/* Where the forward pass of this backward pass begins. Calls without gradients belong to it (a teacher, a reentrant
- * checkpoint) unless they are an evaluation: one that ended before the loader gave this step's batch, or one of the
- * very module being trained, in eval mode or on other data. */
+/* Where the forward pass of this backward pass begins. Calls without gradients belong to it (a teacher, a
+ * reentrant checkpoint) unless they are an evaluation: one that ended before the loader gave this step's
+ * batch, or one of the very module being trained, in eval mode or on other data. */
 static size_t start_of_forward(const namer *all, size_t backward, bool may_evaluate) {
     if (!all->index->stretches.has_modules)
         return backward > 1 && is(all, backward - 1, MT_BETWEEN) ? backward - 1 : backward;
@@ -60,10 +60,12 @@ static bool reaches_backward(namer *all, size_t i) {
         bool may_evaluate = false;
         for (all->calls_end = i; is_call_or_between(all, all->calls_end); all->calls_end++) {
             mt_note_use(&all->index->tables, sizeof(mt_stretch));
-            may_evaluate |= is(all, all->calls_end, MT_IN_MODULE) && !all->stretches[all->calls_end].uses_gradients;
+            may_evaluate |=
+                is(all, all->calls_end, MT_IN_MODULE) && !all->stretches[all->calls_end].uses_gradients;
         }
         bool has_backward = all->calls_end > i && is(all, all->calls_end, MT_IN_BACKWARD);
-        all->forward_from = has_backward ? start_of_forward(all, all->calls_end, may_evaluate) : all->calls_end;
+        all->forward_from =
+            has_backward ? start_of_forward(all, all->calls_end, may_evaluate) : all->calls_end;
     }
     return i >= all->forward_from && i < all->calls_end;
 }
@@ -82,12 +84,13 @@ static mt_phase phase_of(const namer *all, size_t i, mt_phase before) {
     case MT_IN_OPTIMIZER:
         return MT_PHASE_OPTIMIZER;
     case MT_IN_MODULE: /* A reentrant checkpoint turns gradients off. */
-        return stretch->uses_gradients || (stretch->is_checkpointed && !stretch->is_eval_mode) ? MT_PHASE_FORWARD
-                                                                                               : MT_PHASE_EVAL;
+        return stretch->uses_gradients || (stretch->is_checkpointed && !stretch->is_eval_mode)
+                   ? MT_PHASE_FORWARD
+                   : MT_PHASE_EVAL;
     default:
-        return i == 0                                                        ? MT_PHASE_SETUP
+        return i == 0                                                       ? MT_PHASE_SETUP
                : before == MT_PHASE_FORWARD && goes_on_with_forward(all, i) ? MT_PHASE_FORWARD
-                                                                             : MT_PHASE_OTHER;
+                                                                            : MT_PHASE_OTHER;
     }
 }
 
@@ -170,7 +173,8 @@ static void add_spans(const namer *all, size_t i, mt_span span, bool has_backwar
             span.settled = stretch->last_request ? stretch->last_request : span.start;
     } else if (stretch->data_start != MT_NEVER) {
         uint64_t data_start = own_position(all, stretch->data_start);
-        add_span(all, (mt_span){span.start, data_start, data_start, span.step, span.microseconds, .phase = span.phase});
+        add_span(all, (mt_span){span.start, data_start, data_start, span.step, span.microseconds,
+                                .phase = span.phase});
         span.start = data_start;
         span.phase = MT_PHASE_DATA;
         span.step += i == 0;
@@ -184,7 +188,8 @@ static void name_stretches(namer *all) {
     while (last_work > 0 && (is(all, last_work, MT_BETWEEN) || is(all, last_work, MT_AFTER_SHUTDOWN)))
         last_work--;
 
-    /* What trails the last step stays in it, since no other has begun. The step that an attach came into is 0. */
+    /* What trails the last step stays in it, since no other has begun. The step that an attach came into is
+     * 0. */
     mt_span span = {0};
     bool is_over = !all->index->stretches.began_mid_step;
     for (size_t i = 0; i < all->count; i++) {
@@ -215,7 +220,8 @@ const mt_timeline *mt_timeline_of(mt_index *index, unsigned device) {
     mt_timeline *timeline = &index->timelines[skips_host];
     if (timeline->spans.count > 0)
         return timeline;
-    namer all = {index, timeline, skips_host, index->stretches.list.items, .count = index->stretches.list.count};
+    namer all = {index, timeline, skips_host, index->stretches.list.items,
+                 .count = index->stretches.list.count};
     timeline->tables = &index->tables;
     timeline->steps = timeline->backwards.count = 0;
     timeline->end_of_setup = MT_NEVER;
@@ -234,7 +240,8 @@ mt_phase mt_likely_phase(const mt_context_traits *context) {
         return MT_PHASE_BACKWARD;
     if (!facts->outermost_module)
         return MT_PHASE_OTHER;
-    return facts->flags & MT_CONTEXT_GRAD_ENABLED || context->is_checkpointed ? MT_PHASE_FORWARD : MT_PHASE_EVAL;
+    return facts->flags & MT_CONTEXT_GRAD_ENABLED || context->is_checkpointed ? MT_PHASE_FORWARD
+                                                                              : MT_PHASE_EVAL;
 }
 
 const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event) {
@@ -246,7 +253,7 @@ const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event) {
 
 mt_step_ranges mt_kept_steps(const mt_timeline *timeline) {
     mt_step_ranges kept = {0};
-    MT_EACH_SPAN(span, timeline) {
+    MT_EACH_SPAN (span, timeline) {
         /* A gap begins with a step's work, and so after its batch has come. */
         if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_DATA)
             continue;

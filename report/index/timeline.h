@@ -16,17 +16,17 @@ typedef struct {
 } mt_span;
 
 typedef struct {
-    MT_TABLE(mt_span) spans;                           /* at least one, each starting where the last ends */
+    MT_TABLE(mt_span) spans;                        /* at least one, each starting where the last ends */
     MT_TABLE(struct { uint64_t start; }) backwards; /* the spans of that phase */
-    uint64_t steps;                                    /* finished ones */
+    uint64_t steps;                                 /* finished ones */
     mt_step_source source;
     uint64_t end_of_setup; /* the first event of step 1, or MT_NEVER */
     uint64_t end;          /* the position at which the script was over, or the trace ends */
     mt_tables *tables;
 } mt_timeline;
 
-/* Valid until the index advances. The host's and the GPUs' have the same steps. They differ only in that events on
- * the host, which threads make at any time, are no part of a GPU's phases. */
+/* Valid until the index advances. The host's and the GPUs' have the same steps. They differ only in that
+ * events on the host, which threads make at any time, are no part of a GPU's phases. */
 const mt_timeline *mt_timeline_of(mt_index *index, unsigned device);
 
 /* The timeline of the devices whose tensors give the phases. */

@@ -1,4 +1,5 @@
-/* Tensors as the views see them: each row of the index, with its role and all else that the whole trace tells. */
+/* Tensors as the views see them: each row of the index, with its role and all else that the whole trace
+ * tells. */
 #pragma once
 
 #include "report/query/query.h"
@@ -40,6 +41,7 @@ mt_allocations mt_allocations_at(mt_query *query, uint64_t position);
 
 /* The device's rows that were live at any position from the first to the second. */
 #define MT_EACH_ROW(at, query, from, to)                                                                     \
-    for (mt_row_cursor(at) = mt_rows_between(&(query)->index->rows, from, to, (query)->device == MT_HOST_DEVICE); \
+    for (mt_row_cursor(at) =                                                                                 \
+             mt_rows_between(&(query)->index->rows, from, to, (query)->device == MT_HOST_DEVICE);            \
          mt_next_row(&(at));)                                                                                \
         if ((query)->trace->contexts[(at).row->context].device == (query)->device)

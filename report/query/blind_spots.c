@@ -43,8 +43,7 @@ void mt_find_blind_spots(const mt_query *query, mt_gpu *gpu) {
                                                       mt_format("Not seen: " DRIVER_CALLS "%s: %s.%s", effect,
                                                                 without_cupti[i][1], without_cupti[i][2])};
     if (!facts->has_whole_sample && facts->lack)
-        *MT_APPEND(gpu->unseen) =
-            (mt_blind_spot){without_nvml[facts->lack].cause,
-                            mt_format("Not seen: the context, and anything unexplained: %s",
-                                      without_nvml[facts->lack].text)};
+        *MT_APPEND(gpu->unseen) = (mt_blind_spot){
+            without_nvml[facts->lack].cause,
+            mt_format("Not seen: the context, and anything unexplained: %s", without_nvml[facts->lack].text)};
 }

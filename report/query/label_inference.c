@@ -21,7 +21,7 @@ static mt_label_inference *begin(const mt_query *query) {
     mt_label_inference *inference = mt_allocate(1, sizeof *inference);
     inference->has_examples = mt_allocate(mt_context_count(query), sizeof(bool));
     inference->tallies = mt_allocate(labels->examples.count, sizeof(tally));
-    MT_EACH(examples, labels->examples) {
+    MT_EACH (examples, labels->examples) {
         MT_SORT(examples->list, by_birth);
         inference->has_examples[examples->origin >> 32] = true;
     }
@@ -41,7 +41,8 @@ static uint64_t place_of(const mt_query *query, uint64_t born, const mt_span *bi
     mt_label_inference *inference = query->inference;
     mt_row_cursor *rows = &inference->rows;
     if (inference->round == 0 || inference->step != birth->step || rows->born >= born) {
-        for (inference->span = birth; inference->span > query->timeline->spans.items && inference->span[-1].step == birth->step;)
+        for (inference->span = birth;
+             inference->span > query->timeline->spans.items && inference->span[-1].step == birth->step;)
             inference->span--;
         *rows = mt_rows_born(&query->index->rows, inference->span->start, MT_NEVER);
         inference->step = birth->step;
@@ -52,7 +53,8 @@ static uint64_t place_of(const mt_query *query, uint64_t born, const mt_span *bi
         size_t number = number_of_examples(query, rows->row);
         if (number != SIZE_MAX)
             inference->span = mt_span_from(query->timeline, inference->span, rows->born);
-        bool survives = number != SIZE_MAX && rows->born < inference->span->settled && rows->died >= inference->span->settled;
+        bool survives = number != SIZE_MAX && rows->born < inference->span->settled &&
+                        rows->died >= inference->span->settled;
         tally *alike = survives ? &inference->tallies[number] : NULL;
         if (alike)
             *alike = (tally){inference->round, alike->round == inference->round ? alike->count + 1 : 1};

@@ -25,11 +25,17 @@ mt_error mt_begin_query(mt_index *index, unsigned device, mt_query **begun) {
     mt_query *query = *begun = error ? NULL : mt_allocate(1, sizeof *query);
     if (!query)
         return error;
-    *query = (mt_query){index, &index->trace, mt_timeline_of(index, device), device, mt_facts_of(index, device),
+    *query = (mt_query){index,
+                        &index->trace,
+                        mt_timeline_of(index, device),
+                        device,
+                        mt_facts_of(index, device),
                         .was_parked = was_parked};
     query->latest_birth = query->timeline->spans.items;
-    query->died_of_oom = query->facts->ooms.count > 0 && !mt_was_oom_caught(query, MT_LAST(query->facts->ooms));
-    query->end_at = query->died_of_oom ? MT_LAST(query->facts->ooms)->event + 1 : end_of_last_step(query->timeline);
+    query->died_of_oom =
+        query->facts->ooms.count > 0 && !mt_was_oom_caught(query, MT_LAST(query->facts->ooms));
+    query->end_at =
+        query->died_of_oom ? MT_LAST(query->facts->ooms)->event + 1 : end_of_last_step(query->timeline);
     return NULL;
 }
 
@@ -43,7 +49,8 @@ void mt_end_query(mt_query *query) {
     free(query);
 }
 
-mt_error mt_with_query(mt_gpu *gpu, void (*use)(mt_query *query, mt_gpu *gpu, void *argument), void *argument) {
+mt_error mt_with_query(mt_gpu *gpu, void (*use)(mt_query *query, mt_gpu *gpu, void *argument),
+                       void *argument) {
     mt_query *own = NULL;
     mt_error error = gpu->query ? NULL : mt_begin_query(gpu->index, gpu->device, &own);
     if (!error)

@@ -27,7 +27,8 @@ mt_error mt_begin_query(mt_index *index, unsigned device, mt_query **query);
 void mt_end_query(mt_query *query);
 
 /* Calls back with a GPU's query, which is begun and ended for the purpose if the report did not keep it. */
-mt_error mt_with_query(mt_gpu *gpu, void (*use)(mt_query *query, mt_gpu *gpu, void *argument), void *argument);
+mt_error mt_with_query(mt_gpu *gpu, void (*use)(mt_query *query, mt_gpu *gpu, void *argument),
+                       void *argument);
 
 /* Whether the job went on after that one of the device's OOMs. */
 bool mt_was_oom_caught(const mt_query *query, const mt_oom_row *oom);

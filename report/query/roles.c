@@ -52,7 +52,8 @@ static bool is_input(const evidence *of) {
     const mt_context *facts = of->context->facts;
     if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD)
         return false;
-    if (mt_note_of(&of->query->index->labels, of->row->note)->creator && of->birth->step > 0) /* It came from a worker. */
+    if (mt_note_of(&of->query->index->labels, of->row->note)->creator &&
+        of->birth->step > 0) /* It came from a worker. */
         return true;
     bool is_argument = of->label == MT_LABEL_MODULE_ARGUMENT;
     bool is_short_lived = (of->death ? of->death : of->last)->step <= of->birth->step + LONGEST_BATCH_LIFE;
@@ -120,9 +121,15 @@ static mt_role role_of(const evidence *of) {
 
 mt_role mt_role_of(mt_query *query, const mt_row *row, const mt_allocation *allocation, mt_label *label) {
     const mt_timeline *timeline = query->timeline;
-    evidence of = {query, row, allocation, allocation->context, allocation->birth,
-                   allocation->died == MT_NEVER ? NULL : mt_span_from(timeline, allocation->birth, allocation->died),
-                   MT_LAST(timeline->spans), .label = label->kind};
+    evidence of = {query,
+                   row,
+                   allocation,
+                   allocation->context,
+                   allocation->birth,
+                   allocation->died == MT_NEVER ? NULL
+                                                : mt_span_from(timeline, allocation->birth, allocation->died),
+                   MT_LAST(timeline->spans),
+                   .label = label->kind};
     mt_span usual;
     if (of.birth->is_left_out) { /* Steps repeat, so its line's phase is known from those that were kept. */
         uint8_t known = query->statistics->sites[row->context].phase_plus_one;

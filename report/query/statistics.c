@@ -24,7 +24,8 @@ static void note_request(mt_site_statistics *site, uint64_t born, int64_t elemen
         site->highest = *ascent;
 }
 
-static void note_death(const mt_query *query, mt_site_statistics *site, const mt_row_cursor *at, const mt_span *birth) {
+static void note_death(const mt_query *query, mt_site_statistics *site, const mt_row_cursor *at,
+                       const mt_span *birth) {
     const mt_span *death = at->died < birth->end ? birth : mt_span_from(query->timeline, birth + 1, at->died);
     if (death->is_left_out)
         return;
@@ -68,7 +69,8 @@ const mt_statistics *mt_statistics_of(mt_query *query) {
     measure_shapes(reader, statistics);
     go_through_rows(query, statistics);
     for (uint64_t id = 0; id < mt_context_count(query); id++)
-        statistics->batch_stacks[query->trace->contexts[id].facts->python] |= statistics->sites[id].makes_batches;
+        statistics->batch_stacks[query->trace->contexts[id].facts->python] |=
+            statistics->sites[id].makes_batches;
     statistics->batch_stacks[0] = false;
     return statistics;
 }

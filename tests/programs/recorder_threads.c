@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/fingerprint.h"
-#include "report/index/replay.h"
+#include "report/index/index.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -48,17 +48,15 @@ static bool record(const char *path) {
 
 int main(int argc, char **argv) {
     setenv(MT_MAX_SIZE_VARIABLE, "8MiB", 0); /* The least at which the job goes on while it is abridged. */
-    mt_trace trace;
-    if (argc != 2 || !record(argv[1]) || mt_trace_open(argv[1], &trace) != MT_READ_OK)
+    if (argc != 2 || !record(argv[1]))
         return 2;
-    mt_replay *replay = mt_replay_begin(&trace);
-    uint64_t gaps = 0;
-    for (mt_event event; mt_replay_next(replay, &event);)
-        gaps += event.record.type == MT_GAP_END;
-    const mt_totals totals = replay->totals[0];
-    bool is_right = mt_replay_end(replay) == MT_READ_OK && gaps > 0 && totals.allocated == BLOCK_SIZE &&
+    mt_index *index = mt_new_index(argv[1]);
+    bool is_read = mt_advance_index(index) == MT_READ_OK;
+    const mt_totals totals = mt_facts_of(index, 0)->last;
+    uint64_t gaps = index->gaps.count;
+    bool is_right = is_read && gaps > 0 && totals.allocated == BLOCK_SIZE &&
                     totals.allocations == (uint64_t)THREADS * ROUNDS;
-    mt_trace_close(&trace);
+    mt_index_free(index);
     printf("%lu allocations, %ld bytes live, %lu gaps\n", totals.allocations, totals.allocated, gaps);
     return !is_right;
 }

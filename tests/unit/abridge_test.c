@@ -1,4 +1,4 @@
-#include "report/index/survey.h"
+#include "report/query/moments/state.h"
 #include "tests/unit/made_up_job.h"
 #include "tests/unit/scratch.h"
 #include "trace/abridge/abridge.h"
@@ -32,59 +32,59 @@ static void write_to_both(const mt_record *record) {
 }
 
 typedef struct {
-    mt_survey survey;
-    mt_totals at_peak, at_end;
+    mt_query *query;
+    mt_totals at_peak;
     uint64_t blocks_at_peak; /* a digest of their addresses, sizes and contexts */
 } reading;
 
-static void read_trace(const char *path, reading *result) {
-    mt_trace trace;
-    cr_assert_eq(mt_trace_open(path, &trace), MT_READ_OK);
-    cr_assert_eq(mt_survey_trace(&trace, NULL, &result->survey), MT_READ_OK);
-    mt_replay *replay = mt_replay_begin(&trace);
-    result->blocks_at_peak = 0;
-    for (mt_event event; mt_replay_next(replay, &event);) {
-        if (replay->position != result->survey.devices[0].peak)
-            continue;
-        result->at_peak = replay->totals[0];
-        for (const mt_block *block = replay->tensors.oldest; block; block = block->newer)
-            result->blocks_at_peak =
-                result->blocks_at_peak * 31 + block->address + block->size * block->context;
-    }
-    result->at_end = replay->totals[0];
-    cr_assert_eq(mt_replay_end(replay), MT_READ_OK);
-    mt_trace_close(&trace);
+static reading read_trace(const char *path) {
+    mt_index *index = mt_new_index(path);
+    reading result = {0};
+    cr_assert_eq(mt_advance_index(index), MT_READ_OK);
+    cr_assert_null(mt_begin_query(index, 0, &result.query));
+    mt_state state = mt_state_at(result.query, result.query->facts->peak.position);
+    result.at_peak = state.totals;
+    MT_EACH (tensor, state.tensors)
+        result.blocks_at_peak =
+            result.blocks_at_peak * 31 + tensor->address + (uint64_t)tensor->bytes * tensor->context->id;
+    mt_state_free(&state);
+    return result;
+}
+
+static void end_reading(const reading *result) {
+    mt_index *index = result->query->index;
+    mt_end_query(result->query);
+    mt_index_free(index);
 }
 
 static void compare(const made_up_job *job, const reading *full, const reading *short_one) {
-    const mt_timeline *timeline = &short_one->survey.timeline;
-    const mt_device_survey *device = &short_one->survey.devices[0];
-    cr_assert(short_one->survey.is_abridged);
-    cr_assert_eq(device->allocations, job->allocations);
-    cr_assert_eq((uint64_t)device->max_allocated, job->peak);
+    const mt_timeline *timeline = short_one->query->timeline;
+    const mt_device_facts *device = short_one->query->facts;
+    cr_assert_gt(short_one->query->index->gaps.count, 0);
+    cr_assert_eq(device->last.allocations, job->allocations);
+    cr_assert_eq((uint64_t)device->peak.bytes, job->peak);
     cr_assert_eq((uint64_t)device->max_reserved, job->reserved);
-    cr_assert_eq((uint64_t)short_one->at_end.allocated, job->allocated);
+    cr_assert_eq((uint64_t)device->last.allocated, job->allocated);
     cr_assert_eq(timeline->steps, job->style == NO_STEPS ? 0 : job->steps, "style %d: %lu steps of %lu",
                  job->style, timeline->steps, job->steps);
-    cr_assert_eq(device->refusals.count, job->ooms);
+    cr_assert_eq(device->ooms.count, job->ooms);
     for (size_t i = 0; i < job->ooms; i++)
-        cr_assert_eq(mt_span_of(timeline, device->refusals.items[i].event)->step, job->oom_steps[i],
-                     "style %d", job->style);
+        cr_assert_eq(mt_span_of(timeline, device->ooms.items[i].event)->step, job->oom_steps[i], "style %d",
+                     job->style);
 
-    const mt_span *span = mt_span_at(timeline, device->peak);
-    const mt_span *true_span = mt_span_at(&full->survey.timeline, full->survey.devices[0].peak);
-    cr_assert_eq(timeline->source, full->survey.timeline.source);
+    const mt_span *span = mt_span_at(timeline, device->peak.position);
+    const mt_span *true_span = mt_span_at(full->query->timeline, full->query->facts->peak.position);
+    cr_assert_eq(timeline->source, full->query->timeline->source);
     cr_assert_eq(span->step, true_span->step, "style %d", job->style);
     cr_assert(span->phase == true_span->phase || true_span->phase == MT_PHASE_DATA, "style %d", job->style);
     cr_assert_eq(short_one->blocks_at_peak, full->blocks_at_peak);
     cr_assert_eq(short_one->at_peak.allocations, full->at_peak.allocations);
     cr_assert_eq(short_one->at_peak.size_digest, full->at_peak.size_digest);
-    cr_assert_eq(short_one->at_end.size_digest, full->at_end.size_digest);
+    cr_assert_eq(device->last.size_digest, full->query->facts->last.size_digest);
 }
 
 static void check(job_style style, uint64_t steps, uint64_t longest_phase, mt_write_mode mode) {
     static made_up_job job;
-    static reading full, short_one;
     job = (made_up_job){style, steps, longest_phase, .sink = write_to_both};
     unlink(scratch_path());
     unlink(other_scratch_path());
@@ -96,11 +96,10 @@ static void check(job_style style, uint64_t steps, uint64_t longest_phase, mt_wr
     mt_writer_close(whole);
     mt_writer_close(capped);
     cr_assert_gt(abridgements, 1, "style %d", style);
-    read_trace(other_scratch_path(), &full);
-    read_trace(scratch_path(), &short_one);
+    reading full = read_trace(other_scratch_path()), short_one = read_trace(scratch_path());
     compare(&job, &full, &short_one);
-    mt_survey_free(&full.survey);
-    mt_survey_free(&short_one.survey);
+    end_reading(&full);
+    end_reading(&short_one);
 }
 
 static uint64_t phases_in_step(job_style style) {
@@ -131,7 +130,7 @@ static void begin_with_blocks(uint64_t count, bool are_freed) {
     }
 }
 
-Test(abridge, losses_and_stamps_carry_over) {
+Test(abridge, losses_and_exit_info_carry_over) {
     begin_with_blocks(30000, true);
     mt_writer_count_loss(capped);
     mt_write_exit_info(scratch_path(), (mt_exit_info){.stop_signal = 15});

@@ -3,8 +3,8 @@
  * freed and not yet entered. */
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/ledger.h"
-#include "report/index/replay.h"
 #include "tests/unit/scratch.h"
+#include "trace/live.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>
@@ -158,25 +158,30 @@ typedef struct {
     uint64_t resident, managed, pinned;
 } expectation;
 
-static void assert_replay_gives(const expectation expected[ROUNDS]) {
+static void assert_trace_gives(const expectation expected[ROUNDS]) {
     mt_trace trace;
     cr_assert_eq(mt_trace_open(scratch_path(), &trace), MT_READ_OK);
-    mt_replay *replay = mt_replay_begin(&trace);
+    static mt_live_set live;
+    static mt_cursor cursor;
+    live.trace = &trace;
     int round = 0;
-    for (mt_event event; mt_replay_next(replay, &event);) {
-        if (event.record.type != MT_MARK)
+    uint64_t pinned = 0;
+    for (mt_record event; mt_next_event(trace.reader, &cursor, &event);) {
+        mt_effect effect = mt_apply_event(&live, &event);
+        if (effect.block && effect.space == MT_CUDA_ALLOCATIONS)
+            pinned += effect.kind == MT_BORN ? effect.block->size : -effect.block->size;
+        if (event.type != MT_MARK)
             continue;
-        uint64_t pinned = 0;
-        for (const mt_block *block = replay->cuda_allocations.oldest; block; block = block->newer)
-            pinned += block->size;
-        cr_assert_eq((uint64_t)replay->totals[0].allocated,
-                     expected[round].resident + expected[round].managed, "round %d", round);
+        cr_assert_eq((uint64_t)live.totals[0].allocated, expected[round].resident + expected[round].managed,
+                     "round %d", round);
         cr_assert_eq(pinned, expected[round].pinned, "round %d", round);
         round++;
     }
     cr_assert_eq(round, ROUNDS);
-    cr_assert_gt(replay->totals[0].allocations, ROUNDS, "the model must have been busy");
-    cr_assert_eq(mt_replay_end(replay), MT_READ_OK);
+    cr_assert_gt(live.totals[0].allocations, ROUNDS, "the model must have been busy");
+    cr_assert_eq(cursor.status, MT_READ_OK);
+    mt_cursor_free(&cursor);
+    mt_live_set_free(&live);
     mt_trace_close(&trace);
 }
 
@@ -201,5 +206,5 @@ Test(ledger, agrees_with_a_model_of_the_driver_whenever_all_threads_pause) {
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     cr_assert(mt_recorder_close(0));
-    assert_replay_gives(expected);
+    assert_trace_gives(expected);
 }

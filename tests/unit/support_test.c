@@ -1,5 +1,5 @@
 #include "base/progress.h"
-#include "report/index/long_list.h"
+#include "report/index/table.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
@@ -18,29 +18,30 @@ static long resident_bytes(void) {
 }
 
 /* Returns the memory that it took. */
-static long fill_and_check_a_long_list(void) {
-    MT_LIST(uint64_t) list = {0};
+static long fill_and_check_a_table(void) {
+    mt_tables tables = {0};
+    MT_TABLE(uint64_t) list = {0};
     long before = resident_bytes();
     for (uint64_t row = 0; row < ROWS; row++)
-        *MT_APPEND_LONG(list) = row * row;
+        *MT_ADD_ROW(&tables, list) = row * row;
     size_t wrong = 0;
     for (uint64_t row = 0; row < ROWS; row++) {
-        mt_shed_now_and_then(row);
+        mt_note_use(&tables, sizeof row);
         wrong += list.items[row] != row * row;
     }
     long taken = resident_bytes() - before;
-    mt_free_long(list.items);
+    mt_tables_free(&tables);
     cr_assert_eq(wrong, 0);
     return taken;
 }
 
-Test(long_list, keeps_its_rows_out_of_memory) {
-    cr_assert_lt(fill_and_check_a_long_list(), (long)(ROWS * sizeof(uint64_t) / 4));
+Test(table, keeps_its_rows_out_of_memory) {
+    cr_assert_lt(fill_and_check_a_table(), (long)(ROWS * sizeof(uint64_t) / 4));
 }
 
-Test(long_list, stays_in_memory_where_there_is_no_temporary_folder) {
+Test(table, stays_in_memory_where_there_is_no_temporary_folder) {
     setenv("TMPDIR", "/nowhere", 1);
-    cr_assert_gt(fill_and_check_a_long_list(), (long)(ROWS * sizeof(uint64_t) / 2));
+    cr_assert_gt(fill_and_check_a_table(), (long)(ROWS * sizeof(uint64_t) / 2));
 }
 
 Test(progress, shows_on_a_terminal_after_a_second_and_is_then_erased) {

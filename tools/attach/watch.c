@@ -2,7 +2,6 @@
 
 #include "base/process.h"
 #include "tools/attach/connection.h"
-#include "tools/steps.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -49,12 +48,12 @@ typedef struct {
     double next_look, changed_at;
 } step_count;
 
-/* Each look reads the whole trace, so they grow rarer, and leave the job most of the machine. */
-static bool has_enough_steps(step_count *count, const char *trace) {
+/* Looks grow rarer as they take longer, so that the job is left most of the machine. */
+static bool has_enough_steps(step_count *count, mt_follower *follower, const char *trace) {
     double began = now();
     if (began < count->next_look)
         return false;
-    mt_progress progress = mt_progress_of(trace);
+    mt_progress progress = mt_progress_of(follower, trace);
     count->next_look = now() + 4 * (now() - began);
     if (progress.changes != count->changes)
         count->changed_at = began;
@@ -64,11 +63,12 @@ static bool has_enough_steps(step_count *count, const char *trace) {
             (progress.has_next_begun || began - count->changed_at > QUIET_SECONDS));
 }
 
-void mt_watch(pid_t pid, int connection, const char *trace, mt_limit limit, uint64_t steps_before) {
+void mt_watch(pid_t pid, int connection, const char *trace, mt_follower *follower, mt_limit limit) {
+    uint64_t steps_before = connection < 0 && limit.steps ? mt_progress_of(follower, trace).finished : 0;
     double began = now();
     step_count count = {steps_before + (uint64_t)limit.steps, .changed_at = began};
     bool has_hinted = false;
-    while (!is_interrupted && !(limit.steps && has_enough_steps(&count, trace))) {
+    while (!is_interrupted && !(limit.steps && has_enough_steps(&count, follower, trace))) {
         double pause = limit.steps ? SHORTEST_PAUSE : LONGEST_PAUSE, left = began + limit.seconds - now();
         if (limit.seconds > 0 && left <= 0)
             return;

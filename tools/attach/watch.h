@@ -1,7 +1,8 @@
 /* Waits while a process records. */
 #pragma once
 
-#include <stdint.h>
+#include "tools/steps.h"
+
 #include <sys/types.h>
 
 /* With neither, it is until Ctrl-C. */
@@ -13,6 +14,6 @@ typedef struct {
 /* From now on, Ctrl-C and SIGTERM only end the watch. A second one ends the command. */
 void mt_catch_interrupts(void);
 
-/* Returns at the limit, on an interrupt, or once the process exits. Steps count from `steps_before`. The
- * connection is -1 for a process that records by itself. */
-void mt_watch(pid_t pid, int connection, const char *trace, mt_limit limit, uint64_t steps_before);
+/* Returns at the limit, on an interrupt, or once the process exits. The connection is -1 for a process
+ * that records by itself, whose steps count from now. */
+void mt_watch(pid_t pid, int connection, const char *trace, mt_follower *follower, mt_limit limit);

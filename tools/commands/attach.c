@@ -102,12 +102,14 @@ static mt_error record(pid_t pid, mt_limit limit, const mt_destination *folder, 
     *trace = mt_format("%s/%s", folder->path, basename(answer.text));
     fprintf(stderr, "memtrace: recording %s to %s %s\n", name_of(pid, answer.rank), mt_quoted(folder->path),
             limit_words(limit));
-    mt_watch(pid, connection, *trace, limit, 0);
+    mt_follower follower = {0};
+    mt_watch(pid, connection, *trace, &follower, limit);
     shutdown(connection, SHUT_WR);
     bool is_closed = mt_await_answer(connection, PATIENCE_MS, &answer);
     close(connection);
     if (limit.steps && is_closed)
-        mt_keep_steps(*trace, (uint64_t)limit.steps, true);
+        mt_keep_steps(&follower, *trace, (uint64_t)limit.steps, true);
+    mt_follower_free(&follower);
     return NULL;
 }
 
@@ -119,7 +121,9 @@ static const char *follow(pid_t pid, mt_limit limit, const mt_control_message *s
     fprintf(stderr,
             "memtrace: %s is already recording to %s, so the report covers its whole run. Watching it %s\n",
             name_of(pid, status->rank), mt_quoted(trace), limit_words(limit));
-    mt_watch(pid, -1, trace, limit, limit.steps ? mt_progress_of(trace).finished : 0);
+    mt_follower follower = {0};
+    mt_watch(pid, -1, trace, &follower, limit);
+    mt_follower_free(&follower);
     return trace;
 }
 
@@ -132,7 +136,7 @@ static mt_error print_report(const char *trace, bool as_json) {
         mt_print_report_json(stdout, &report);
     else if (!error)
         mt_print_report_text(stdout, &report, MT_OF_TROUBLE);
-    mt_report_free(&report);
+    mt_close_report(&report);
     return error;
 }
 

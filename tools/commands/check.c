@@ -202,7 +202,7 @@ static mt_error check(const char *run, demands asked) {
         mt_put_paragraph(&terminal, MT_DIM, error);
         error = mt_negative_verdict;
     }
-    mt_report_free(&report);
+    mt_close_report(&report);
     return error;
 }
 

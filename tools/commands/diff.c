@@ -36,8 +36,8 @@ static mt_error run(const mt_arguments *arguments) {
         error = mt_build_report(arguments->operands[1], &request, &b);
     if (!error)
         error = show(&a, &b, page, with_json);
-    mt_report_free(&a);
-    mt_report_free(&b);
+    mt_close_report(&a);
+    mt_close_report(&b);
     return error;
 }
 

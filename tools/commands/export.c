@@ -98,7 +98,7 @@ static mt_error run(const mt_arguments *arguments) {
         error = mt_write_output(path, write_export, &exporting);
     if (!error && !mt_is_standard_output(path))
         say_what_was_written(&exporting, path);
-    mt_report_free(&exporting.report);
+    mt_close_report(&exporting.report);
     return error;
 }
 

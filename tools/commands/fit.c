@@ -159,8 +159,8 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
     }
     error = error ? error : give_verdict(&verdict, dry_run->machine.count, with_json);
     mt_remove_notes(folder); /* The verdict has said what they hold. */
-    mt_report_free(&capped);
-    mt_report_free(&whole);
+    mt_close_report(&capped);
+    mt_close_report(&whole);
     return error;
 }
 

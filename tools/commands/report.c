@@ -55,7 +55,7 @@ static mt_error run(const mt_arguments *arguments) {
         if (page)
             mt_say_where_page_is(page, with_json);
     }
-    mt_report_free(&report);
+    mt_close_report(&report);
     return error;
 }
 

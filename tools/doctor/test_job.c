@@ -126,7 +126,7 @@ bool mt_run_trial(const mt_clinic *clinic, const char *subject, mt_trial_run *ru
 
 void mt_trial_run_free(mt_trial_run *run) {
     json_decref(run->facts);
-    mt_report_free(&run->report);
+    mt_close_report(&run->report);
 }
 
 int64_t mt_number_fact(const mt_trial_run *run, const char *name) {

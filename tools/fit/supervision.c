@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 /* A job that skips each batch that does not fit would never make a step. */
-enum { MOST_REFUSALS = 64 };
+enum { MOST_OOMS = 64 };
 
-/* In microseconds. Each look reads every trace, so the job is left most of the machine. */
+/* In microseconds. Looks grow rarer as they take longer, so that the job is left most of the machine. */
 enum { TICK = 20000, REST_IN_LOOKS = 4 };
 
 static volatile sig_atomic_t is_interrupted;
@@ -43,16 +43,16 @@ static bool is_past_last_step(const mt_dry_run *dry_run, const mt_progress *prog
 
 /* A process that holds tensors but makes no step may be a slow rank, or a helper. The others wait for it a
  * while. */
-static bool has_seen_enough(const mt_dry_run *dry_run) {
+static bool has_seen_enough(const mt_dry_run *dry_run, mt_follower *follower) {
     mt_paths traces = {0};
     mt_traces_in(dry_run->folder, &traces);
     bool is_any_past = false, is_any_far_past = false, is_any_behind = false, is_stuck = false;
     for (size_t i = 0; i < traces.count; i++) {
-        mt_progress progress = mt_progress_of(traces.items[i]);
+        mt_progress progress = mt_progress_of(follower, traces.items[i]);
         is_any_past |= is_past_last_step(dry_run, &progress);
-        is_any_far_past |= progress.finished > 2 * wanted_of(dry_run, &progress) + MOST_REFUSALS;
+        is_any_far_past |= progress.finished > 2 * wanted_of(dry_run, &progress) + MOST_OOMS;
         is_any_behind |= progress.uses_gpu && !is_past_last_step(dry_run, &progress);
-        is_stuck |= progress.refusals >= MOST_REFUSALS;
+        is_stuck |= progress.ooms >= MOST_OOMS;
     }
     free(traces.items);
     return (is_any_past && !is_any_behind) || is_any_far_past || is_stuck;
@@ -79,14 +79,14 @@ static void end_descendants(pid_t guardian) {
 }
 
 /* Returns whether any had gone on past its steps, after which nothing that it did counts. */
-static bool cut_traces(const mt_dry_run *dry_run) {
+static bool cut_traces(const mt_dry_run *dry_run, mt_follower *follower) {
     mt_paths traces = {0};
     mt_traces_in(dry_run->folder, &traces);
     bool was_cut = false;
     for (size_t i = 0; i < traces.count; i++) {
-        mt_progress progress = mt_progress_of(traces.items[i]);
+        mt_progress progress = mt_progress_of(follower, traces.items[i]);
         if (is_past_last_step(dry_run, &progress)) {
-            mt_keep_steps(traces.items[i], wanted_of(dry_run, &progress), false);
+            mt_keep_steps(follower, traces.items[i], wanted_of(dry_run, &progress), false);
             was_cut = true;
         }
     }
@@ -97,10 +97,11 @@ static bool cut_traces(const mt_dry_run *dry_run) {
 mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
     int status = 0;
     bool has_ended = false;
+    mt_follower follower = {0};
     for (long rest = 0; !is_interrupted && !(has_ended = waitpid(child, &status, WNOHANG) == child);
          rest -= TICK) {
         clock_t began = clock();
-        if (rest <= 0 && has_seen_enough(dry_run))
+        if (rest <= 0 && has_seen_enough(dry_run, &follower))
             break;
         rest = rest <= 0 ? REST_IN_LOOKS * (clock() - began) : rest;
         usleep(TICK);
@@ -108,10 +109,12 @@ mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian) {
     if (!has_ended)
         mt_write_exit_info_in_run(dry_run->folder, is_anyone, 0, (mt_exit_info){.stop_signal = SIGTERM});
     end_descendants(guardian);
+    bool was_cut = !is_interrupted && cut_traces(dry_run, &follower);
+    mt_follower_free(&follower);
     if (is_interrupted)
         return MT_INTERRUPTED;
-    dry_run->status = cut_traces(dry_run) || !has_ended ? 0
-                      : WIFEXITED(status)               ? WEXITSTATUS(status)
-                                                        : 128 + WTERMSIG(status);
+    dry_run->status = was_cut || !has_ended ? 0
+                      : WIFEXITED(status)   ? WEXITSTATUS(status)
+                                            : 128 + WTERMSIG(status);
     return NULL;
 }

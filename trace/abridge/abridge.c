@@ -64,15 +64,19 @@ static bool attempt(const mt_abridgement *wanted, const mt_source *source, uint6
 }
 
 bool mt_abridge(const mt_abridgement *wanted) {
-    mt_source source;
+    mt_source source = {.is_cancelled = &wanted->is_cancelled};
+    mt_read_status status = mt_trace_open(wanted->trace, &source.trace);
     bool is_done = false;
-    if (mt_source_open(wanted->trace, wanted->end_chunk, &wanted->is_cancelled, &source)) {
+    if (status > MT_READ_SYSTEM_ERROR)
+        errno = EIO;
+    if (status == MT_READ_OK) {
+        source.length = mt_reader_event_bytes(source.trace.reader, wanted->end_chunk);
         uint64_t budget = wanted->room;
         for (int i = 0; i < ATTEMPTS && !is_done && (i == 0 || errno == EOVERFLOW); i++, budget /= SHRINKAGE)
             is_done = attempt(wanted, &source, budget);
     }
     int error = errno;
-    mt_source_close(&source);
+    mt_trace_close(&source.trace);
     if (!is_done)
         unlink(wanted->draft);
     errno = error;

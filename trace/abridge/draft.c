@@ -59,8 +59,9 @@ static void end_gap(drafter *drafting, bool is_last_in_row) {
     drafting->hosts_flushed = with_hosts ? drafting->time : drafting->hosts_flushed;
     mt_flush_gauges(&drafting->gauges, with_hosts, put, drafting);
     take_all_totals(drafting);
-    put(drafting, &(mt_record){MT_GAP_END, drafting->time,
-                               .gap_counts = mt_counts_since(drafting->scan->steps.counts, &drafting->counts_at_gap)});
+    put(drafting,
+        &(mt_record){MT_GAP_END, drafting->time,
+                     .gap_counts = mt_counts_since(drafting->scan->steps.counts, &drafting->counts_at_gap)});
     drafting->is_in_gap = drafting->must_end_gap = false;
 }
 
@@ -78,7 +79,8 @@ static bool is_gap_full(const drafter *drafting) {
            drafting->time >= drafting->gap_began + drafting->plan->microseconds_in_gap;
 }
 
-/* Each labelling walk says the same again and again. All that one says of a block is kept if any of it is new. */
+/* Each labelling walk says the same again and again. All that one says of a block is kept if any of it is
+ * new. */
 static bool is_new_label(const drafter *drafting, mt_fate *block, uint64_t kind) {
     const unsigned weights = 1 << MT_LABEL_TRAINABLE_WEIGHT | 1 << MT_LABEL_FROZEN_WEIGHT;
     unsigned bit = kind < MT_LABELS_END ? 1U << kind : 0;
@@ -141,7 +143,8 @@ static void write_record(drafter *drafting, bool is_planned) {
     put(drafting, record);
     drafting->keeps_next_tensor |= scan->effect.kind == MT_RAN_OUT;
     /* What lies in a gap is read as of its last step. */
-    drafting->must_end_gap |= scan->effect.kind == MT_RAN_OUT && !is_planned && mt_steps_in(scan->steps.counts) > 0;
+    drafting->must_end_gap |=
+        scan->effect.kind == MT_RAN_OUT && !is_planned && mt_steps_in(scan->steps.counts) > 0;
 }
 
 static void write_all(drafter *drafting) {

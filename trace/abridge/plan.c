@@ -127,8 +127,9 @@ static void keep_anchors(const planner *planning, uint64_t room, mt_plan *plan) 
         plan->count = 0;
         for (const anchor *each = planning->anchors; each < planning->anchors + ANCHORS; each++)
             if (each->is_set)
-                plan->kept[plan->count++] = (mt_part){each->at - mt_smaller(reach, each->at - each->step.from),
-                                                        mt_smaller(each->step.to, each->at + 1 + reach)};
+                plan->kept[plan->count++] =
+                    (mt_part){each->at - mt_smaller(reach, each->at - each->step.from),
+                              mt_smaller(each->step.to, each->at + 1 + reach)};
         reach /= 2;
     } while (join(plan) > room && reach > 0);
 }
@@ -160,7 +161,8 @@ bool mt_make_plan(const mt_source *source, uint64_t budget, mt_plan *plan) {
         return false;
     planner planning = {.starts = {{0, UNKNOWN}},
                         .start = planning.starts,
-                        .latest_from = source->length - mt_smaller(source->length, budget * LATEST_SHARE / 100)};
+                        .latest_from =
+                            source->length - mt_smaller(source->length, budget * LATEST_SHARE / 100)};
     while (mt_scan_read(scan)) {
         if (scan->begins_step || scan->record.type == MT_GAP_BEGIN || scan->record.type == MT_GAP_END)
             begin_step(&planning, scan);
@@ -187,6 +189,5 @@ bool mt_is_planned(const mt_plan *plan, const mt_scan *scan, size_t *next) {
         return false;
     while (*next < plan->count && plan->kept[*next].to <= scan->offset)
         ++*next;
-    return (*next < plan->count && plan->kept[*next].from <= scan->offset) ||
-           is_turning_point(&scan->record);
+    return (*next < plan->count && plan->kept[*next].from <= scan->offset) || is_turning_point(&scan->record);
 }

@@ -98,7 +98,7 @@ static void follow_pair(mt_scan *scan, uint64_t key, bool begins) {
 
 static void follow_range(mt_scan *scan) {
     const __typeof__(scan->record.range) *range = &scan->record.range;
-    uint64_t key = range->track                                              ? range->track << 32 ^ range->thread << 3 ^ 4
+    uint64_t key = range->track ? range->track << 32 ^ range->thread << 3 ^ 4
                    : mt_is_update_range(&scan->source->trace, &scan->record) ? UPDATE
                                                                              : range->name << 3;
     follow_pair(scan, key, scan->record.type == MT_RANGE_BEGIN);

@@ -1,5 +1,5 @@
-/* One pass over the events that are being abridged. To the live set and the step counter it adds each device's
- * recent totals, and pairs the records that begin and end something.
+/* One pass over the events that are being abridged. To the live set and the step counter it adds each
+ * device's recent totals, and pairs the records that begin and end something.
  *
  * An offset is the bytes of events before a record, so the length of a part is what keeping it costs. */
 #pragma once
@@ -15,8 +15,8 @@ typedef struct {
     const atomic_bool *is_cancelled;
 } mt_source;
 
-/* Of something that one record begins and another ends: a block, a mapping, a range or a backward pass. It takes
- * the place of a block's tag. All but the first field are the caller's. */
+/* Of something that one record begins and another ends: a block, a mapping, a range or a backward pass. It
+ * takes the place of a block's tag. All but the first field are the caller's. */
 typedef struct __attribute__((may_alias)) {
     uint64_t born : 40; /* an offset */
     uint64_t is_kept : 1, descriptions : 2, labels : MT_LABELS_END, labelled_in : 12;

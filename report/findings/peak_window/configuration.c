@@ -62,7 +62,7 @@ static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
 static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
     MT_LIST(mt_dtype_row) rows = {0};
     mt_keys index = {0};
-    MT_EACH_ALLOCATION(allocation, window) {
+    MT_EACH_ALLOCATION (allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
         const uint64_t key[] = {allocation->role, shape->dtype};
         mt_dtype_row *row = allocation->shape ? MT_ROW(rows, index, key) : NULL;
@@ -79,21 +79,21 @@ static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
 
 static mt_tensor_kind find_batch(const mt_peak_window *window) {
     const mt_allocation *largest = NULL;
-    MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
-        largest = allocation;
+    MT_EACH_ALLOCATION (allocation, window)
+        if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
+            largest = allocation;
     return mt_tensor_kind_of(window->trace->reader, largest ? largest->shape : 0, MT_INPUTS);
 }
 
 static const char *allocator_of(const mt_peak_window *window, const char *settings) {
     const char *cupti = mt_property(window->trace->reader, "cupti");
     bool sees_mappings = cupti && strcmp(cupti, MT_CUPTI_ON) == 0;
-    bool is_expandable =
-        window->query->facts->has_mappings || (!sees_mappings && settings && strstr(settings, "expandable_segments:True"));
-    return window->query->facts->last.pools_serve_tensors            ? "cudaMallocAsync"
-           : window->query->facts->has_direct_tensors ? "uncached"
-           : is_expandable              ? MT_EXPANDABLE_ALLOCATOR
-                                        : "native";
+    bool is_expandable = window->query->facts->has_mappings ||
+                         (!sees_mappings && settings && strstr(settings, "expandable_segments:True"));
+    return window->query->facts->last.pools_serve_tensors ? "cudaMallocAsync"
+           : window->query->facts->has_direct_tensors     ? "uncached"
+           : is_expandable                                ? MT_EXPANDABLE_ALLOCATOR
+                                                          : "native";
 }
 
 mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu *gpu) {

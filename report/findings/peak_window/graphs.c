@@ -35,7 +35,7 @@ static bool is_in_graph(const mt_allocation *allocation, const mt_module_call *c
 /* Its backward pass might yet have come. */
 static bool was_cut_short(const mt_peak_window *window, const mt_allocation *allocation) {
     const mt_process_ending *ending = &window->query->index->ending;
-    MT_EACH(oom, window->query->facts->ooms)
+    MT_EACH (oom, window->query->facts->ooms)
         if (mt_is_live_at(allocation, oom->event + 1))
             return true;
     return allocation->died == MT_NEVER && !(ending->has_trailer && ending->exit_status == 0);
@@ -44,8 +44,9 @@ static bool was_cut_short(const mt_peak_window *window, const mt_allocation *all
 static bool is_unused(const mt_peak_window *window, const mt_allocation *oldest) {
     bool is_never_used = !window->statistics[oldest->context->id].is_consumed;
     if (was_cut_short(window, oldest))
-        return window->has_backward ? is_never_used && window->timeline->backwards.items[0].start < oldest->born
-                                    : mt_number_property(window->trace->reader, "has_optimizer", 1) == 0;
+        return window->has_backward
+                   ? is_never_used && window->timeline->backwards.items[0].start < oldest->born
+                   : mt_number_property(window->trace->reader, "has_optimizer", 1) == 0;
     if (mt_backward_after(window, oldest->born) > oldest->until)
         return true;
     return is_never_used &&

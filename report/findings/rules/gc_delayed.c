@@ -6,8 +6,7 @@
 /* The last few are never collected at all. */
 static bool is_overdue(const mt_peak_window *window, const mt_allocation *allocation) {
     return window->statistics[allocation->context->id].is_collected_late && allocation->birth->step > 0 &&
-           !allocation->label &&
-           (allocation->is_collected || allocation->died == MT_NEVER);
+           !allocation->label && (allocation->is_collected || allocation->died == MT_NEVER);
 }
 
 /* What follows an update counts in the next step, but is done with before that begins. */
@@ -23,7 +22,7 @@ static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
 void mt_find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if overdue = mt_begin_empty_what_if(window), prompt = mt_begin_what_if(window);
     const mt_allocation *largest = NULL;
-    MT_EACH_ALLOCATION(allocation, window) {
+    MT_EACH_ALLOCATION (allocation, window) {
         uint64_t due = is_overdue(window, allocation) ? end_of_step(window, allocation->birth) : MT_NEVER;
         if (due >= allocation->until)
             continue;

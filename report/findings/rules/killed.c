@@ -36,8 +36,8 @@ static bool did_counter_rise(const mt_machine *machine, const mt_host_log *log) 
     const mt_host_log *rank = mt_rank_of(machine, log);
     int64_t before = counter_at(machine, rank, log->alive_until - SHORTLY_BEFORE);
     return counter_at(machine, rank, log->alive_until + SOON_AFTER) > before ||
-           (!log->is_worker && (log->oom_kills_witnessed > before ||
-                                (log->oom_kills_now > before && was_near_limit(machine, log))));
+           (!log->is_worker && (log->ending->oom_kills_witnessed > before ||
+                                (log->ending->oom_kills_now > before && was_near_limit(machine, log))));
 }
 
 static bool has_called_exec(const mt_machine *machine, const mt_host_log *log) {
@@ -49,10 +49,12 @@ static bool has_called_exec(const mt_machine *machine, const mt_host_log *log) {
 static bool follows_failure(const mt_host_log *log, const mt_host_logs *all) {
     for (size_t i = 0; i < all->count; i++) {
         const mt_host_log *peer = all->items[i];
-        uint64_t end = peer->is_silent || peer->ended == MT_ENDED_STOPPED ? peer->last_sign : peer->failed_at;
+        uint64_t end = peer->ending->is_silent || peer->ending->how == MT_ENDED_STOPPED
+                           ? peer->ending->last_sign
+                           : peer->ending->failed_at;
         if (peer != log && !peer->is_worker && log->world_size != 1 && end > log->began_at &&
-            end < log->last_sign &&
-            (peer->ended != MT_ENDED_STOPPED || end + SHORTLY_BEFORE < log->last_sign))
+            end < log->ending->last_sign &&
+            (peer->ending->how != MT_ENDED_STOPPED || end + SHORTLY_BEFORE < log->ending->last_sign))
             return true;
     }
     return false;
@@ -62,18 +64,18 @@ static mt_host_log *find_victim(const mt_machine *machine, const mt_host_logs *a
     mt_host_log *by_kernel = NULL, *first = NULL;
     for (size_t i = 0; i < machine->logs.count; i++) {
         mt_host_log *log = machine->logs.items[i];
-        if (!log->is_silent || has_called_exec(machine, log))
+        if (!log->ending->is_silent || has_called_exec(machine, log))
             continue;
         if ((!by_kernel || log->alive_until < by_kernel->alive_until) && did_counter_rise(machine, log))
             by_kernel = log;
         if (log->is_helper || (!log->is_worker && follows_failure(log, all)))
-            log->ended = MT_ENDED_STOPPED;
-        else if (!log->is_worker && (!first || log->last_sign > first->last_sign))
+            log->ending->how = MT_ENDED_STOPPED;
+        else if (!log->is_worker && (!first || log->ending->last_sign > first->ending->last_sign))
             first = log;
     }
     mt_host_log *victim = by_kernel ? by_kernel : first;
     if (victim)
-        victim->ended = by_kernel ? MT_ENDED_OOM_KILLED : MT_ENDED_KILLED;
+        victim->ending->how = by_kernel ? MT_ENDED_OOM_KILLED : MT_ENDED_KILLED;
     return victim;
 }
 
@@ -84,7 +86,7 @@ static const char *cause_words(const mt_machine *machine, const mt_host_log *vic
     if (victim->is_worker)
         who = mt_format("A worker of rank %" PRId64 " (pid %" PRId64 ")", victim->rank, victim->pid);
     const char *when = victim->uses_torch ? mt_format(" in %s", mt_when_words(then->step, then->phase)) : "";
-    if (victim->ended == MT_ENDED_OOM_KILLED)
+    if (victim->ending->how == MT_ENDED_OOM_KILLED)
         return mt_format("%s was killed by the kernel for want of RAM%s: its cgroup's OOM counter rose.", who,
                          when);
     return mt_format("%s ended without warning%s: it was killed, or crashed. %s", who, when,

@@ -23,9 +23,10 @@ mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_fin
     if (loss < LEAST_LOSS || loss < peak / PEAK_IN_LOSSES)
         return NULL;
     mt_rounding one = worst->rounding;
-    mt_error error = mt_find_origin(machine, one.creator, one.serial, &one.site);
+    mt_site site = {0};
+    mt_error error = mt_site_of_worst_rounding(machine, worst, &site);
     bool is_just_over = mt_size_words(one.worst_asked) == mt_size_words(one.worst_granted / 2);
-    const char *example = mt_format("%s asked for %s%s and was granted %s", mt_site_words(&one.site),
+    const char *example = mt_format("%s asked for %s%s and was granted %s", mt_site_words(&site),
                                     is_just_over ? "just over " : "", mt_size_words(one.worst_asked),
                                     mt_size_words(one.worst_granted));
     if (sum.blocks > 1)
@@ -36,7 +37,7 @@ mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_fin
         "pinned_rounding",
         mt_format("%s of pinned memory is lost because PyTorch rounds each block up to a power of two: %s.",
                   mt_size_words(loss), example),
-        worst->rank, loss, .site = one.site};
+        worst->rank, loss, .site = site};
     const char *cure =
         mt_format("Keep each request within a power of two, here %s, or pin ordinary tensors in place with "
                   "torch.cuda.cudart().cudaHostRegister: saves %s of RAM.",

@@ -8,7 +8,7 @@ static const mt_gpu *home_of(const mt_gpus *gpus, const mt_gpu *gpu) {
     while (other > gpus->items && other[-1].rank == gpu->rank)
         other--;
     for (; other < gpus->items + gpus->count && other->rank == gpu->rank; other++)
-        home = other->trace == gpu->trace && other->allocations > home->allocations ? other : home;
+        home = other->index == gpu->index && other->allocations > home->allocations ? other : home;
     return home;
 }
 

@@ -10,13 +10,14 @@ enum { OPERANDS_LAST = 2 };
 static mt_advice advise_no_grad(const mt_peak_window *window) {
     mt_what_if what_if = mt_begin_what_if(window);
     const mt_allocation *end = window->allocations.items + window->allocations.count;
-    MT_EACH_ALLOCATION(allocation, window) {
+    MT_EACH_ALLOCATION (allocation, window) {
         const mt_module_call *call =
-            allocation->is_unused_graph ? &window->calls.items[mt_calls_by(window, allocation->born) - 1]
-                                        : NULL;
+            allocation->is_unused_graph
+                ? &window->query->index->calls.items[mt_calls_by(window, allocation->born) - 1]
+                : NULL;
         if (!call || allocation->born == call->last)
             continue;
-        uint64_t freed = end - allocation > OPERANDS_LAST ? allocation[OPERANDS_LAST].life.born : call->last;
+        uint64_t freed = end - allocation > OPERANDS_LAST ? allocation[OPERANDS_LAST].born : call->last;
         mt_try_freeing_at(&what_if, allocation, freed < call->last ? freed : call->last + 1);
     }
     return mt_advice_from(&what_if, "no_grad", "Make that call under torch.no_grad()");
@@ -26,12 +27,13 @@ void mt_find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if graphs = mt_begin_empty_what_if(window);
     const mt_allocation *largest = NULL;
     bool is_habit = false;
-    MT_EACH_ALLOCATION(allocation, window) {
+    MT_EACH_ALLOCATION (allocation, window) {
         if (!allocation->is_unused_graph)
             continue;
         mt_try_adding(&graphs, allocation->since, allocation->until, allocation->bytes);
         largest = !largest || allocation->bytes > largest->bytes ? allocation : largest;
-        bool is_warm_up = window->has_backward && allocation->born < window->backwards.items[0];
+        bool is_warm_up =
+            window->has_backward && allocation->born < window->timeline->backwards.items[0].start;
         is_habit |= !is_warm_up && !window->statistics[allocation->context->id].is_consumed;
     }
     int64_t bytes = mt_peak_of(&graphs).bytes;

@@ -17,7 +17,7 @@ typedef MT_LIST(layer_call) layer_calls;
 static layer_calls list_calls(const mt_peak_window *window) {
     layer_calls calls = {0};
     layer_call *open = NULL;
-    MT_EACH_ALLOCATION(allocation, window) {
+    MT_EACH_ALLOCATION (allocation, window) {
         const char *name = window->modules[allocation->context->facts->module].layer;
         bool is_in_pass = allocation->context->facts->module &&
                           allocation->birth->phase == MT_PHASE_FORWARD && !allocation->is_unused_graph;
@@ -81,20 +81,17 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
             continue;
         /* Autocast keeps its copies of the weights until the forward pass is over. */
         uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->born + 1;
-        mt_try_freeing_at(what_if, allocation,
-                          freed < allocation->until ? freed : allocation->until);
+        mt_try_freeing_at(what_if, allocation, freed < allocation->until ? freed : allocation->until);
         mt_try_adding(what_if, reached,
                       allocation->until < call->last_use ? allocation->until : call->last_use,
                       allocation->bytes);
     }
     /* A layer that ends in an activation function saves its own output, and so makes that again too. */
     const mt_module_facts *maker = &what_if->window->modules[call->output->module];
-    if (call->last_use && call->output->until > call->last_use && maker->name != call->name &&
-        !maker->weight)
+    if (call->last_use && call->output->until > call->last_use && maker->name != call->name && !maker->weight)
         mt_try_adding(what_if, reached, call->first_use, call->output->bytes);
     uint64_t needed_until = call->last_use ? call->last_use : call->first->birth->end;
-    if (previous && previous->first->birth == call->first->birth &&
-        previous->output->until < needed_until)
+    if (previous && previous->first->birth == call->first->birth && previous->output->until < needed_until)
         mt_try_freeing_at(what_if, previous->output, needed_until);
 }
 

@@ -19,20 +19,20 @@ static bool is_below(const mt_host_log *log, const mt_host_log *other) {
 static bool is_helper_of(const mt_host_log *log, const mt_host_log *other) {
     bool is_side_work = !log->trains && other->steps > 0 && other->rank == log->rank;
     if (is_below(log, other))
-        return is_side_work || (log->was_stopped_by_ancestor && (!log->trains || other->steps > 0));
+        return is_side_work || (log->ending->was_stopped_by_ancestor && (!log->trains || other->steps > 0));
     /* As when a launch script starts a server beside the trainer, and stops it afterwards. */
-    return is_side_work && log->was_stopped_by_ancestor && other->trains &&
-           log->began_at < other->last_sign && other->began_at < log->last_sign;
+    return is_side_work && log->ending->was_stopped_by_ancestor && other->trains &&
+           log->began_at < other->ending->last_sign && other->began_at < log->ending->last_sign;
 }
 
 static bool is_helper(const mt_host_log *log, const mt_host_logs *all) {
     /* The parent of a Pool may have no trace. If it went on to fail, the note of the command's status says
      * so. */
-    if (log->began_as_worker && log->was_stopped_by_ancestor && !(log->trains && log->world_size > 1))
+    if (log->began_as_worker && log->ending->was_stopped_by_ancestor && !(log->trains && log->world_size > 1))
         return true;
     for (size_t i = 0; i < all->count; i++) {
         const mt_host_log *other = all->items[i];
-        if (!other->is_worker && other->exit_status == 0 && other->hostname == log->hostname &&
+        if (!other->is_worker && other->ending->exit_status == 0 && other->hostname == log->hostname &&
             is_helper_of(log, other))
             return true;
     }
@@ -42,7 +42,7 @@ static bool is_helper(const mt_host_log *log, const mt_host_logs *all) {
 void mt_mark_helpers(const mt_host_logs *logs) {
     for (size_t i = 0; i < logs->count; i++) {
         mt_host_log *log = logs->items[i];
-        log->is_helper = !log->is_worker && log->exit_status != 0 && is_helper(log, logs);
+        log->is_helper = !log->is_worker && log->ending->exit_status != 0 && is_helper(log, logs);
     }
 }
 
@@ -60,7 +60,7 @@ static bool has_sequel(const mt_host_log *log, const mt_host_logs *all) {
 /* `memtrace fit` cuts the traces after the steps that it wants, and stops the rest of the job. */
 static bool was_cut_by_fit(const mt_host_logs *logs) {
     for (size_t i = 0; i < logs->count; i++)
-        if (logs->items[i]->was_detached && !logs->items[i]->is_attached)
+        if (logs->items[i]->ending->was_detached && !logs->items[i]->is_attached)
             return true;
     return false;
 }
@@ -76,30 +76,31 @@ static const char *signal_words(int signal) {
 
 /* NULL unless it is sure to have died. */
 static const char *death_words(const mt_host_log *log) {
-    if (log->exit_status != MT_UNKNOWN)
-        return log->exit_status ? mt_format("exited with status %" PRId64, log->exit_status) : NULL;
-    if (log->ended == MT_STILL_RUNNING)
+    if (log->ending->exit_status != MT_UNKNOWN)
+        return log->ending->exit_status ? mt_format("exited with status %" PRId64, log->ending->exit_status)
+                                        : NULL;
+    if (log->ending->how == MT_STILL_RUNNING)
         return NULL;
-    if (log->stop_signal && (log->stop_signal == SIGKILL || log->lost_events == 0))
-        return mt_format("was stopped with %s", signal_words(log->stop_signal));
-    if (log->has_shut_down && log->lost_events == 0)
+    if (log->ending->stop_signal && (log->ending->stop_signal == SIGKILL || log->ending->lost_events == 0))
+        return mt_format("was stopped with %s", signal_words(log->ending->stop_signal));
+    if (log->ending->has_shut_down && log->ending->lost_events == 0)
         return "was killed, or crashed, as Python shut down";
-    return log->is_silent ? "ended without warning: it was killed, or crashed" : NULL;
+    return log->ending->is_silent ? "ended without warning: it was killed, or crashed" : NULL;
 }
 
 /* NULL if the trace is whole. */
 static const char *doubt_words(const mt_host_log *log) {
-    if (log->lost_events > 0)
+    if (log->ending->lost_events > 0)
         return mt_format("lost %" PRIu64
                          " events, so its figures may be low. Record it again, with more room on "
                          "the disk",
-                         log->lost_events);
-    if (log->was_detached || log->exit_status != MT_UNKNOWN)
+                         log->ending->lost_events);
+    if (log->ending->was_detached || log->ending->exit_status != MT_UNKNOWN)
         return NULL;
-    return log->ended == MT_STILL_RUNNING ? "is still running. Check it once it has ended"
-                                          : "left no word of its end: it was killed, or is running on "
-                                            "another host, or its trace was copied "
-                                            "too early. Check it again once it has ended";
+    return log->ending->how == MT_STILL_RUNNING ? "is still running. Check it once it has ended"
+                                                : "left no word of its end: it was killed, or is running on "
+                                                  "another host, or its trace was copied "
+                                                  "too early. Check it again once it has ended";
 }
 
 static const char *name_of(const mt_host_log *log) {
@@ -110,10 +111,11 @@ static const char *name_of(const mt_host_log *log) {
 /* Those that were stopped come last: they only followed another's failure. */
 static int by_blame(const void *a, const void *b) {
     const mt_host_log *first = *(const mt_host_log *const *)a, *second = *(const mt_host_log *const *)b;
-    int order = mt_compare(first->stop_signal != 0, second->stop_signal != 0);
+    int order = mt_compare(first->ending->stop_signal != 0, second->ending->stop_signal != 0);
     return order ? order
-                 : mt_compare(first->failed_at ? first->failed_at : first->last_sign,
-                              second->failed_at ? second->failed_at : second->last_sign);
+                 : mt_compare(first->ending->failed_at ? first->ending->failed_at : first->ending->last_sign,
+                              second->ending->failed_at ? second->ending->failed_at
+                                                        : second->ending->last_sign);
 }
 
 void mt_judge_endings(const mt_host_logs *logs, mt_report *report) {
@@ -122,14 +124,15 @@ void mt_judge_endings(const mt_host_logs *logs, mt_report *report) {
     mt_host_logs judged = {0};
     for (size_t i = 0; i < logs->count; i++) {
         mt_host_log *log = logs->items[i];
-        if (!log->is_worker && !log->is_helper && !(was_cut && log->stop_signal) &&
-            (log->exit_status != MT_UNKNOWN || log->lost_events > 0 || !has_sequel(log, logs)))
+        if (!log->is_worker && !log->is_helper && !(was_cut && log->ending->stop_signal) &&
+            (log->ending->exit_status != MT_UNKNOWN || log->ending->lost_events > 0 ||
+             !has_sequel(log, logs)))
             *MT_APPEND(judged) = log;
     }
     MT_SORT(judged, by_blame);
     for (size_t i = 0; i < judged.count; i++) {
         const mt_host_log *log = judged.items[i];
-        const char *death = log->was_detached ? NULL : death_words(log), *doubt = doubt_words(log);
+        const char *death = log->ending->was_detached ? NULL : death_words(log), *doubt = doubt_words(log);
         const char *when = !log->uses_torch  ? ""
                            : log->steps == 0 ? ", before it had finished a step"
                                              : mt_format(", after %" PRIu64 " step%s", log->steps,

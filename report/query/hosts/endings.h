@@ -4,7 +4,7 @@
  * server, that the job stopped, or whose end it saw and still exited with 0. */
 #pragma once
 
-#include "report/index/host_log.h"
+#include "report/index/index.h"
 #include "report/model/model.h"
 
 /* Sets is_helper in each log. */

@@ -150,7 +150,7 @@ static void list_processes(mt_machine *machine) {
                                          .seen_at = seen->private_bytes.points.items[0].first_at};
                 *place = machine->processes.count;
             }
-            add_samples(&machine->processes.items[*place - 1], seen, sampler->last_sign);
+            add_samples(&machine->processes.items[*place - 1], seen, sampler->ending->last_sign);
         }
     }
     mt_keys_free(&pids);
@@ -184,12 +184,13 @@ static void link_processes(mt_machine *machine) {
     for (size_t i = 0; i < machine->processes.count; i++) {
         mt_machine_process *process = &machine->processes.items[i];
         mt_host_log *own = find_log(machine, process->log.pid, process->seen_until);
-        process->own = own && (own->last_sign + SAMPLING_DELAY >= process->seen_at || !process->log.gone_at)
-                           ? own
-                           : NULL;
+        process->own =
+            own && (own->ending->last_sign + SAMPLING_DELAY >= process->seen_at || !process->log.gone_at)
+                ? own
+                : NULL;
         process->rank =
             process->own && !own->is_worker ? own : rank_from(machine, process->log.parent, MT_NEVER);
-        if (process->own && own->is_worker && own->ended != MT_ENDED_EXIT &&
+        if (process->own && own->is_worker && own->ending->how != MT_ENDED_EXIT &&
             process->seen_until > own->alive_until)
             own->alive_until = process->seen_until;
         else if (process->own && own->is_worker && process->seen_until > own->alive_until + SAMPLING_DELAY)

@@ -1,7 +1,7 @@
 /* The logs of one host, laid side by side. */
 #pragma once
 
-#include "report/index/host_log.h"
+#include "report/index/index.h"
 #include "report/model/finding.h"
 #include "report/model/host.h"
 

@@ -1,8 +1,8 @@
 #include "report/query/hosts/tensors.h"
 
 #include "base/parallel.h"
+#include "report/query/allocations.h"
 #include "report/query/moments/breakdown.h"
-#include "report/query/moments/snapshot.h"
 #include "report/query/symbols/sites.h"
 
 /* The highest serial that a process has received from a creator. A worker's queue is in order. */
@@ -20,7 +20,6 @@ typedef struct {
     const mt_host_log *log;
     uint64_t time;
     bool with_stacks;
-    uint64_t position;
     receipts received;
     mt_holdings holdings;
     int64_t bytes;
@@ -37,15 +36,12 @@ static void free_receipts(receipts *received) {
     mt_keys_free(&received->index);
 }
 
-static void on_event(void *owner, const mt_event *event) {
-    reading *of = owner;
-    const mt_record *record = &event->record;
-    if (of->log->began_at + record->time > of->time)
-        return;
-    of->position = event->number + 1;
-    if (record->type == MT_HOST_ALLOC && record->alloc.kind == MT_HOST_SHARED && record->alloc.creator &&
-        (int64_t)record->alloc.creator != of->log->pid)
-        note_receipt(&of->received, (uint32_t)record->alloc.creator, (uint32_t)record->alloc.serial);
+static void list_receipts(reading *of) {
+    MT_EACH (block, of->log->shared_blocks) {
+        mt_note_use(&of->log->index->tables, sizeof *block);
+        if (block->time <= of->time && block->creator != of->log->pid)
+            note_receipt(&of->received, block->creator, block->serial);
+    }
 }
 
 static uint32_t describe(mt_holdings *holdings, mt_keys *index, const mt_trace *trace, uint32_t context,
@@ -61,104 +57,72 @@ static uint32_t describe(mt_holdings *holdings, mt_keys *index, const mt_trace *
     return (uint32_t)(first + place);
 }
 
-static void list_lives(reading *of, const mt_trace *trace, const mt_snapshot *snapshot) {
+static void list_tensors(reading *of, mt_query *query, uint64_t position) {
+    mt_allocations tensors = mt_allocations_at(query, position);
+    mt_changes clock = mt_changes_of(query->index, MT_MAX_DEVICES);
     mt_keys index = {0};
-    for (size_t i = 0; i < snapshot->lives.count; i++) {
-        const mt_life *life = &snapshot->lives.items[i];
-        uint32_t description = describe(&of->holdings, &index, trace, life->context, mt_shape_of(life),
-                                        of->log->is_loader ? MT_INPUTS : life->role, of->with_stacks);
+    MT_EACH (tensor, tensors) {
+        const mt_note *note = mt_note_of(&query->index->labels, tensor->note);
+        uint32_t description =
+            describe(&of->holdings, &index, query->trace, tensor->context->id, tensor->shape,
+                     of->log->is_loader ? MT_INPUTS : tensor->role, of->with_stacks);
+        mt_seek(&clock, tensor->born + 1);
         *MT_APPEND(of->holdings.blocks) =
-            (mt_host_holding){(int64_t)life->size, of->log->began_at + life->host.microseconds,
-                              life->host.kind,     life->host.creator,
-                              life->host.serial,   .description = description};
-        of->bytes += (int64_t)life->size;
+            (mt_host_holding){tensor->bytes,     of->log->began_at + clock.microseconds,
+                              tensor->host_kind, note->creator,
+                              note->serial,      .description = description};
+        of->bytes += tensor->bytes;
     }
     mt_keys_free(&index);
+    free(tensors.items);
 }
 
-static mt_read_status look(reading *of, mt_trace *trace) {
-    mt_view_host(trace);
-    mt_survey survey;
-    mt_read_status status = mt_survey_trace(trace, &(mt_survey_listener){of, .on_event = on_event}, &survey);
-    const mt_span *span = mt_span_at(&survey.timeline, of->position);
-    of->holdings.step = span->step;
-    of->holdings.phase = span->phase;
-    if (status == MT_READ_OK && trace->has_host_blocks) {
-        mt_snapshot snapshot;
-        status = mt_take_snapshot(trace, &survey.timeline, MT_HOST_DEVICE, of->position, NULL, &snapshot);
-        if (status == MT_READ_OK)
-            list_lives(of, trace, &snapshot);
-        if (snapshot.is_recomputing)
-            of->holdings.phase = MT_PHASE_RECOMPUTE;
-        mt_snapshot_free(&snapshot);
-    }
-    mt_survey_free(&survey);
-    return status;
+/* A running job may remove the traces of its workers that have ended. */
+static mt_error begin_query(const mt_host_log *log, mt_query **query) {
+    mt_error error = mt_begin_query(log->index, MT_HOST_DEVICE, query);
+    return error && mt_has_vanished(log->index->path) ? NULL : error;
 }
 
-static void read_one(size_t index, void *readings) {
-    reading *of = (reading *)readings + index;
-    mt_trace trace;
-    of->error = mt_read_error(of->log->path, mt_trace_open(of->log->path, &trace));
-    if (of->error) {
-        of->error = mt_has_vanished(of->log->path) ? NULL : of->error;
+static void read_one(size_t number, void *readings) {
+    reading *of = (reading *)readings + number;
+    mt_query *query;
+    of->error = begin_query(of->log, &query);
+    if (!query)
         return;
-    }
-    of->error = mt_read_error(of->log->path, look(of, &trace));
-    mt_trace_close(&trace);
+    uint64_t position =
+        of->time < of->log->began_at ? 0 : mt_position_at(query->index, of->time - of->log->began_at);
+    const mt_span *span = mt_span_at(query->timeline, position);
+    of->holdings.step = span->step;
+    of->holdings.phase = of->log->has_blocks && mt_is_recomputing_at(query->index, position)
+                             ? MT_PHASE_RECOMPUTE
+                             : span->phase;
+    list_receipts(of);
+    list_tensors(of, query, position);
+    mt_end_query(query);
 }
-
-/* A shared block, as its creator's trace has it. */
-typedef struct {
-    uint64_t address, size, time;
-    uint32_t serial, context, shape;
-} creation;
 
 typedef struct {
     const mt_host_log *creator;
     mt_keys wanted;             /* serials */
     uint64_t queued_from, time; /* the first serial that may be in its queue at that time; or MT_NEVER */
-    MT_LIST(creation) found;
+    MT_LIST(mt_shared_block) found;
 } search;
 
-static mt_read_status find_creations(search *among, const mt_reader *reader) {
-    mt_cursor *cursor = mt_allocate(1, sizeof *cursor);
-    size_t unexplained = SIZE_MAX;
-    for (mt_record record; mt_next_event(reader, cursor, &record);) {
-        if (record.type == MT_HOST_ORIGIN && unexplained != SIZE_MAX &&
-            among->found.items[unexplained].address == record.alloc.address) {
-            creation *made = &among->found.items[unexplained];
-            made->context = (uint32_t)record.alloc.context;
-            made->shape = (uint32_t)record.alloc.shape;
-        }
-        if (record.type != MT_HOST_ALLOC || record.alloc.kind != MT_HOST_SHARED ||
-            (int64_t)record.alloc.creator != among->creator->pid)
-            continue;
-        creation made = {record.alloc.address,
-                         record.alloc.size,
-                         among->creator->began_at + record.time,
-                         (uint32_t)record.alloc.serial,
-                         (uint32_t)record.alloc.context,
-                         0};
-        if (mt_find_key(&among->wanted, &made.serial, sizeof made.serial) != SIZE_MAX ||
-            (made.serial >= among->queued_from && made.time <= among->time)) {
-            unexplained = among->found.count;
-            *MT_APPEND(among->found) = made;
-        } else if (unexplained != SIZE_MAX && among->found.items[unexplained].address == made.address) {
-            unexplained = SIZE_MAX;
-        }
+static void find_creations(search *among) {
+    MT_EACH (block, among->creator->shared_blocks) {
+        mt_note_use(&among->creator->index->tables, sizeof *block);
+        if (block->creator == among->creator->pid &&
+            (mt_find_key(&among->wanted, &block->serial, sizeof block->serial) != SIZE_MAX ||
+             (block->serial >= among->queued_from && block->time <= among->time)))
+            *MT_APPEND(among->found) = *block;
     }
-    mt_read_status status = cursor->status;
-    mt_cursor_free(cursor);
-    free(cursor);
-    return status;
 }
 
 static void apply_creations(const search *among, const mt_trace *trace, bool with_stacks,
                             mt_holdings *holdings) {
     mt_keys descriptions = {0}, serials = {0};
     for (size_t i = 0; i < among->found.count; i++) {
-        const creation *made = &among->found.items[i];
+        const mt_shared_block *made = &among->found.items[i];
         mt_key_number(&serials, &made->serial, sizeof made->serial);
         if (mt_find_key(&among->wanted, &made->serial, sizeof made->serial) == SIZE_MAX)
             *MT_APPEND(holdings->blocks) = (mt_host_holding){(int64_t)made->size,
@@ -176,7 +140,7 @@ static void apply_creations(const search *among, const mt_trace *trace, bool wit
                            : SIZE_MAX;
         if (place == SIZE_MAX)
             continue;
-        const creation *made = &among->found.items[place];
+        const mt_shared_block *made = &among->found.items[place];
         mt_description known = block->is_queued
                                    ? (mt_description){.tensor = {MT_INPUTS, MT_UNKNOWN, .dtype = NULL}}
                                    : holdings->descriptions.items[block->description];
@@ -192,15 +156,13 @@ static void apply_creations(const search *among, const mt_trace *trace, bool wit
 }
 
 static mt_error ask_creator(search *among, bool with_stacks, mt_holdings *holdings) {
-    mt_trace trace;
-    mt_error error = mt_read_error(among->creator->path, mt_trace_open(among->creator->path, &trace));
-    if (!error) {
-        error = mt_read_error(among->creator->path, find_creations(among, trace.reader));
-        apply_creations(among, &trace, with_stacks, holdings);
-        mt_trace_close(&trace);
-    } else if (mt_has_vanished(among->creator->path)) {
-        error = NULL;
+    mt_query *query;
+    mt_error error = begin_query(among->creator, &query);
+    if (query) {
+        find_creations(among);
+        apply_creations(among, query->trace, with_stacks, holdings);
     }
+    mt_end_query(query);
     free(among->found.items);
     mt_keys_free(&among->wanted);
     return error;
@@ -313,11 +275,18 @@ mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, ui
     return error;
 }
 
-mt_error mt_find_origin(const mt_machine *machine, uint32_t creator, uint32_t serial, mt_site *site) {
+mt_error mt_site_of_worst_rounding(const mt_machine *machine, const mt_host_log *log, mt_site *site) {
+    mt_query *query;
+    mt_error error = begin_query(log, &query);
+    if (!query)
+        return error;
+    *site = mt_site_of(query->trace->reader, query->trace->contexts[log->rounding.context].facts);
+    mt_end_query(query);
     mt_holdings one = {0};
     *MT_APPEND(one.descriptions) = (mt_description){.site = *site};
-    *MT_APPEND(one.blocks) = (mt_host_holding){.born_at = MT_NEVER, .creator = creator, .serial = serial};
-    mt_error error = ask_creators(machine, NULL, MT_NEVER, false, &one);
+    *MT_APPEND(one.blocks) = (mt_host_holding){
+        .born_at = MT_NEVER, .creator = log->rounding.creator, .serial = log->rounding.serial};
+    error = ask_creators(machine, NULL, MT_NEVER, false, &one);
     *site = one.descriptions.items[one.blocks.items[0].description].site;
     mt_holdings_free(&one);
     return error;

@@ -31,8 +31,8 @@ typedef struct {
 mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, uint64_t time, bool with_stacks,
                           mt_holdings *holdings);
 
-/* The site of a shared block, if its creator's trace has it. */
-mt_error mt_find_origin(const mt_machine *machine, uint32_t creator, uint32_t serial, mt_site *site);
+/* Of the pinned block that lost most. For a copy of a shared block, it is where that was made. */
+mt_error mt_site_of_worst_rounding(const mt_machine *machine, const mt_host_log *log, mt_site *site);
 
 /* Takes their stacks. */
 mt_host_tensors mt_sum_holdings(mt_holdings *holdings);

@@ -56,7 +56,7 @@ static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
     mt_changes changes = mt_changes_of(query->index, query->device);
     mt_seek(&changes, first_whole_event(query, first->start) + 1);
     mt_peak highest = {changes.totals.allocated, changes.position};
-    MT_EACH(peak, query->facts->phase_peaks) {
+    MT_EACH (peak, query->facts->phase_peaks) {
         mt_note_use(timeline->tables, sizeof *peak);
         if (peak->position > changes.position && peak->bytes > highest.bytes)
             highest = *peak;
@@ -108,7 +108,7 @@ static mt_error locate_phase(const mt_query *query, const mt_moment_choice *choi
 /* NULL if the user has no such range. */
 static const mt_range_use *find_range(const mt_query *query, const char *name) {
     const mt_range_use *found = NULL;
-    MT_EACH(use, query->index->ranges.uses)
+    MT_EACH (use, query->index->ranges.uses)
         found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
     return found;
 }
@@ -116,8 +116,9 @@ static const mt_range_use *find_range(const mt_query *query, const char *name) {
 static const char *with_ranges(const mt_query *query, const char *list) {
     const mt_ranges *ranges = &query->index->ranges;
     for (size_t i = 0; i < ranges->uses.count && i <= RANGES_LISTED; i++)
-        list = mt_listed(list, i < RANGES_LISTED ? mt_quoted(mt_string(query->trace->reader, ranges->uses.items[i].name))
-                                                 : "and more");
+        list = mt_listed(list, i < RANGES_LISTED
+                                   ? mt_quoted(mt_string(query->trace->reader, ranges->uses.items[i].name))
+                                   : "and more");
     return list;
 }
 
@@ -139,14 +140,17 @@ static int by_value(const void *a, const void *b) {
 }
 
 /* Just before the range last ends in that step. With no steps, the number counts its ends. */
-static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *choice, uint64_t name, uint64_t *position) {
+static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *choice, uint64_t name,
+                                 uint64_t *position) {
     bool has_steps = query->timeline->source != MT_NO_STEPS;
     MT_LIST(uint64_t) found = {0};
-    MT_EACH(range, query->index->ranges.all) {
+    MT_EACH (range, query->index->ranges.all) {
         mt_note_use(&query->index->tables, sizeof *range);
-        if (range->name != name || range->ended == MT_NEVER || range->is_dropped || mt_is_within(&query->index->gaps, range->ended))
+        if (range->name != name || range->ended == MT_NEVER || range->is_dropped ||
+            mt_is_within(&query->index->gaps, range->ended))
             continue;
-        uint64_t end = query->device == MT_HOST_DEVICE ? range->ended : mt_before_host_run(query->index, range->ended);
+        uint64_t end =
+            query->device == MT_HOST_DEVICE ? range->ended : mt_before_host_run(query->index, range->ended);
         if (!has_steps || mt_span_at(query->timeline, end)->step == choice->step)
             *MT_APPEND(found) = end;
     }
@@ -188,7 +192,8 @@ static mt_error locate_step(const mt_query *query, const mt_moment_choice *choic
     const char *known = "";
     for (mt_phase phase = 0; phase < MT_PHASES; phase++)
         known = mt_listed(known, mt_phase_names[phase]);
-    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(choice->range), with_ranges(query, known));
+    return mt_format("unknown phase %s. Use one of: %s.", mt_quoted(choice->range),
+                     with_ranges(query, known));
 }
 
 mt_error mt_locate_moment(const mt_query *query, const mt_moment_choice *choice, uint64_t *position) {

@@ -6,7 +6,7 @@
 static void sum_libraries(const mt_query *query, const mt_state *state, bool with_stacks, mt_moment *moment) {
     const mt_trace *trace = query->trace;
     mt_keys keys = {0};
-    MT_EACH(each, state->libraries) {
+    MT_EACH (each, state->libraries) {
         const mt_cuda_row *allocation = *each;
         const mt_context *context = trace->contexts[allocation->context].facts;
         const struct {
@@ -42,7 +42,8 @@ static void sum_libraries(const mt_query *query, const mt_state *state, bool wit
     MT_SORT(moment->library_rows, mt_largest_first);
 }
 
-void mt_account_for_overhead(const mt_query *query, const mt_state *state, int64_t capacity, bool with_stacks, mt_moment *moment) {
+void mt_account_for_overhead(const mt_query *query, const mt_state *state, int64_t capacity, bool with_stacks,
+                             mt_moment *moment) {
     const mt_totals *totals = &state->totals;
     moment->cache = mt_cache_of(totals);
     moment->libraries = totals->libraries;
@@ -62,12 +63,14 @@ void mt_account_for_overhead(const mt_query *query, const mt_state *state, int64
 
 void mt_add_segments(const mt_query *query, mt_state *state, bool keeps_segments, mt_moment *moment) {
     bool has_layout = mt_lay_out_segments(query, state, keeps_segments, &moment->segments);
-    moment->largest_hole = !has_layout ? MT_UNKNOWN : moment->segments.count ? moment->segments.items[0].largest_hole : 0;
+    moment->largest_hole = !has_layout              ? MT_UNKNOWN
+                           : moment->segments.count ? moment->segments.items[0].largest_hole
+                                                    : 0;
     if (!keeps_segments)
         mt_segments_free(&moment->segments);
     mt_site *sites = mt_allocate(mt_context_count(query), sizeof *sites); /* by context */
-    MT_EACH(segment, moment->segments)
-        MT_EACH(block, segment->blocks) {
+    MT_EACH (segment, moment->segments)
+        MT_EACH (block, segment->blocks) {
             const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
             if (!sites[context->id].at.function)
                 sites[context->id] = mt_site_of(query->trace->reader, context->facts);

@@ -3,8 +3,9 @@
 mt_state mt_state_at(mt_query *query, uint64_t position) {
     mt_changes changes = mt_changes_of(query->index, query->device);
     mt_seek(&changes, position);
-    mt_state state = {position, changes.microseconds, changes.totals, .tensors = mt_allocations_at(query, position)};
-    MT_EACH(row, query->index->cuda_rows) {
+    mt_state state = {position, changes.microseconds, changes.totals,
+                      .tensors = mt_allocations_at(query, position)};
+    MT_EACH (row, query->index->cuda_rows) {
         mt_note_use(&query->index->tables, sizeof *row);
         if (row->born >= position)
             break;
@@ -30,11 +31,12 @@ const mt_allocation *mt_tensor_born(const mt_state *state, uint64_t born) {
 
 void mt_move_ranges_to(mt_range_cursor *cursor, mt_index *index, uint64_t position) {
     size_t kept = 0;
-    MT_EACH(range, cursor->open)
+    MT_EACH (range, cursor->open)
         if ((*range)->ended >= position)
             cursor->open.items[kept++] = *range;
     cursor->open.count = kept;
-    for (; cursor->next < index->ranges.all.count && index->ranges.all.items[cursor->next].began < position; cursor->next++) {
+    for (; cursor->next < index->ranges.all.count && index->ranges.all.items[cursor->next].began < position;
+         cursor->next++) {
         const mt_range_instance *range = &index->ranges.all.items[cursor->next];
         mt_note_use(&index->tables, sizeof *range);
         if (range->ended >= position)
@@ -42,7 +44,8 @@ void mt_move_ranges_to(mt_range_cursor *cursor, mt_index *index, uint64_t positi
     }
 }
 
-static const mt_sample *nearest_sample(const mt_device_facts *facts, uint64_t position, uint64_t microseconds) {
+static const mt_sample *nearest_sample(const mt_device_facts *facts, uint64_t position,
+                                       uint64_t microseconds) {
     static const mt_sample none;
     size_t earlier = MT_COUNT_BELOW(facts->samples, position, position);
     if (earlier == 0 || earlier == facts->samples.count)
@@ -56,9 +59,10 @@ static int64_t at_least_zero(int64_t bytes) {
 }
 
 /* A sample is from another time, so only what events do not explain is taken from it. */
-mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t microseconds, int64_t accounted,
-                             int64_t capacity) {
-    const mt_sample *nearest = nearest_sample(query->facts, position, microseconds), *first = query->facts->samples.items;
+mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t microseconds,
+                             int64_t accounted, int64_t capacity) {
+    const mt_sample *nearest = nearest_sample(query->facts, position, microseconds),
+                    *first = query->facts->samples.items;
     bool knows_card = nearest->used || nearest->free;
     mt_remainder remainder = {
         .has_process = query->facts->has_whole_sample,

@@ -17,7 +17,8 @@ void mt_state_free(mt_state *state);
 /* The live tensor that was born by that event. */
 const mt_allocation *mt_tensor_born(const mt_state *state, uint64_t born);
 
-/* The user's ranges that are open at a position, outermost first. Start it zeroed, and free the list's items. */
+/* The user's ranges that are open at a position, outermost first. Start it zeroed, and free the list's items.
+ */
 typedef struct {
     MT_LIST(const mt_range_instance *) open;
     size_t next;
@@ -32,5 +33,5 @@ typedef struct {
     int64_t context, unexplained, card_free, other_processes;
 } mt_remainder;
 
-mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t microseconds, int64_t accounted,
-                             int64_t capacity);
+mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t microseconds,
+                             int64_t accounted, int64_t capacity);

@@ -45,8 +45,9 @@ static int by_event(const void *a, const void *b) {
 
 static void list_segment_changes(logger *logging) {
     const mt_query *query = logging->query;
-    MT_EACH(row, query->index->cuda_rows) {
-        if (row->segment_since >= logging->state.position || (row->kind == MT_MEMORY_PHYSICAL && !row->is_mapping) ||
+    MT_EACH (row, query->index->cuda_rows) {
+        if (row->segment_since >= logging->state.position ||
+            (row->kind == MT_MEMORY_PHYSICAL && !row->is_mapping) ||
             query->trace->contexts[row->context].device != query->device)
             continue;
         *MT_APPEND(logging->segment_changes) = (segment_change){row->segment_since, row, true};
@@ -59,7 +60,8 @@ static void tell_segment(logger *logging, const segment_change *change, uint64_t
     const mt_cuda_row *row = change->row;
     int kind = row->is_mapping ? (change->is_birth ? MT_SEGMENT_MAPPED : MT_SEGMENT_UNMAPPED)
                                : (change->is_birth ? MT_SEGMENT_MADE : MT_SEGMENT_FREED);
-    tell(logging, (mt_action){kind, row->address, row->size, microseconds, stack_of(logging, row->context), .role = MT_OTHER});
+    tell(logging, (mt_action){kind, row->address, row->size, microseconds, stack_of(logging, row->context),
+                              .role = MT_OTHER});
 }
 
 /* Of a weight that was frozen or thawed, the last before the moment. */
@@ -80,8 +82,12 @@ static void tell_tensor(logger *logging, const mt_changes *changes) {
     live_tensor *known = mt_checked(mt_map_enter(&logging->live, row->address + 1, sizeof *known));
     if (is_born)
         known->role = role_of_newborn(logging, changes->position - 1);
-    mt_action tensor = {is_born ? MT_TENSOR_MADE : MT_TENSOR_FREED, row->address, row->size, changes->microseconds,
-                        stack_of(logging, row->context), .role = known->role};
+    mt_action tensor = {is_born ? MT_TENSOR_MADE : MT_TENSOR_FREED,
+                        row->address,
+                        row->size,
+                        changes->microseconds,
+                        stack_of(logging, row->context),
+                        .role = known->role};
     mt_action own_segment = tensor;
     own_segment.kind = is_born ? MT_SEGMENT_MADE : MT_SEGMENT_FREED;
     own_segment.role = MT_OTHER;
@@ -96,19 +102,21 @@ static void tell_tensor(logger *logging, const mt_changes *changes) {
 
 static void tell_oom(logger *logging, const mt_changes *changes) {
     const mt_query *query = logging->query;
-    if (logging->ooms == query->facts->ooms.count || query->facts->ooms.items[logging->ooms].event + 1 != changes->position)
+    if (logging->ooms == query->facts->ooms.count ||
+        query->facts->ooms.items[logging->ooms].event + 1 != changes->position)
         return;
     const mt_oom_row *oom = &query->facts->ooms.items[logging->ooms++];
-    mt_remainder remainder =
-        mt_remainder_at(query, changes->position, changes->microseconds, mt_accounted(&changes->totals), MT_UNKNOWN);
-    tell(logging, (mt_action){MT_OUT_OF_MEMORY, 0, oom->size, changes->microseconds, stack_of(logging, oom->context),
-                              MT_OTHER, remainder.card_free});
+    mt_remainder remainder = mt_remainder_at(query, changes->position, changes->microseconds,
+                                             mt_accounted(&changes->totals), MT_UNKNOWN);
+    tell(logging, (mt_action){MT_OUT_OF_MEMORY, 0, oom->size, changes->microseconds,
+                              stack_of(logging, oom->context), MT_OTHER, remainder.card_free});
 }
 
 static void tell_all(logger *logging) {
     mt_changes changes = mt_changes_of(logging->query->index, logging->query->device);
     for (size_t next = 0; changes.position < logging->state.position && mt_next_change(&changes);) {
-        while (next < logging->segment_changes.count && logging->segment_changes.items[next].event < changes.position)
+        while (next < logging->segment_changes.count &&
+               logging->segment_changes.items[next].event < changes.position)
             tell_segment(logging, &logging->segment_changes.items[next++], changes.microseconds);
         if (changes.kind == MT_TENSOR_BORN || changes.kind == MT_TENSOR_DIED)
             tell_tensor(logging, &changes);
@@ -119,7 +127,7 @@ static void tell_all(logger *logging) {
 
 static void invent_segments(const mt_state *state, mt_segments *segments) {
     uint64_t end = 0;
-    MT_EACH(tensor, state->tensors) {
+    MT_EACH (tensor, state->tensors) {
         uint64_t size = (uint64_t)tensor->bytes;
         mt_segment *segment = MT_APPEND(*segments);
         *segment = (mt_segment){.address = tensor->address, .size = size, .used = size};
@@ -137,7 +145,9 @@ static int by_address(const void *a, const void *b) {
 
 static void list(mt_query *query, mt_gpu *gpu, void *argument) {
     mt_action_log *log = argument;
-    logger logging = {query, log, mt_state_at(query, gpu->moment.position),
+    logger logging = {query,
+                      log,
+                      mt_state_at(query, gpu->moment.position),
                       .tree = {query->trace->reader, &log->stacks, .with_native = false},
                       .stacks = mt_allocate(mt_context_count(query), sizeof(uint32_t)),
                       .births = mt_rows_born(&query->index->rows, 0, MT_NEVER)};
@@ -148,8 +158,8 @@ static void list(mt_query *query, mt_gpu *gpu, void *argument) {
         invent_segments(&logging.state, &log->segments);
     tell_all(&logging);
     MT_SORT(log->segments, by_address);
-    MT_EACH(segment, log->segments)
-        MT_EACH(block, segment->blocks)
+    MT_EACH (segment, log->segments)
+        MT_EACH (block, segment->blocks)
             block->stack = stack_of(&logging, mt_tensor_born(&logging.state, block->born)->context->id);
     mt_state_free(&logging.state);
     mt_tree_builder_free(&logging.tree);

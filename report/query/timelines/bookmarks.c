@@ -19,8 +19,7 @@ static void mark(const marker *run, const char *name) {
             return;
     mt_moment_choice choice;
     uint64_t position = 0;
-    if (!mt_parse_moment(name, &choice) &&
-        !mt_locate_moment(run->query, &choice, &position))
+    if (!mt_parse_moment(name, &choice) && !mt_locate_moment(run->query, &choice, &position))
         *MT_APPEND(run->history->bookmarks) = (mt_bookmark){name, position, 0};
 }
 
@@ -31,8 +30,7 @@ static void mark_phases(const marker *run, uint64_t step) {
         mark(run, mt_format("%" PRIu64 ":%s", step, mt_phase_names[phases[i]]));
 }
 
-void mt_add_bookmarks(const mt_query *query, const mt_gpu *gpu,
-                      mt_history *history) {
+void mt_add_bookmarks(const mt_query *query, const mt_gpu *gpu, mt_history *history) {
     const marker run = {query, history};
     mark(&run, "oom");
     mark(&run, "peak");

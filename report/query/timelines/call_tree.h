@@ -1,8 +1,8 @@
 /* Joins contexts' Python and native stacks into one tree, and marks the frames that are plumbing. */
 #pragma once
 
-#include "trace/contexts.h"
 #include "report/model/history.h"
+#include "trace/contexts.h"
 
 /* Start it with the first three set, and the rest zeroed. */
 typedef struct {

@@ -56,8 +56,7 @@ void mt_add_to_group(mt_grouper *grouper, const mt_allocation *tensor, size_t fi
     uint32_t born = grouper->next_full[first], dead = grouper->next_full[last];
     if (born == dead)
         return;
-    likeness key = {tensor->context->id, tensor->shape, tensor->module, tensor->role,
-                    MT_EXACT};
+    likeness key = {tensor->context->id, tensor->shape, tensor->module, tensor->role, MT_EXACT};
     uint32_t group = group_for(&grouper->all, key, tensor->bytes);
     add_change(&grouper->all, born, group, 1, tensor->bytes);
     if (dead < grouper->history->points.count)

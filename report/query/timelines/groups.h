@@ -1,8 +1,8 @@
 /* Gathers tensors into groups, and records how each group changes between a history's full points. */
 #pragma once
 
-#include "report/query/allocations.h"
 #include "report/model/history.h"
+#include "report/query/allocations.h"
 
 typedef struct mt_grouper mt_grouper;
 

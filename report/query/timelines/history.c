@@ -6,12 +6,14 @@
 #include "report/query/timelines/thinning.h"
 #include "report/runs/run.h"
 
-/* The first point after an event, which is not before that one. Most lives are short, so it looks near by first. */
+/* The first point after an event, which is not before that one. Most lives are short, so it looks near by
+ * first. */
 static size_t point_after(const uint64_t *positions, size_t count, size_t from, uint64_t event) {
     size_t reach = 1;
     while (from + reach < count && positions[from + reach - 1] <= event)
         reach *= 4;
-    return from + mt_count_below(positions + from, mt_smaller(reach, count - from), sizeof *positions, 0, event + 1);
+    return from +
+           mt_count_below(positions + from, mt_smaller(reach, count - from), sizeof *positions, 0, event + 1);
 }
 
 /* Leaves in each point's roles their change since the point before. */
@@ -21,14 +23,14 @@ static void add_tensors(mt_query *query, mt_history *history, mt_grouper *groupe
     for (size_t i = 0; i < count; i++)
         positions[i] = history->points.items[i].position;
     mt_allocations parts = {0};
-    MT_EACH_ROW(at, query, positions[1], positions[count - 1]) {
+    MT_EACH_ROW (at, query, positions[1], positions[count - 1]) {
         while (positions[next] <= at.born)
             next++;
         if (at.died < positions[next])
             continue;
         parts.count = 0;
         mt_add_allocations(query, &at, &parts);
-        MT_EACH(part, parts) {
+        MT_EACH (part, parts) {
             size_t first = part->since == at.born ? next : point_after(positions, count, next, part->since);
             size_t last = point_after(positions, count, first, part->until);
             if (first == last)
@@ -53,8 +55,10 @@ static void complete_points(const mt_query *query, mt_history *history) {
         point->step = span->step;
         point->phase = mt_is_recomputing_at(query->index, point->position) ? MT_PHASE_RECOMPUTE : span->phase;
         mt_move_ranges_to(&ranges, query->index, point->position);
-        point->range = ranges.open.count ? mt_text_of(query->trace->reader, (*MT_LAST(ranges.open))->name) : NULL;
-        mt_remainder remainder = mt_remainder_at(query, point->position, point->microseconds, point->accounted, MT_UNKNOWN);
+        point->range =
+            ranges.open.count ? mt_text_of(query->trace->reader, (*MT_LAST(ranges.open))->name) : NULL;
+        mt_remainder remainder =
+            mt_remainder_at(query, point->position, point->microseconds, point->accounted, MT_UNKNOWN);
         point->context = remainder.context;
         point->unexplained = remainder.unexplained;
         int64_t lacking = point->allocated;

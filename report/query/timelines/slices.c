@@ -23,22 +23,26 @@ static void put(const slicer *slicing, mt_slice slice) {
 
 static void put_recomputations(slicer *slicing, const mt_span *span) {
     const mt_intervals *all = &slicing->query->index->recomputations;
-    while (slicing->next_recomputation < all->count && all->items[slicing->next_recomputation].since < span->end) {
+    while (slicing->next_recomputation < all->count &&
+           all->items[slicing->next_recomputation].since < span->end) {
         const mt_interval *each = &all->items[slicing->next_recomputation++];
-        uint64_t began = time_of(slicing, each->since), ended = time_of(slicing, mt_smaller(each->until, span->end));
-        put(slicing, (mt_slice){MT_PHASE_SLICE, mt_phase_names[MT_PHASE_RECOMPUTE], span->step, began, .end = ended});
+        uint64_t began = time_of(slicing, each->since),
+                 ended = time_of(slicing, mt_smaller(each->until, span->end));
+        put(slicing,
+            (mt_slice){MT_PHASE_SLICE, mt_phase_names[MT_PHASE_RECOMPUTE], span->step, began, .end = ended});
     }
 }
 
 static void put_phases(slicer *slicing) {
     const mt_timeline *timeline = slicing->query->timeline;
     uint64_t step_began = 0, began = 0;
-    MT_EACH_SPAN(span, timeline) {
+    MT_EACH_SPAN (span, timeline) {
         put_recomputations(slicing, span);
         uint64_t ended = time_of(slicing, span->end);
         bool is_last = span->end >= timeline->end;
-        put(slicing, (mt_slice){MT_PHASE_SLICE, span->is_left_out ? "summarised" : mt_phase_names[span->phase], span->step,
-                                began, .end = ended});
+        put(slicing,
+            (mt_slice){MT_PHASE_SLICE, span->is_left_out ? "summarised" : mt_phase_names[span->phase],
+                       span->step, began, .end = ended});
         began = ended;
         if (is_last || span[1].step != span->step) {
             put(slicing, (mt_slice){MT_STEP_SLICE, NULL, span->step, step_began, .end = ended});
@@ -59,11 +63,12 @@ static void slice(mt_query *query, mt_gpu *gpu, void *argument) {
     if (gpu->uses_torch)
         put_phases(slicing);
     uint64_t last_time = time_of(slicing, end);
-    MT_EACH(range, query->index->ranges.all) {
+    MT_EACH (range, query->index->ranges.all) {
         mt_note_use(&query->index->tables, sizeof *range);
         if (range->began < end && (!range->is_dropped || range->ended >= end))
-            put(slicing, (mt_slice){MT_RANGE_SLICE, mt_text_of(query->trace->reader, range->name), 0, range->began_at,
-                                    range->ended < end ? range->ended_at : last_time, range->thread, range->track});
+            put(slicing,
+                (mt_slice){MT_RANGE_SLICE, mt_text_of(query->trace->reader, range->name), 0, range->began_at,
+                           range->ended < end ? range->ended_at : last_time, range->thread, range->track});
     }
 }
 

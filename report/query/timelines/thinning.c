@@ -34,7 +34,7 @@ typedef struct {
 } thinner;
 
 static bool is_in_extent(const thinner *thinning, uint64_t position) {
-    MT_EACH(each, thinning->extents)
+    MT_EACH (each, thinning->extents)
         if (position >= each->start && position <= each->end)
             return true;
     return false;
@@ -54,19 +54,21 @@ static extent extent_around(const mt_timeline *timeline, uint64_t position, uint
     extent step = {first->start, last_of_step(timeline, first)->end};
     if (step.end - step.start <= room)
         return step;
-    uint64_t start = mt_smaller(position > step.start + room / 2 ? position - room / 2 : step.start, step.end - room);
+    uint64_t start =
+        mt_smaller(position > step.start + room / 2 ? position - room / 2 : step.start, step.end - room);
     return (extent){start, start + room};
 }
 
 /* Half of the budget is for extents, and half for buckets. */
 static void plan(thinner *thinning, size_t budget) {
     const mt_timeline *timeline = thinning->query->timeline;
-    uint64_t changes = thinning->query->facts->changes + thinning->query->facts->last.frees, room = budget / 2;
+    uint64_t changes = thinning->query->facts->changes + thinning->query->facts->last.frees,
+             room = budget / 2;
     if (changes <= budget) {
         *MT_APPEND(thinning->extents) = (extent){0, MT_NEVER};
         return;
     }
-    MT_EACH(bookmark, thinning->history->bookmarks) {
+    MT_EACH (bookmark, thinning->history->bookmarks) {
         if (room <= budget / 16 || is_in_extent(thinning, bookmark->position))
             continue;
         extent around = *MT_APPEND(thinning->extents) = extent_around(timeline, bookmark->position, room / 2);
@@ -111,8 +113,14 @@ static void empty_bucket(thinner *thinning) {
 
 static level level_of(thinner *thinning, const mt_changes *changes) {
     const mt_totals *totals = &changes->totals;
-    return (level){changes->position, ++thinning->changes, changes->microseconds, totals->allocated,
-                   totals->allocated + mt_cache_of(totals), totals->libraries, mt_accounted(totals), NULL};
+    return (level){changes->position,
+                   ++thinning->changes,
+                   changes->microseconds,
+                   totals->allocated,
+                   totals->allocated + mt_cache_of(totals),
+                   totals->libraries,
+                   mt_accounted(totals),
+                   NULL};
 }
 
 static inline void add_to_bucket(thinner *thinning, level now) {
@@ -127,7 +135,8 @@ static inline void add_to_bucket(thinner *thinning, level now) {
         best[HIGHEST] = now;
     else if (now.allocated < best[LOWEST].allocated)
         best[LOWEST] = now;
-    int64_t held = now.reserved + now.libraries, most = best[MOST_RESERVED].reserved + best[MOST_RESERVED].libraries;
+    int64_t held = now.reserved + now.libraries,
+            most = best[MOST_RESERVED].reserved + best[MOST_RESERVED].libraries;
     if (held > most || (held == most && now.allocated > best[MOST_RESERVED].allocated))
         best[MOST_RESERVED] = now;
 }
@@ -141,12 +150,14 @@ static bool is_seen_oom(const mt_device_facts *facts, uint64_t event) {
 static void find_next_disturbance(thinner *thinning, uint64_t position, bool is_in_gap) {
     const mt_intervals *gaps = &thinning->query->index->gaps;
     size_t next_gap = MT_COUNT_BELOW(*gaps, since, position);
-    uint64_t until = is_in_gap || !thinning->bucket_width ? 0 : next_gap < gaps->count ? gaps->items[next_gap].since : MT_NEVER;
+    uint64_t until = is_in_gap || !thinning->bucket_width ? 0
+                     : next_gap < gaps->count             ? gaps->items[next_gap].since
+                                                          : MT_NEVER;
     if (thinning->next_marked < thinning->marked.count)
         until = mt_smaller(until, thinning->marked.items[thinning->next_marked]);
     if (thinning->cuts_at_steps)
         until = mt_smaller(until, thinning->span->end + 1);
-    MT_EACH(each, thinning->extents)
+    MT_EACH (each, thinning->extents)
         until = each->end > position ? mt_smaller(until, each->start) : until;
     thinning->quiet_until = until;
 }
@@ -155,7 +166,8 @@ static void consider(thinner *thinning, const mt_changes *changes) {
     const mt_query *query = thinning->query;
     uint64_t position = changes->position;
     bool is_marked = thinning->marked.items[thinning->next_marked] == position;
-    while (thinning->next_marked < thinning->marked.count && thinning->marked.items[thinning->next_marked] == position)
+    while (thinning->next_marked < thinning->marked.count &&
+           thinning->marked.items[thinning->next_marked] == position)
         thinning->next_marked++;
     bool is_in_gap = mt_is_within(&query->index->gaps, position - 1);
     bool is_summary = (changes->kind == MT_GAP_PEAK || changes->kind == MT_GAP_LEVEL) && !is_marked;
@@ -173,7 +185,8 @@ static void consider(thinner *thinning, const mt_changes *changes) {
     now.special = is_oom || is_summary ? changes->checkpoint : NULL;
     if (is_summary) {
         now.allocated = (int64_t)now.special->bytes;
-        now.reserved = (int64_t)mt_larger(now.special->reserved ? now.special->reserved : (uint64_t)now.reserved, now.special->bytes);
+        now.reserved = (int64_t)mt_larger(
+            now.special->reserved ? now.special->reserved : (uint64_t)now.reserved, now.special->bytes);
     }
     if (is_marked || is_in_extent(thinning, position)) {
         empty_bucket(thinning);
@@ -192,7 +205,8 @@ static void go_through_changes(thinner *thinning) {
             mt_seek(&changes, thinning->marked.items[thinning->next_marked] - 1);
         if (!mt_next_change(&changes))
             return;
-        if (changes.position >= thinning->quiet_until || (changes.kind > MT_AFTER_EVENT && changes.kind < MT_TENSOR_BORN))
+        if (changes.position >= thinning->quiet_until ||
+            (changes.kind > MT_AFTER_EVENT && changes.kind < MT_TENSOR_BORN))
             consider(thinning, &changes);
         else if (changes.kind >= MT_TENSOR_BORN)
             add_to_bucket(thinning, level_of(thinning, &changes));
@@ -218,7 +232,7 @@ static int by_value(const void *a, const void *b) {
 
 void mt_choose_points(const mt_query *query, size_t budget, mt_history *history) {
     thinner thinning = {query, history, .span = query->timeline->spans.items};
-    MT_EACH(bookmark, history->bookmarks)
+    MT_EACH (bookmark, history->bookmarks)
         if (bookmark->position > 0)
             *MT_APPEND(thinning.marked) = bookmark->position;
     MT_SORT(thinning.marked, by_value);
@@ -226,7 +240,7 @@ void mt_choose_points(const mt_query *query, size_t budget, mt_history *history)
     MT_APPEND(history->points)->is_full = true; /* The empty start. */
     go_through_changes(&thinning);
     hold_peaks_in_full(history, budget / POINTS_FOR_EACH_FULL_PEAK);
-    MT_EACH(bookmark, history->bookmarks)
+    MT_EACH (bookmark, history->bookmarks)
         bookmark->point = MT_COUNT_BELOW(history->points, position, bookmark->position);
     free(thinning.extents.items);
     free(thinning.marked.items);
