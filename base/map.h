@@ -42,6 +42,11 @@ static inline void *mt_map_find(const mt_map *map, uint64_t key, size_t size) {
     return slot && *slot ? slot : NULL;
 }
 
+/* For a key that will soon be looked for. */
+static inline void mt_map_prefetch(const mt_map *map, uint64_t key, size_t size) {
+    __builtin_prefetch(mt_map_slot(map, mt_map_home(map, key), size));
+}
+
 static inline bool mt_map_grow(mt_map *map, size_t size) {
     size_t capacity = map->slots ? 2 * mt_map_capacity(map) : 64;
     mt_map larger = {calloc(capacity, size), map->count, capacity - 1};

@@ -21,7 +21,7 @@ static void *take_work(void *shared) {
     return NULL;
 }
 
-static size_t count_cores(void) {
+size_t mt_count_cores(void) {
     cpu_set_t allowed;
     return (size_t)(sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                         : sysconf(_SC_NPROCESSORS_ONLN));
@@ -29,7 +29,7 @@ static size_t count_cores(void) {
 
 void mt_in_parallel(size_t count, void (*work)(size_t index, void *argument), void *argument) {
     job all = {count, work, argument, 0};
-    size_t cores = count_cores(), started = 0;
+    size_t cores = mt_count_cores(), started = 0;
     pthread_t *threads = mt_allocate(cores, sizeof *threads);
     /* This thread works too, so one that cannot be started only costs time. */
     while (started + 1 < cores && started + 1 < count &&

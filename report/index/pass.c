@@ -1,7 +1,7 @@
 #include "report/index/pass.h"
 
-#include "base/progress.h"
-#include "trace/plausible.h"
+#include "report/index/decoder.h"
+#include "report/runs/run.h"
 
 /* A page ends at the first step after so many events. */
 enum { SHORTEST_PAGE = 1 << 12, PAGES_BETWEEN_SHEDS = 64 };
@@ -9,8 +9,7 @@ enum { SHORTEST_PAGE = 1 << 12, PAGES_BETWEEN_SHEDS = 64 };
 struct mt_pass {
     mt_index *index;
     mt_live_set live;
-    mt_cursor cursor;
-    uint64_t bytes_reported;
+    mt_decoder *decoder;
 
     /* Nearly every request is like the one before it, so a run of them is told to the other tables as one. */
     mt_requests run;
@@ -31,14 +30,13 @@ static void begin_page(mt_pass *pass) {
             mt_add_checkpoint(index, &pass->live, device, MT_BEFORE_EVENT);
     if (index->rows.current_number % PAGES_BETWEEN_SHEDS == 0)
         mt_shed(&index->tables);
-    mt_advance_progress(pass->cursor.bytes_read - pass->bytes_reported);
-    pass->bytes_reported = pass->cursor.bytes_read;
 }
 
 mt_pass *mt_begin_pass(mt_index *index) {
     mt_pass *pass = mt_allocate(1, sizeof *pass);
     const mt_trace_kind *kind = &index->trace.kind;
     pass->index = index;
+    pass->decoder = mt_new_decoder(&index->trace, mt_file_size(index->path));
     pass->live.trace = &index->trace;
     pass->recomputing_since = pass->unsettled_at = MT_NEVER;
     pass->is_before_gpu = kind->began_on_host && !kind->runs_on_cpu;
@@ -109,18 +107,6 @@ static void note_new_segment(mt_pass *pass) {
     pass->live.new_segment = NULL;
 }
 
-static uint32_t add_row(mt_pass *pass, mt_block *block, uint64_t address, uint64_t shape, bool is_counted) {
-    return mt_add_row(&pass->index->rows, block,
-                      (mt_row){.address = address,
-                               .size = block->size,
-                               .context = block->context,
-                               .shape = shape,
-                               .range = pass->range,
-                               .kind = block->kind,
-                               .is_direct = block->is_direct,
-                               .is_counted = is_counted});
-}
-
 static uint32_t end_row(mt_pass *pass, const mt_block *block, bool is_collected) {
     mt_index *index = pass->index;
     uint64_t born;
@@ -133,12 +119,11 @@ static uint32_t end_row(mt_pass *pass, const mt_block *block, bool is_collected)
     return mt_end_row(&index->rows, block->tag, row, born);
 }
 
-static uint32_t add_plain_tensor(mt_pass *pass, const mt_record *event) {
-    const mt_context_traits *context = &pass->index->trace.contexts[event->alloc.context];
+static uint32_t add_plain_tensor(mt_pass *pass, const mt_short_event *event) {
+    const mt_context_traits *context = &pass->index->trace.contexts[event->context];
     if (context->activity != pass->activity)
         end_run(pass);
-    mt_block *block =
-        mt_add_tensor(&pass->live, MT_TENSORS, context, event->alloc.address, event->alloc.size, false);
+    mt_block *block = mt_add_tensor(&pass->live, MT_TENSORS, context, event->address, event->size, false);
     if (!block)
         return MT_NO_ROW;
     if (pass->activity) {
@@ -148,51 +133,38 @@ static uint32_t add_plain_tensor(mt_pass *pass, const mt_record *event) {
         if (allocated > pass->run.highest.bytes)
             pass->run.highest = (mt_peak){allocated, pass->run.last + 1};
     } else {
-        note_first_request(pass, (mt_requests){context, .size = block->size, .microseconds = event->time});
+        note_first_request(pass, (mt_requests){context, .size = block->size, .microseconds = event->microseconds});
         pass->activity = context->activity;
     }
-    return add_row(pass, block, event->alloc.address, event->alloc.shape, true);
+    if (pass->live.new_segment)
+        note_new_segment(pass);
+    return mt_add_row(&pass->index->rows, block, event->address, event->size, event->context, event->shape, pass->range);
 }
 
-static uint32_t free_plain_tensor(mt_pass *pass, const mt_record *event) {
+static uint32_t free_plain_tensor(mt_pass *pass, const mt_short_event *event) {
     mt_block block;
-    if (!mt_take_tensor(&pass->live, MT_TENSORS, event->free.address, false, &block))
+    if (!mt_take_tensor(&pass->live, MT_TENSORS, event->address, false, &block))
         return MT_NO_ROW;
     if (pass->index->trace.contexts[block.context].is_older) /* A peak that ties is then better known. */
         end_run(pass);
-    return end_row(pass, &block, event->free.is_collected);
+    return end_row(pass, &block, false);
 }
 
-/* Nearly all of a trace is PyTorch's allocations and frees. This takes them for as long as they come, with no
- * call on the way. Any that is unusual is left for read_event, which gives the same result. */
-__attribute__((flatten)) static void read_plain_tensors(mt_pass *pass) {
+/* Takes short events for as long as nothing else needs doing, with no call on the way. Returns the first that is
+ * left. follow_event gives the same result, more slowly. */
+__attribute__((flatten)) static const mt_short_event *follow_plain_tensors(mt_pass *pass, const mt_short_event *event,
+                                                                           const mt_short_event *end) {
     mt_rows *rows = &pass->index->rows;
-    const mt_reader *reader = pass->index->trace.reader;
-    mt_cursor *cursor = &pass->cursor;
-    if (cursor->position == cursor->used || pass->live.is_in_gap || pass->is_before_gpu)
-        return;
-    const uint64_t contexts = mt_definition_count(reader, MT_CONTEXT),
-                   shapes = mt_definition_count(reader, MT_SHAPE);
-    const uint64_t page_end = rows->current.start + MT_LONGEST_PAGE;
-    const uint8_t *in = cursor->bytes + cursor->position, *end = cursor->bytes + cursor->used;
-    mt_codec codec = cursor->codec; /* A copy, so that it stays in registers. */
-    for (mt_record event; rows->events < page_end && mt_is_quick(in, (size_t)(end - in));) {
-        mt_codec next = codec;
-        size_t size = mt_decode_quick(&next, in, &event);
-        bool is_birth = event.type == MT_BLOCK_ALLOC;
-        if (!size || (is_birth && (event.alloc.restated | (event.alloc.size >= MT_MAX_SIZE) |
-                                   (event.alloc.address == UINT64_MAX) | (event.alloc.context > contexts) |
-                                   (event.alloc.shape > shapes))))
-            break;
-        uint32_t link = is_birth ? add_plain_tensor(pass, &event) : free_plain_tensor(pass, &event);
-        if (is_birth && pass->live.new_segment)
-            note_new_segment(pass);
-        mt_add_event(rows, event.time, link);
-        codec = next;
-        in += size;
+    if (pass->live.is_in_gap || pass->is_before_gpu)
+        return event;
+    end = event + mt_smaller((uint64_t)(end - event), rows->current.start + MT_LONGEST_PAGE - rows->events);
+    for (; event < end && event->size != MT_NOT_SHORT; event++) {
+        mt_map_prefetch(&pass->live.maps[MT_TENSORS], event[MT_LOOK_AHEAD].address + 1, sizeof(mt_block));
+        __builtin_prefetch(&pass->index->trace.contexts[event[MT_LOOK_AHEAD].context]);
+        mt_add_event(rows, event->microseconds,
+                     event->size == MT_SHORT_FREE ? free_plain_tensor(pass, event) : add_plain_tensor(pass, event));
     }
-    cursor->codec = codec;
-    cursor->position = (uint32_t)(in - cursor->bytes);
+    return event;
 }
 
 static uint32_t follow_tensor(mt_pass *pass, const mt_record *event, mt_effect effect) {
@@ -211,8 +183,11 @@ static uint32_t follow_tensor(mt_pass *pass, const mt_record *event, mt_effect e
     bool is_from_queue = effect.space == MT_HOST_BLOCKS && block->kind != MT_HOST_PRIVATE;
     note_first_request(pass, (mt_requests){&index->trace.contexts[block->context], .size = block->size,
                                            .microseconds = event->time, .is_from_queue = is_from_queue});
-    uint32_t link = add_row(pass, block, event->alloc.address, event->alloc.shape,
-                            !event->alloc.restated && !pass->live.is_in_gap);
+    uint32_t link = mt_add_row(&index->rows, block, event->alloc.address, block->size, block->context, event->alloc.shape, pass->range);
+    mt_row *row = mt_row_of(&index->rows, block->tag, &(uint64_t){0});
+    row->kind = block->kind;
+    row->is_direct = block->is_direct;
+    row->is_counted = !event->alloc.restated && !pass->live.is_in_gap;
     if (effect.space == MT_HOST_BLOCKS && (event->alloc.creator || event->alloc.serial))
         mt_describe_tensor(index, &pass->live, block, event);
     return link;
@@ -357,33 +332,36 @@ static void follow_event(mt_pass *pass, const mt_record *event) {
     mt_add_event(&index->rows, event->time, link);
 }
 
-static bool read_event(mt_pass *pass) {
-    mt_index *index = pass->index;
-    mt_record event;
-    if (!mt_next_event(index->trace.reader, &pass->cursor, &event))
-        return false;
-    if (!mt_is_plausible(&index->trace, &event)) {
-        pass->cursor.status = MT_READ_DAMAGED;
-        return false;
-    }
-    if (mt_is_about_host(event.type))
-        mt_add_to_host_log(index, &event);
-    if (mt_is_measurement(event.type))
-        follow_measurement(pass, &event);
+static void follow_record(mt_pass *pass, const mt_record *event) {
+    end_run(pass);
+    if (mt_is_about_host(event->type))
+        mt_add_to_host_log(pass->index, event);
+    if (mt_is_measurement(event->type))
+        follow_measurement(pass, event);
     else
-        follow_event(pass, &event);
-    return true;
+        follow_event(pass, event);
+}
+
+static void follow_batch(mt_pass *pass, mt_batch batch) {
+    for (const mt_short_event *next = batch.events; (next = follow_plain_tensors(pass, next, batch.end)) < batch.end; next++) {
+        if (next->size == MT_NOT_SHORT)
+            follow_record(pass, batch.others++);
+        else if (next->size == MT_SHORT_FREE)
+            follow_record(pass, &(mt_record){MT_BLOCK_FREE, next->microseconds, .free.address = next->address});
+        else
+            follow_record(pass, &(mt_record){MT_BLOCK_ALLOC, next->microseconds,
+                                             .alloc = {next->address, next->size, next->context, .shape = next->shape}});
+    }
 }
 
 mt_read_status mt_pass_status(const mt_pass *pass) {
-    return pass->cursor.status != MT_READ_OK ? pass->cursor.status : pass->live.status;
+    return pass->live.status != MT_READ_OK ? pass->live.status : mt_decoder_status(pass->decoder);
 }
 
 void mt_resume_pass(mt_pass *pass) {
-    do {
-        read_plain_tensors(pass);
-        end_run(pass);
-    } while (mt_pass_status(pass) == MT_READ_OK && read_event(pass));
+    for (mt_batch batch; pass->live.status == MT_READ_OK && mt_next_batch(pass->decoder, &batch);)
+        follow_batch(pass, batch);
+    end_run(pass);
     mt_publish_rows(&pass->index->rows);
     mt_publish_devices(pass->index, &pass->live);
 }
@@ -396,7 +374,7 @@ void mt_end_pass(mt_pass *pass) {
 void mt_pass_free(mt_pass *pass) {
     if (!pass)
         return;
+    mt_decoder_free(pass->decoder);
     mt_live_set_free(&pass->live);
-    mt_cursor_free(&pass->cursor);
     free(pass);
 }

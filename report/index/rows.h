@@ -105,10 +105,21 @@ static inline void mt_add_event(mt_rows *rows, uint64_t microseconds, uint32_t l
 }
 
 /* These two return the event's link. */
-static inline uint32_t mt_add_row(mt_rows *rows, mt_block *block, mt_row row) {
+static inline uint32_t mt_add_row(mt_rows *rows, mt_block *block, uint64_t address, uint64_t size, uint64_t context, uint64_t shape, uint64_t range) {
     uint32_t slot = rows->current.rows++;
-    row.born = rows->events - rows->current.start;
-    mt_current_page(rows)->rows[slot] = row;
+    uint64_t born = rows->events - rows->current.start;
+    /* Field by field and in place: GCC builds a whole struct of bit-fields on the stack, which stalls. */
+    mt_row *row = &mt_current_page(rows)->rows[slot];
+    row->address = address;
+    row->size = size;
+    row->born = born;
+    row->context = context;
+    row->shape = shape;
+    row->lifetime = row->is_long_lived = row->note = 0;
+    row->range = range;
+    row->kind = row->is_direct = 0;
+    row->is_counted = true;
+    row->is_uploaded = row->is_collected = row->died_in_recomputation = row->unused = 0;
     block->tag = rows->current_number << MT_SLOT_BITS | slot;
     return slot << MT_LINK_BITS | MT_BIRTH;
 }

@@ -109,7 +109,7 @@ static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom, int64_t r
                                  bool was_fragmented) {
     const mt_moment *moment = &gpu->at_last_oom;
     if (moment->card_free - SEGMENT_ROUNDING >= oom->request)
-        return " The card had room, so a limit failed it, such as set_per_process_memory_fraction.";
+        return " The card had room, so a limit refused it, such as set_per_process_memory_fraction.";
     if (was_fragmented || !gpu->uses_torch)
         return "";
     if (room + graphs >= oom->request)
