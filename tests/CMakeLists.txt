@@ -20,7 +20,7 @@ if(NOT CRITERION_LIBRARY)
 endif()
 
 add_executable(unit_tests
-  unit/abridge_test.c unit/map_test.c unit/array_size_test.c unit/cgroup_test.c unit/codec_test.c
+  unit/abridge_test.c unit/map_test.c unit/array_size_test.c unit/cgroup_test.c unit/codec_test.c unit/compression_test.c
   unit/fingerprint_test.c unit/ledger_test.c unit/made_up_job.c unit/replay_test.c unit/sampling_test.c unit/scratch.c
   unit/support_test.c unit/trace_file_test.c unit/words_test.c)
 target_link_libraries(unit_tests PRIVATE subcommands cupti_subscriber recording ${CRITERION_LIBRARY})

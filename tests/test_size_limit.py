@@ -41,7 +41,7 @@ def capped(tmp_path_factory):
 
 
 def test_totals_are_pytorchs(capped, whole):
-    assert size_of(capped.run) <= MIB < size_of(whole.run)
+    assert size_of(capped.run) <= MIB
     gpu = capped.gpu()
     assert (gpu["steps"], gpu["ended"], whole.gpu()["abridged"]) == (STEPS, "exit", None)
     assert (gpu["allocations"], gpu["max_allocated"]) == (

@@ -1,5 +1,6 @@
 #include "interpose/core/cap.h"
 
+#include "base/list.h"
 #include "base/size.h"
 #include "interpose/core/message.h"
 #include "interpose/core/thread.h"
@@ -24,6 +25,7 @@ enum { SMALLEST_SHARED_CAP = 8 << 20, LEAST_ROOM_FOR_DEFINITIONS = 512 << 10 };
 enum { PART_FOR_MEANWHILE = 3 };
 
 static uint64_t cap = MT_DEFAULT_CAP, most_in_trace, most_in_draft;
+static int64_t saved_in_draft; /* by compression, when the last one was handed over */
 static char trace[PATH_MAX], draft[PATH_MAX + 16];
 
 static mt_writer *capped;
@@ -57,6 +59,7 @@ void mt_begin_cap(mt_writer *writer, const char *path) {
     most_in_draft = whole_chunks(cap / 16 * (cap < SMALLEST_SHARED_CAP ? SMALL_DRAFT : DRAFT));
     /* A slot is left for the record that mt_make_room has just let pass. */
     mt_writer_defer_compression(writer, most_in_trace - MT_CHUNK_SIZE);
+    saved_in_draft = 0;
     snprintf(trace, sizeof trace, "%s", path);
     snprintf(draft, sizeof draft, "%s" MT_DRAFT_SUFFIX, path);
 }
@@ -94,6 +97,19 @@ static void await_thread(void) {
     has_thread = false;
 }
 
+static int64_t uncompressed_size(const mt_writer *writer) {
+    return mt_slot_offset(mt_writer_open_chunk(writer) + 1) + (int64_t)mt_writer_definitions_size(writer);
+}
+
+/* Under a small cap, the size on disk depends mostly on how far compression lags. New chunks count in full
+ * there, so that what is kept does not depend on timing. */
+static uint64_t counted_size(const mt_writer *writer) {
+    uint64_t on_disk = mt_writer_size(writer);
+    return cap < SMALLEST_SHARED_CAP
+               ? mt_larger(on_disk, (uint64_t)(uncompressed_size(writer) - saved_in_draft))
+               : on_disk;
+}
+
 /* What the draft has for events, besides the chunk that is open. */
 static uint64_t room_for_events(const mt_writer *writer) {
     uint64_t taken = MT_HEADER_SIZE + mt_writer_definitions_size(writer) + MT_CHUNK_SIZE;
@@ -102,7 +118,7 @@ static uint64_t room_for_events(const mt_writer *writer) {
 
 static void start(mt_writer *writer) {
     await_thread();
-    uint64_t room = room_for_events(writer), size = mt_writer_size(writer);
+    uint64_t room = room_for_events(writer), size = counted_size(writer);
     uint64_t meanwhile = most_in_trace > size ? most_in_trace - size : 0;
     capped = writer;
     work = (mt_abridgement){trace, draft, mt_writer_open_chunk(writer),
@@ -127,7 +143,7 @@ static void finish(bool wants_draft) {
 }
 
 bool mt_make_room(mt_writer *writer) {
-    uint64_t size = mt_writer_size(writer);
+    uint64_t size = counted_size(writer);
     if (!is_at_work) {
         if (size + whole_chunks(room_for_events(writer) / PART_FOR_MEANWHILE) < most_in_trace)
             return true;
@@ -138,6 +154,7 @@ bool mt_make_room(mt_writer *writer) {
     else if (sem_trywait(&is_prepared) != 0)
         return true;
     finish(true);
+    saved_in_draft = uncompressed_size(writer) - (int64_t)mt_writer_size(writer);
     errno = error ? error : EOVERFLOW;
     return !error && mt_writer_size(writer) < most_in_trace;
 }

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 CHUNK, CHOICES, MOST_EVENTS = 64 << 10, 16, 12000
+RECORD_LAYOUTS, PIECES_LAYOUT = 4, 4
+DEFINITIONS, EVENTS, COMPRESSED = 1, 2, 3
+TRAILER = bytes([76, 1, 0])
 
 
 def first_chunks(trace):
@@ -13,7 +16,7 @@ def first_chunks(trace):
     for offset in range(CHUNK, len(trace), CHUNK):
         kind, _, used = struct.unpack_from("<III", trace, offset)
         chunks.setdefault(kind, trace[offset + 16 :][:used])
-    return chunks[1], chunks[2]
+    return chunks
 
 
 def whole_records(events):
@@ -24,12 +27,25 @@ def whole_records(events):
     return events[:end]
 
 
+def first_piece(pieces):
+    _, records, zstd_size = struct.unpack_from("<HHI", pieces)
+    return pieces[: 16 + records + zstd_size]
+
+
+def headers(definitions, piece):
+    return struct.pack("<8sII40x", b"MEMTRACE", 3, 3) + struct.pack(
+        "<12I", DEFINITIONS, 0, len(definitions), 0, COMPRESSED, 0, len(piece), 1, EVENTS, 1, len(TRAILER), 0
+    )
+
+
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
-for fixture in sorted((Path(__file__).parents[1] / "fixtures").glob("*.mtrace.xz")):
-    trace = lzma.decompress(fixture.read_bytes())
-    definitions, events = first_chunks(trace)
-    for choice in range(CHOICES - 1):
-        seed = struct.pack("<BH", choice, len(definitions)) + definitions + whole_records(events)
-        (folder / f"{fixture.name}-{choice}").write_bytes(seed)
-    (folder / f"{fixture.name}-header").write_bytes(bytes([CHOICES - 1]) + trace[:64])
+for number, fixture in enumerate(sorted((Path(__file__).parents[1] / "fixtures").glob("*.mtrace.xz"))):
+    chunks = first_chunks(lzma.decompress(fixture.read_bytes()))
+    definitions, has_pieces = chunks[DEFINITIONS], COMPRESSED in chunks
+    early = first_piece(chunks[COMPRESSED]) if has_pieces else whole_records(chunks[EVENTS])
+    for choice in range(CHOICES if has_pieces else CHOICES - 1):
+        layout = PIECES_LAYOUT if has_pieces else (number + choice) % RECORD_LAYOUTS
+        seed = struct.pack("<BBHH", choice, layout, len(definitions), len(early)) + definitions + early + TRAILER
+        last = headers(definitions, early) if choice == CHOICES - 1 else b""
+        (folder / f"{fixture.name}-{choice}").write_bytes(seed + last)

@@ -12,7 +12,7 @@
 
 enum { THREADS = 6, ROUNDS = 90000, BLOCK_SIZE = 512 };
 
-static _Atomic uint64_t next_address = BLOCK_SIZE, handed_over;
+static _Atomic uint64_t blocks, handed_over;
 
 static void *churn(void *unused) {
     static _Thread_local mt_cache contexts;
@@ -25,7 +25,9 @@ static void *churn(void *unused) {
             mt_fingerprint_stack(frame, mt_thread_number());
         const mt_record context = {MT_CONTEXT,
                                    .context = {.thread = round / 100, .flags = MT_CONTEXT_ALLOCATOR}};
-        uint64_t address = atomic_fetch_add(&next_address, BLOCK_SIZE);
+        /* Scattered, so that compression does not keep the trace under its cap. */
+        uint64_t number = ++blocks,
+                 address = (number * number * 0x9e3779b97f4a7c15 >> 49 << 20 | number) * BLOCK_SIZE;
         mt_emit(&(mt_record){MT_BLOCK_ALLOC, .alloc = {address, BLOCK_SIZE,
                                                        .context = mt_define_cached(&contexts, &context)}});
         address = atomic_exchange(&handed_over, address);

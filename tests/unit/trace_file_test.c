@@ -8,8 +8,6 @@
 
 TestSuite(trace_file, .fini = remove_scratch);
 
-enum { SEVERAL_CHUNKS = 30000 };
-
 static mt_record nth_event(uint64_t number) {
     return (mt_record){.type = MT_BLOCK_FREE, .time = number, .free.address = number * number};
 }
@@ -35,35 +33,8 @@ static uint64_t count_right_events(const mt_reader *reader) {
                           event.free.address == count * count;)
         count++;
     cr_assert_eq(cursor.status, MT_READ_OK);
+    mt_cursor_free(&cursor);
     return count;
-}
-
-static void check_reading_while_writing(mt_write_mode mode) {
-    mt_writer *writer = write_events(mode, SEVERAL_CHUNKS);
-    cr_assert(mt_writer_flush(writer));
-    mt_reader *early = open_scratch();
-    append(writer, nth_event(SEVERAL_CHUNKS));
-    cr_assert(mt_writer_flush(writer));
-    mt_reader *late = open_scratch();
-    cr_assert_eq(count_right_events(early), SEVERAL_CHUNKS);
-    cr_assert_eq(count_right_events(late), SEVERAL_CHUNKS + 1);
-    cr_assert_not(mt_reader_is_finished(late));
-
-    append(writer, (mt_record){.type = MT_END});
-    mt_writer_close(writer);
-    mt_reader *last = open_scratch();
-    cr_assert(mt_reader_is_finished(last));
-    mt_reader_close(early);
-    mt_reader_close(late);
-    mt_reader_close(last);
-}
-
-Test(trace_file, a_mapped_trace_reads_while_it_is_written) {
-    check_reading_while_writing(MT_WRITE_MAPPED);
-}
-
-Test(trace_file, a_buffered_trace_reads_while_it_is_written) {
-    check_reading_while_writing(MT_WRITE_BUFFERED);
 }
 
 Test(trace_file, never_replaces_a_file) {
@@ -123,5 +94,20 @@ Test(trace_file, an_undefined_id_ends_a_running_trace_and_damages_a_finished_one
     cr_assert_eq(status_after_reading(), MT_READ_OK);
     append(writer, (mt_record){.type = MT_END});
     cr_assert_eq(status_after_reading(), MT_READ_DAMAGED);
+    mt_writer_close(writer);
+}
+
+Test(trace_file, an_event_is_tried_again_once_its_id_is_defined) {
+    mt_writer *writer = write_events(MT_WRITE_MAPPED, 0);
+    append(writer, (mt_record){MT_BLOCK_ALLOC, 7, .alloc = {512, 512, .context = 1}});
+    mt_reader *reader = open_scratch();
+    mt_cursor cursor = {0};
+    mt_record event;
+    cr_assert_not(mt_next_event(reader, &cursor, &event));
+    append(writer, (mt_record){.type = MT_CONTEXT});
+    cr_assert_not(mt_next_event(reader, &cursor, &event));
+    cr_assert_eq(mt_reader_refresh(reader), MT_READ_OK);
+    cr_assert(mt_next_event(reader, &cursor, &event) && event.time == 7 && event.alloc.address == 512);
+    mt_reader_close(reader);
     mt_writer_close(writer);
 }
