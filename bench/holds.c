@@ -22,7 +22,8 @@ int main(int argc, char **argv) {
         return 2;
     int64_t count = strtoll(argv[1], NULL, 10), apart = strtoll(argv[2], NULL, 10), total = 0, longest = 0;
     for (int64_t i = -WARM_UP; i < count; i++) {
-        uintptr_t address = (UINT64_C(1) << 40) + (uintptr_t)((i + WARM_UP) * 7919 % 4099) * (1 << 20);
+        /* Scattered, so that compression does not keep the trace from reaching its limit. */
+        uintptr_t address = (UINT64_C(1) << 40) + ((uint64_t)(i * i) * 0x9e3779b97f4a7c15 >> 27 << 9);
         int64_t start = now();
         report(address, 1 << 20, 1 << 20, 1 << 30, CUDA);
         report(address, -(1 << 20), 0, 1 << 30, CUDA);

@@ -21,7 +21,7 @@ from typing import Any
 
 from common import MEMTRACE
 
-TARGET, MOST_BYTES = 1 / 3, 24
+TARGET, MOST_BYTES = 1 / 3, 6
 WARM_UP_STEPS = 10
 STEPS_A_TURN = 5
 

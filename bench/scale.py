@@ -19,7 +19,7 @@ KINDS = {
 }
 
 # Each trace is abridged several times. The pace is that of a job that does little but allocate.
-CAPS = {"1MiB": 500_000, "64MiB": 8_000_000, "1GiB": 50_000_000}
+CAPS = {"1MiB": 500_000, "64MiB": 8_000_000, "1GiB": 70_000_000}
 NANOSECONDS_APART = 2000
 
 

@@ -134,10 +134,10 @@ def test_names_without_end_cannot_fill_it(tmp_path):
 def test_a_larger_trace_and_its_draft_share_the_limit(allocate, tmp_path):
     """The kernel would refuse either file more than its share."""
     limit = ["prlimit", f"--fsize={9 * MIB // 2}"]
-    run = record(tmp_path, *limit, allocate, MIB, *["churn"] * 24, vgpu=on_vgpu(), MEMTRACE_MAX_SIZE="8MiB")
+    run = record(tmp_path, *limit, allocate, MIB, *["churn"] * 110, vgpu=on_vgpu(), MEMTRACE_MAX_SIZE="8MiB")
     gpu = run.gpu()
     assert gpu["abridged"] == {"kept_steps": [[0, 0]]}
-    assert (gpu["allocations"], gpu["lost_events"]) == (1 + 24 * 20000, 0)
+    assert (gpu["allocations"], gpu["lost_events"]) == (1 + 110 * 20000, 0)
 
 
 def test_a_live_set_too_large_for_it_is_said_and_counted(tmp_path):

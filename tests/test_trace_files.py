@@ -22,6 +22,8 @@ from harness import (
     unpack_fixture,
 )
 
+COMPRESSED = 3  # a kind of chunk
+
 
 def unpack(version, folder):
     return unpack_fixture(f"format-{version}", folder)
@@ -32,6 +34,15 @@ def test_a_killed_job_loses_nothing(allocate, tmp_path):
     gpu = run.gpu("--at", "end")
     assert (gpu["ended"], gpu["allocations"], gpu["moment"]["allocated"]) == ("unknown", 20001, MIB)
     assert "ended without warning" in run.text()
+
+
+@pytest.mark.parametrize("sabotage", ["", "unmappable"])
+def test_a_long_trace_is_compressed(allocate, saboteur, sabotage, tmp_path):
+    run = record(tmp_path, allocate, *["churn"] * 4, LD_PRELOAD=saboteur, SABOTAGE=sabotage)
+    (trace,) = run.run.glob("*.mtrace")
+    kinds = trace.read_bytes()[64 << 10 :: 64 << 10]
+    assert (run.gpu()["allocations"], run.gpu()["lost_events"]) == (4 * 20000, 0)
+    assert COMPRESSED in kinds
 
 
 def test_a_killed_training_job_keeps_its_roles(python, tmp_path):
@@ -80,10 +91,9 @@ def test_a_running_job_can_be_read(allocate, tmp_path):
     assert (gpu["ended"], gpu["allocations"]) == ("exit", 1 + 20 * 20000)
 
 
-@pytest.mark.parametrize("version", [1])
-def test_every_released_format_opens_whole(version, tmp_path):
-    truth = json.loads((FIXTURES / f"format-{version}.json").read_text())
-    trace = unpack(version, tmp_path)
+def test_the_first_format_opens_whole(tmp_path):
+    truth = json.loads((FIXTURES / "format-1.json").read_text())
+    trace = unpack(1, tmp_path)
     (gpu,) = report(trace)["gpus"]
     assert_totals_equal(gpu, truth)
     assert (gpu["steps"], gpu["recomputed"], gpu["ended"]) == (3, True, "exit")
@@ -119,11 +129,19 @@ def test_a_released_abridged_trace_opens_whole(tmp_path):
     assert growth["bytes"] == pytest.approx(truth["growth"], rel=0.01)
 
 
-def test_a_trace_cut_at_any_byte_gives_a_report_or_one_message(tmp_path):
+def test_a_released_compressed_trace_opens_whole(tmp_path):
+    truth = json.loads((FIXTURES / "format-3.json").read_text())
+    (gpu,) = report(unpack(3, tmp_path))["gpus"]
+    assert_totals_equal(gpu, truth)
+    assert (gpu["steps"], gpu["moment"]["step"], gpu["ended"]) == (truth["steps"], truth["peak_step"], "exit")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_trace_cut_at_any_byte_gives_a_report_or_one_message(version, tmp_path):
     """The unit tests try every byte. Here the rest is either missing or zero."""
-    trace = unpack(2, tmp_path)
+    trace = unpack(version, tmp_path)
     whole, chance = trace.read_bytes(), random.Random(2)
-    for size in [0, 3, 47, len(whole) - 1, *chance.sample(range(len(whole)), 20)]:
+    for size in [0, 3, 47, len(whole) - 1, *chance.sample(range(len(whole)), 12)]:
         trace.write_bytes(whole[:size])
         (message,) = memtrace("report", trace, status=2).stderr.splitlines()
         assert ("is cut short" if size else "is empty") in message

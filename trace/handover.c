@@ -36,8 +36,9 @@ static bool resume_draft(int file, void *data) {
     mt_chunks found;
     bool is_resumed = is_read(mt_chunks_open(file, &found));
     slots->count = found.slots;
-    slots->replaced = slots->compressed = found.events.first;
-    slots->sealed = slots->placed = draft->events.chunks = found.events.end;
+    slots->compressed = slots->replaced = found.events.first;
+    slots->sealed = slots->placed = found.events.end;
+    draft->events.chunks = found.events.end;
     for (uint32_t sequence = found.events.first; is_resumed && sequence < found.events.end; sequence++) {
         uint32_t slot = found.events.slots[sequence - found.events.first];
         slots->of_events[sequence % MT_MOST_EVENT_SLOTS] = slot;
