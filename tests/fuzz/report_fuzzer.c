@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_WORDS = 10, PREFIX = 6, SLOTS = 3, MOST_EARLY = 16 << 10 };
+enum { MOST_WORDS = 10, PREFIX = 6, SLOTS = 3 };
 
 /* With COMPRESSED we compress the early events, so that their checksum is right whatever they are. With
  * PIECES they are taken for what compression gave. */
@@ -78,7 +78,7 @@ static void write_trace(int file, const uint8_t *data, size_t size) {
     const layout kind = data[1] % LAYOUTS;
     const uint8_t *definitions = data + PREFIX, *end = data + size;
     const uint8_t *early = definitions + mt_smaller(data[2] | data[3] << 8, end - definitions);
-    const uint8_t *late = early + mt_smaller(mt_smaller(data[4] | data[5] << 8, MOST_EARLY), end - early);
+    const uint8_t *late = early + mt_smaller(mt_smaller(data[4] | data[5] << 8, MT_CHUNK_ROOM), end - early);
     const mt_file_header header = {MT_TRACE_MAGIC, kind < COMPRESSED ? 1 + kind : 3, SLOTS,
                                    .final_chunks = kind == FINISHED ? 2 : 0};
     put(file, &header, sizeof header, 0);

@@ -32,20 +32,20 @@ def first_piece(pieces):
     return pieces[: 16 + records + zstd_size]
 
 
-def headers(definitions, piece):
-    return struct.pack("<8sII40x", b"MEMTRACE", 3, 3) + struct.pack(
-        "<12I", DEFINITIONS, 0, len(definitions), 0, COMPRESSED, 0, len(piece), 1, EVENTS, 1, len(TRAILER), 0
-    )
-
-
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
 for number, fixture in enumerate(sorted((Path(__file__).parents[1] / "fixtures").glob("*.mtrace.xz"))):
     chunks = first_chunks(lzma.decompress(fixture.read_bytes()))
     definitions, has_pieces = chunks[DEFINITIONS], COMPRESSED in chunks
     early = first_piece(chunks[COMPRESSED]) if has_pieces else whole_records(chunks[EVENTS])
-    for choice in range(CHOICES if has_pieces else CHOICES - 1):
+    for choice in range(CHOICES - 1):
         layout = PIECES_LAYOUT if has_pieces else (number + choice) % RECORD_LAYOUTS
         seed = struct.pack("<BBHH", choice, layout, len(definitions), len(early)) + definitions + early + TRAILER
-        last = headers(definitions, early) if choice == CHOICES - 1 else b""
-        (folder / f"{fixture.name}-{choice}").write_bytes(seed + last)
+        (folder / f"{fixture.name}-{choice}").write_bytes(seed)
+
+# These hold little but headers, so that mutations land there.
+for version in (1, 2, 3):
+    slots = [DEFINITIONS, 0, 0, 1, EVENTS, 0, 0, 1, EVENTS, 1, len(TRAILER), 0]
+    headers = struct.pack("<8sII40x12I", b"MEMTRACE", version, 3, *slots)
+    prefix = struct.pack("<BBHH", CHOICES - 1, version - 1, 0, 0)
+    (folder / f"headers-{version}").write_bytes(prefix + TRAILER + headers)
