@@ -40,7 +40,9 @@ for number, fixture in enumerate(sorted((Path(__file__).parents[1] / "fixtures")
     early = first_piece(chunks[COMPRESSED]) if has_pieces else whole_records(chunks[EVENTS])
     for choice in range(CHOICES - 1):
         layout = PIECES_LAYOUT if has_pieces else (number + choice) % RECORD_LAYOUTS
-        seed = struct.pack("<BBHH", choice, layout, len(definitions), len(early)) + definitions + early + TRAILER
+        seed = (
+            struct.pack("<BBHH", choice, layout, len(definitions), len(early)) + definitions + early + TRAILER
+        )
         (folder / f"{fixture.name}-{choice}").write_bytes(seed)
 
 # These hold little but headers, so that mutations land there.

@@ -67,14 +67,8 @@ mt_error mt_open_destination(const char *name, bool force, pid_t writer, long ra
 }
 
 /* From the start, so that the header never counts a chunk that the copy lacks. */
-mt_error mt_copy_trace(const char *trace, const mt_destination *folder, const char **copy) {
-    mt_reader *reader; /* The job named this file, and we may have more rights than it has. */
-    mt_error error = mt_read_error(trace, mt_reader_open(trace, &reader));
-    if (error)
-        return error;
-    mt_reader_close(reader);
-    *copy = mt_format("%s/%s", folder->path, basename(trace));
-    FILE *in = fopen(trace, "re"), *out = in ? fopen(*copy, "wxe") : NULL;
+static mt_error copy_file(const char *trace, const char *copy) {
+    FILE *in = fopen(trace, "re"), *out = in ? fopen(copy, "wxe") : NULL;
     bool is_whole = out != NULL;
     char chunk[MT_CHUNK_SIZE];
     for (size_t size; is_whole && (size = fread(chunk, 1, sizeof chunk, in)) > 0;)
@@ -84,10 +78,36 @@ mt_error mt_copy_trace(const char *trace, const mt_destination *folder, const ch
     if (in)
         fclose(in);
     if (out && !is_whole)
-        unlink(*copy);
+        unlink(copy);
     return is_whole ? NULL
                     : mt_format("cannot copy %s (%s). Read it where it is, with memtrace report.",
                                 mt_quoted(trace), cause);
+}
+
+static mt_error measure_events(const char *trace, uint64_t *bytes) {
+    mt_reader *reader;
+    mt_error error = mt_read_error(trace, mt_reader_open(trace, &reader));
+    if (error)
+        return error;
+    *bytes = mt_reader_event_bytes(reader, UINT32_MAX);
+    mt_reader_close(reader);
+    return NULL;
+}
+
+/* A copy lacks the latest events if the job compressed them at just the wrong time, and is then made again.
+ */
+mt_error mt_copy_trace(const char *trace, const mt_destination *folder, const char **copy) {
+    enum { MOST_TRIES = 4 };
+    *copy = mt_format("%s/%s", folder->path, basename(trace));
+    for (int tries = 1;; tries++) {
+        uint64_t wanted = 0, copied = 0;
+        /* First, since the job named this file, and we may have more rights than it has. */
+        mt_error error = measure_events(trace, &wanted);
+        error = error ? error : copy_file(trace, *copy);
+        if (error || tries == MOST_TRIES || (!measure_events(*copy, &copied) && copied >= wanted))
+            return error;
+        unlink(*copy);
+    }
 }
 
 void mt_close_destination(const mt_destination *folder) {
