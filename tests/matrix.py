@@ -38,7 +38,7 @@ COLUMNS = {
         "test_oom.py::test_a_flat_buffer_is_decoded[cuda12-native]",
         "test_oom.py::test_a_library_starved_by_the_cache",
     ],
-    "NCCL": ["test_account.py::test_nccls_buffers_have_a_line_a_phase_and_a_name"],
+    "NCCL on one rank": ["test_account.py::test_nccls_buffers_have_a_line_a_phase_and_a_name"],
     "Host": ["test_host_kills.py::test_a_kill_at_start_up_is_explained_from_the_trace_alone"],
     "`attach`": ["test_attach.py::test_whole_steps"],
     "`fit`": [
