@@ -23,7 +23,7 @@
      &(list).items[(list).count++])
 
 #define MT_EACH(item, list)                                                                                  \
-    for (__typeof__((list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
+    for (__typeof__ (&*(list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
 
 /* Stable, so that equal items keep their order and output repeats. */
 #define MT_SORT(list, compare) mt_sort((list).items, (list).count, sizeof *(list).items, compare)

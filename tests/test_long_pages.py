@@ -49,13 +49,14 @@ def test_every_steps_peak_is_kept(run, open_page):
         """() => {
             const data = JSON.parse(document.getElementById("data").textContent);
             const { columns, points } = data.runs[0].gpus[0].history;
-            const unpack = pairs => {
+            const unpack = text => {
+                const pairs = JSON.parse(`[${text}]`);
                 const changes = new Array(points).fill(0);
                 for (let i = 0, at = 0; i < pairs.length; i += 2) changes[at += pairs[i]] = pairs[i + 1];
                 let value = 0;
                 return changes.map(change => value += change);
             };
-            const [peaks, roles] = [[], data.roles.map(role => unpack(columns[role]))];
+            const [peaks, roles] = [[], data.roles.map(role => unpack(columns[role.name]))];
             unpack(columns.step).forEach((step, point) => {
                 peaks[step] = Math.max(peaks[step] ?? 0, roles.reduce((sum, role) => sum + role[point], 0));
             });

@@ -288,7 +288,8 @@ def test_light_and_dark_and_one_colour_for_each_role(lora, open_page):
 
 @pytest.mark.parametrize("vision", [None, "protan", "deutan", "tritan"])
 def test_roles_can_be_told_apart(lora, vision):
-    sheet = dict(re.findall(r"--(\w+): (#\w{6});", (ROOT / "report/render/html/page/colours.css").read_text()))
+    table = (ROOT / "report/model/roles.def").read_text()
+    sheet = dict(re.findall(r'"(\w+)", "[^"]+", \d+, "(#\w{6})"', table))
     seen = {
         role: Color(sheet[role]).filter(vision) if vision else Color(sheet[role])
         for role in lora.at("peak")["roles"]
@@ -328,7 +329,7 @@ def test_users_text_stays_text(open_page, tmp_path):
         page["[type=search]"].fill(module)
         page.frame(module).hover()
         assert module in page["#tooltip"].inner_text()
-        assert (page["img, i"].count(), page["script"].count()) == (0, 2)
+        assert (page["img, i"].count(), page["script"].count()) == (0, 3)
 
 
 def test_an_oom_has_its_words_its_mark_and_its_segments(open_page, tmp_path):

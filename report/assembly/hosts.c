@@ -1,8 +1,6 @@
 #include "report/assembly/hosts.h"
 
-#include "report/findings/rules/host_growth.h"
-#include "report/findings/rules/killed.h"
-#include "report/findings/rules/pinned_rounding.h"
+#include "report/findings/findings.h"
 #include "report/query/hosts/endings.h"
 
 /* Malloc keeps much of what is freed, so the total stays level while tensors come and go. All that is within
@@ -115,22 +113,16 @@ static void settle_endings(const mt_host_logs *logs, mt_gpus *gpus) {
 
 static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_fullest, bool with_stacks,
                         mt_report *report) {
-    mt_notes notes = {0};
-    uint64_t killed_at;
-    mt_error error = mt_find_kill(machine, logs, &report->host_findings, &killed_at);
-    if (!error)
-        error = mt_find_host_growth(machine, &report->host_findings, &notes);
-    if (!error)
-        error = mt_find_pinned_rounding(machine, mt_highest_between(machine, 0, MT_NEVER)->total,
-                                        &report->host_findings);
+    mt_host_search search = {machine, logs, .findings = &report->host_findings};
+    mt_error error = mt_apply_host_rules(&search);
     if (!error && is_fullest) {
         report->host = mt_allocate(1, sizeof *report->host);
-        report->host->is_lower_bound = killed_at != 0;
-        for (size_t i = 0; i < notes.count; i++)
-            *MT_APPEND(report->host->notes) = notes.items[i];
+        report->host->is_lower_bound = search.killed_at != 0;
+        for (size_t i = 0; i < search.notes.count; i++)
+            *MT_APPEND(report->host->notes) = search.notes.items[i];
         error = describe_host(machine, with_stacks, report->host);
     }
-    free(notes.items);
+    free(search.notes.items);
     return error;
 }
 

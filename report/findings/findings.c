@@ -1,20 +1,14 @@
 #include "report/findings/findings.h"
 
 #include "report/findings/rules.h"
-#include "report/findings/rules/stray_context.h"
 
-enum { FINDINGS_READ = 3 };
+/* How many findings the one-screen report shows. */
+enum { FINDINGS_SHOWN = 3 };
 
-static mt_rule *const rules[] = {
-    mt_find_growth,
-    mt_find_unused_graph,
-    mt_find_gc_delay,
-    mt_find_duplicate_weights,
-    mt_find_optimizer_temporaries,
-    mt_find_large_tensor,
-    mt_find_no_recompute,
-    mt_find_replication,
-    mt_find_fixed_cost,
+static const mt_rule *const rules[] = {
+#define RULE(name) &mt_##name##_rule,
+#include "report/findings/rules.def"
+    NULL,
 };
 
 static int by_importance(const void *a, const void *b) {
@@ -24,41 +18,56 @@ static int by_importance(const void *a, const void *b) {
 }
 
 static bool is_advised(const mt_gpu *gpu, const char *kind) {
-    for (const mt_finding *finding = gpu->findings.items; finding < gpu->findings.items + gpu->findings.count;
-         finding++)
+    MT_EACH(finding, gpu->findings) {
         for (size_t i = 0; i < finding->advice_count; i++)
             if (strcmp(finding->advice[i].kind, kind) == 0)
                 return true;
+    }
     return false;
 }
 
-/* It is the sum of several narrower findings, and must not push those out of sight. Its advice stays. */
-static void fold_fixed_cost(mt_gpu *gpu) {
-    size_t parts = 0;
-    for (size_t i = 0; i < gpu->findings.count; i++) {
-        const mt_finding *finding = &gpu->findings.items[i];
-        parts += mt_is_kind(finding, "duplicate_weights") || mt_is_kind(finding, "optimizer_temporaries") ||
-                 mt_is_kind(finding, "replicated");
-    }
-    if (parts < 2 || gpu->findings.count <= FINDINGS_READ ||
-        !mt_is_kind(&gpu->findings.items[gpu->findings.count - 1], "fixed_cost"))
+/* Drops the last finding if it only sums up several others and would push one out of sight. Its advice stays.
+ */
+static void drop_summary_finding(mt_gpu *gpu) {
+    if (gpu->findings.count <= FINDINGS_SHOWN)
         return;
-    const mt_finding whole = gpu->findings.items[--gpu->findings.count];
+    const mt_finding whole = gpu->findings.items[gpu->findings.count - 1];
+    size_t parts = 0;
+    for (size_t i = 0; i < gpu->findings.count; i++)
+        parts += gpu->findings.items[i].kind->part_of == whole.kind;
+    if (parts < 2)
+        return;
+    gpu->findings.count--;
     MT_SORT(gpu->findings, by_importance);
     for (size_t i = 0; i < whole.advice_count; i++)
         if (!is_advised(gpu, whole.advice[i].kind))
             mt_add_advice(gpu->findings.items, whole.advice[i]);
 }
 
+void mt_explain_last_oom(mt_gpu *gpu) {
+    for (const mt_rule *const *rule = rules; *rule; rule++)
+        if ((*rule)->on_last_oom)
+            (*rule)->on_last_oom(gpu, &gpu->ooms.items[gpu->ooms.count - 1]);
+}
+
 void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
-    for (size_t i = 0; i < sizeof rules / sizeof *rules && window->peak > 0; i++)
-        rules[i](window, gpu);
-    fold_fixed_cost(gpu);
+    for (const mt_rule *const *rule = rules; *rule && window->peak > 0; rule++)
+        if ((*rule)->on_gpu)
+            (*rule)->on_gpu(window, gpu);
+    drop_summary_finding(gpu);
     MT_SORT(gpu->findings, by_importance);
-    /* It is the first thing that people try. */
+    /* After an OOM, a smaller batch is the first thing that people try, so say whether it will help. */
     if (window->died_of_oom && window->peak > 0 && window->calls.count > 0 &&
         !is_advised(gpu, "smaller_batch"))
         mt_offer(window, gpu->findings.items, mt_advise_smaller_batch(window, gpu));
+}
+
+mt_error mt_apply_host_rules(mt_host_search *search) {
+    mt_error error = NULL;
+    for (const mt_rule *const *rule = rules; *rule && !error; rule++)
+        if ((*rule)->on_host)
+            error = (*rule)->on_host(search);
+    return error;
 }
 
 static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu) {
@@ -69,17 +78,17 @@ static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu
     }
 }
 
-/* The ranks of a job mostly have the same findings. Returns how many differ. */
+/* The ranks of a job mostly have the same findings. Returns how many are distinct. */
 static size_t put_repeats_last(mt_findings *all) {
     mt_findings repeats = {0};
     mt_keys seen = {0};
     for (size_t i = 0; i < all->count; i++) {
         const mt_finding *finding = &all->items[i];
         const struct {
-            const char *kind, *advice;
+            const void *kind, *advice;
             mt_frame at;
-        } key = {mt_intern(finding->kind), finding->gpu ? NULL : mt_intern(finding->advice[0].kind),
-                 mt_is_kind(finding, "oom") ? (mt_frame){0} : finding->site.at};
+        } key = {finding->kind, finding->gpu ? NULL : mt_intern(finding->advice[0].kind),
+                 finding->kind->is_of_last_oom ? (mt_frame){0} : finding->site.at};
         size_t known = seen.count;
         *(mt_key_number(&seen, &key, sizeof key) == known ? &all->items[known] : MT_APPEND(repeats)) =
             *finding;
@@ -92,6 +101,15 @@ static size_t put_repeats_last(mt_findings *all) {
     return distinct;
 }
 
+/* A kill counts only if RAM was short, since a crash looks the same. */
+static bool is_host_the_trouble(const mt_report *report) {
+    bool was_short = report->host && report->host->peak.room < report->host->peak.limit / 4, is_grave = false;
+    MT_EACH(finding, report->host_findings) {
+        is_grave |= finding->kind->urgency == MT_RISING || (finding->kind->urgency == MT_FATAL && was_short);
+    }
+    return is_grave && !report->out_of_memory && !mt_is_cpu(report->lead);
+}
+
 void mt_rank_findings(mt_report *report) {
     mt_findings *all = &report->findings;
     const mt_gpu *first = report->out_of_memory ? report->out_of_memory : report->lead;
@@ -100,9 +118,13 @@ void mt_rank_findings(mt_report *report) {
         if (gpu != first)
             add_all(all, &gpu->findings, gpu);
     add_all(all, &report->host_findings, NULL);
-    mt_find_stray_contexts(report, all);
-    if (report->imbalance.kind)
-        *MT_APPEND(*all) = report->imbalance;
+    for (const mt_rule *const *rule = rules; *rule; rule++)
+        if ((*rule)->on_job)
+            (*rule)->on_job(report);
     report->distinct_findings = put_repeats_last(all);
     mt_sort(all->items, report->distinct_findings, sizeof *all->items, by_importance);
+    for (size_t i = 0; i < report->distinct_findings && !report->ranks_finding; i++)
+        if (all->items[i].kind->shown == MT_WITH_RANKS_INSTEAD)
+            report->ranks_finding = &all->items[i];
+    report->is_host_the_trouble = is_host_the_trouble(report);
 }

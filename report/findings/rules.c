@@ -1,6 +1,6 @@
 #include "report/findings/rules.h"
 
-/* Either makes a size worth a word, and so does an OOM. */
+/* A size is worth a finding if it is this many bytes or this part of the card, or if the job ran out. */
 enum { NOTABLE_BYTES = 64 << 20, CARD_IN_NOTABLE_PARTS = 20 };
 
 bool mt_matters(const mt_peak_window *window, const mt_gpu *gpu, int64_t bytes, double share) {
@@ -14,10 +14,10 @@ const char *mt_share_of_peak(const mt_peak_window *window, int64_t bytes) {
                      window->died_of_oom ? "what it needed" : "the peak");
 }
 
-mt_finding *mt_add_finding(const mt_peak_window *window, mt_gpu *gpu, const char *kind, int64_t bytes,
+mt_finding *mt_add_finding(const mt_peak_window *window, mt_gpu *gpu, const mt_rule *rule, int64_t bytes,
                            const mt_allocation *allocation, const char *text) {
     mt_finding *finding = MT_APPEND(gpu->findings);
-    *finding = (mt_finding){kind, text, gpu->rank, bytes,
+    *finding = (mt_finding){&rule->kind, text, gpu->rank, bytes,
                             .site = allocation ? mt_site_of_allocation(window, allocation)
                                                : (mt_site){.at.file = NULL}};
     return finding;

@@ -1,21 +1,50 @@
-/* What every maker and reader of findings shares. */
+/* Something that a rule in report/findings noticed, and what to do about it. */
 #pragma once
 
-#include "report/model/model.h"
+#include "report/model/moment.h"
 
 /* Findings are ranked by this, and then by their bytes. */
 typedef enum { MT_FATAL, MT_CAUSE_OF_FATAL, MT_RISING, MT_STEADY } mt_urgency;
 
-mt_urgency mt_urgency_of(const mt_finding *finding);
+/* What all the findings of one rule have in common. */
+typedef struct mt_finding_kind {
+    const char *name;
+    mt_urgency urgency;
+    bool is_alarm; /* something is wrong; other findings explain a job that may be just as it should be */
+    bool is_of_last_oom; /* so it is shown with that OOM's rank, stacks and picture */
+    enum { MT_WITH_FINDINGS, MT_WITH_HOST_TOO, MT_WITH_RANKS_INSTEAD } shown;
+    const struct mt_finding_kind *part_of; /* a broader kind that counts the same bytes, or NULL */
+} mt_finding_kind;
 
-/* Whether something is wrong. The others explain a job that may be just as it should be. */
-bool mt_is_alarm(const mt_finding *finding);
+typedef struct {
+    const char *kind, *text;
+    int64_t saves, peak; /* the bytes taken off the peak, and the new peak; either may be MT_UNKNOWN */
+    bool is_futile;      /* it names a change that will not help */
+} mt_advice;
 
-static inline bool mt_is_kind(const mt_finding *finding, const char *kind) {
-    return strcmp(finding->kind, kind) == 0;
+enum { MT_MOST_ADVICE = 8 };
+
+typedef struct mt_gpu mt_gpu;
+
+typedef struct {
+    const mt_finding_kind *kind;
+    const char *text;
+    int64_t rank, bytes;
+    mt_site site;
+    mt_advice advice[MT_MOST_ADVICE]; /* the largest saving first, and futile advice last */
+    size_t advice_count;
+    bool is_minor;     /* so it is ranked by its bytes alone, whatever its kind */
+    bool was_survived; /* the job went on after it, though its kind is fatal */
+    const mt_gpu *gpu; /* set only in the report's list, and only for a finding about one device */
+} mt_finding;
+
+typedef MT_LIST(mt_finding) mt_findings;
+
+static inline mt_urgency mt_urgency_of(const mt_finding *finding) {
+    return finding->is_minor ? MT_STEADY : finding->kind->urgency;
 }
 
-/* Keeps the order. Advice with no text is passed over. */
+/* Inserts advice in order. Advice with no text is ignored. */
 void mt_add_advice(mt_finding *finding, mt_advice advice);
 
 static inline mt_advice mt_futile_advice(const char *kind, const char *text) {

@@ -1,15 +1,15 @@
 #include "report/model/history.h"
 
 size_t mt_point_from(const mt_history *history, uint64_t position) {
-    size_t low = 0, high = history->points.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (history->points.items[middle].position < position)
-            low = middle + 1;
-        else
-            high = middle;
+    return MT_COUNT_BELOW(history->points, position, position);
+}
+
+bool mt_history_has_role(const mt_history *history, mt_role role) {
+    MT_EACH(point, history->points) {
+        if (point->roles[role])
+            return true;
     }
-    return low;
+    return false;
 }
 
 void mt_call_tree_free(mt_call_tree *tree) {

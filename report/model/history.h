@@ -25,17 +25,17 @@ typedef struct {
     MT_LIST(mt_tree_call) calls;
 } mt_call_tree;
 
-/* The state after one change. */
+/* A point of the timeline: a GPU's totals after one allocation, free or OOM, each of which is a change. */
 typedef struct {
-    uint64_t position;
-    uint64_t change; /* how many came before it: a gap between points is where the run was thinned */
+    uint64_t position; /* in the trace */
+    uint64_t change;   /* how many changes came before; this jumps where points were thinned out */
     uint64_t microseconds, step;
     mt_phase phase;
-    const char *range; /* the user's innermost that is open */
-    bool is_summary;   /* of a gap in an abridged trace; so it is never full */
-    bool is_full;      /* the history has each of its tensors */
+    const char *range; /* the innermost of the user's ranges that is open */
+    bool is_summary;   /* it stands for a gap in an abridged trace, and so is never full */
+    bool is_full;      /* the history lists every tensor that is live here */
     int64_t allocated, cache, libraries, context, unexplained;
-    int64_t accounted;
+    int64_t accounted;   /* what events explain of the figure from NVML */
     int64_t oom_request; /* 0 unless this is an OOM */
     int64_t roles[MT_ROLES];
 } mt_point;
@@ -47,7 +47,7 @@ typedef struct {
     size_t point;
 } mt_bookmark;
 
-/* What a group has lost to fit a budget. */
+/* How much of its description a group keeps, where groups were merged to fit a budget. */
 typedef enum { MT_EXACT, MT_ANY_SHAPE, MT_ROLE_ALONE } mt_group_detail;
 
 /* Tensors that are alike in all but time. */
@@ -67,7 +67,7 @@ typedef struct {
 
 typedef struct {
     const char *name, *class_name;
-    const char *pattern; /* the name that numbered siblings share */
+    const char *pattern; /* the name that numbered siblings share, as layers.*.mlp */
 } mt_named_module;
 
 struct mt_history {
@@ -80,12 +80,21 @@ struct mt_history {
     mt_call_tree stacks;
 };
 
+/* The bytes that are live under one stack with one role. */
+typedef struct {
+    int64_t bytes;
+    uint32_t stack;
+    mt_role role;
+} mt_stack_row;
+
+typedef MT_LIST(mt_stack_row) mt_stack_rows;
+
 /* A step, a phase or one of the user's ranges, in microseconds. */
 typedef struct {
     enum { MT_STEP_SLICE, MT_PHASE_SLICE, MT_RANGE_SLICE } kind;
     const char *name; /* of a phase or a range */
     uint64_t step, start, end;
-    uint64_t thread, track; /* of a range: those that share both are nested */
+    uint64_t thread, track; /* of a range; ranges that have both in common are nested */
 } mt_slice;
 
 /* What PyTorch's allocator did. */
@@ -102,11 +111,14 @@ typedef struct {
     uint64_t address, size, microseconds;
     uint32_t stack;
     mt_role role;      /* of a tensor */
-    int64_t card_free; /* at a refusal */
+    int64_t card_free; /* at an OOM */
 } mt_action;
 
 /* The first point at or after the position; the count of points if there is none. */
 size_t mt_point_from(const mt_history *history, uint64_t position);
+
+/* Whether any point has bytes of that role. */
+bool mt_history_has_role(const mt_history *history, mt_role role);
 
 void mt_call_tree_free(mt_call_tree *tree);
 

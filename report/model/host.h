@@ -5,14 +5,14 @@
 
 extern const char *const mt_host_kind_names[MT_HOST_KINDS];
 
-/* At one time, in microseconds since the epoch. */
+/* The host's figures at one time, which is in microseconds since the epoch. */
 typedef struct {
     uint64_t time;
     int64_t total; /* what cannot be dropped: the sum of the next three */
     int64_t anonymous, shared, pinned;
     int64_t swap;
     int64_t page_cache, shared_cache; /* the parts of buff/cache that can and cannot be dropped */
-    int64_t limit, room;
+    int64_t limit, room;              /* the most that the job may take, and how much of that is free */
 } mt_host_figures;
 
 /* The tensors of all processes. Lists are largest first. */
@@ -28,23 +28,26 @@ typedef struct {
     int64_t max_private; /* anonymous pages that it shares with no other process of the job */
     int64_t pid, rank;
     const char *name;
-    int64_t unexplained_growth; /* for each step */
+    int64_t unexplained_growth; /* bytes a step */
 } mt_host_process;
 
 struct mt_host {
     const char *hostname;
-    int64_t threshold;   /* below which a tensor was left out */
-    bool is_lower_bound; /* it ends in a kill */
+    int64_t threshold;   /* smaller tensors were not recorded */
+    bool is_lower_bound; /* the job was killed, so the true peak may be higher */
     mt_host_figures peak;
     uint64_t step;
     mt_phase phase;
     mt_host_tensors tensors; /* at the peak */
     int64_t startup, steady; /* the highest totals before step 3 and from it on; the second may be unknown */
-    uint64_t steady_from;    /* a time, or 0 */
-    MT_LIST(mt_host_figures) course;    /* thinned, but with the peak */
+    uint64_t steady_from;    /* the time at which step 3 began, or 0 */
+    MT_LIST(mt_host_figures) course;    /* over time: thinned, but with the peak */
     MT_LIST(mt_host_process) processes; /* largest first */
     MT_LIST(const char *) notes;
 };
+
+/* The highest of `count` samples of the course, from index `first` on. */
+const mt_host_figures *mt_highest_sample(const mt_host *host, size_t first, size_t count);
 
 void mt_host_tensors_free(mt_host_tensors *tensors);
 

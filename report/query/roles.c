@@ -80,13 +80,6 @@ static bool is_temporary(const evidence *of) {
            (phase == MT_PHASE_BACKWARD || phase == MT_PHASE_OPTIMIZER || phase == MT_PHASE_EVAL);
 }
 
-const mt_role mt_role_of_label[MT_LABELS_END] = {
-    [MT_LABEL_MASTER_WEIGHT] = MT_MASTER_WEIGHTS, [MT_LABEL_OPTIMIZER_STATE] = MT_OPTIMIZER_STATE,
-    [MT_LABEL_GRADIENT] = MT_GRADIENTS,           [MT_LABEL_TRAINABLE_WEIGHT] = MT_WEIGHTS_TRAINABLE,
-    [MT_LABEL_FROZEN_WEIGHT] = MT_WEIGHTS_FROZEN, [MT_LABEL_BUFFER] = MT_BUFFERS,
-    [MT_LABEL_COMMUNICATION] = MT_COMMUNICATION,
-};
-
 /* For blocks with no label. The first that fits wins. */
 static const struct {
     mt_role role;

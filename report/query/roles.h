@@ -3,8 +3,6 @@
 
 #include "report/index/lives.h"
 
-extern const mt_role mt_role_of_label[MT_LABELS_END];
-
 /* Sets the life's role, and its label where that is carried over from another step. */
 void mt_assign_role(const mt_trace *trace, const mt_timeline *timeline, const mt_hindsight *hindsight,
                     mt_life *life);

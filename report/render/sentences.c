@@ -1,9 +1,7 @@
 #include "report/render/sentences.h"
 
-#include "report/model/finding.h"
-#include "report/query/diffs/settings.h"
-
 #include "report/model/host.h"
+#include "report/model/settings.h"
 
 #include <inttypes.h>
 
@@ -38,8 +36,7 @@ static const char *abridgement_sentence(const mt_gpu *gpu) {
 const char *mt_attempts_sentence(const mt_report *report) {
     int64_t earlier = report->coverage.earlier_attempts;
     return mt_format("torchrun restarted the job: this is attempt %" PRId64
-                     ", and the %s left out. To read one, "
-                     "name its trace.",
+                     ", and the %s left out. To read one, name its trace.",
                      earlier + 1, earlier == 1 ? "earlier attempt is" : "earlier attempts are");
 }
 
@@ -76,8 +73,7 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     if (report->coverage.lacks_workers)
         MT_APPEND(caveats)->text =
             "The job had so many workers that the traces of some were removed, those with the smallest "
-            "tensors "
-            "first. The host's total still counts them, but their tensors are not listed.";
+            "tensors first. The host's total still counts them, but their tensors are not listed.";
     if (report->coverage.lost_preload)
         MT_APPEND(caveats)->text =
             mt_format("Part of the job is not here: %s", report->coverage.lost_preload);
@@ -149,27 +145,16 @@ const char *mt_settings_sentence(const mt_gpu *gpu) {
 
 const char *mt_differences_sentence(const mt_diff *diff) {
     const char *list = "";
-    for (const mt_difference *each = diff->differences.items;
-         each < diff->differences.items + diff->differences.count; each++)
-        list = mt_format("%s%s%s, from %s to %s", list, *list ? "; " : "", each->name, each->a, each->b);
+    MT_EACH(each, diff->differences)
+    list = mt_format("%s%s%s, from %s to %s", list, *list ? "; " : "", each->name, each->a, each->b);
     return *list ? mt_format("What ran differently: %s.", list) : NULL;
 }
 
 const char *mt_finding_sentence(const mt_report *report, const mt_finding *finding) {
     const mt_gpu *gpu = finding->gpu;
-    return gpu && report->gpus.count > 1 && (gpu != report->lead || mt_is_kind(finding, "oom"))
+    return gpu && report->gpus.count > 1 && (gpu != report->lead || finding->kind->is_of_last_oom)
                ? mt_format("Rank %" PRId64 ", %s. %s", gpu->rank, mt_device_name(gpu), finding->text)
                : finding->text;
-}
-
-bool mt_is_host_the_trouble(const mt_report *report) {
-    bool is_grave = false;
-    for (const mt_finding *finding = report->host_findings.items;
-         finding < report->host_findings.items + report->host_findings.count; finding++)
-        is_grave |=
-            mt_is_kind(finding, "host_growth") || (mt_is_kind(finding, "killed") && report->host &&
-                                                   report->host->peak.room < report->host->peak.limit / 4);
-    return is_grave && !report->out_of_memory && !mt_is_cpu(report->lead);
 }
 
 const char *mt_host_headline(const mt_report *report) {

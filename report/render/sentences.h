@@ -5,7 +5,7 @@
 
 #define MT_PREDICTION_NOTICE "A prediction from the virtual GPU, not a measurement of a real one."
 
-/* What qualifies a GPU's figures. */
+/* A reason to read a GPU's figures with care. */
 typedef struct {
     const char *text;
     bool is_grave;
@@ -43,8 +43,5 @@ const char *mt_host_tensors_sentence(const mt_host *host);
 const char *mt_settings_sentence(const mt_gpu *gpu);
 const char *mt_differences_sentence(const mt_diff *diff);
 
-/* With whose it is, unless that is plain. */
+/* The finding's text, after its rank and GPU unless those are obvious. */
 const char *mt_finding_sentence(const mt_report *report, const mt_finding *finding);
-
-/* Whether the host should come before the GPU. */
-bool mt_is_host_the_trouble(const mt_report *report);

@@ -46,7 +46,7 @@ static size_t decode(const char *text, uint32_t *point) {
     return is_character ? length : 0;
 }
 
-/* With those that reverse the direction of text. */
+/* Includes the characters that reverse the direction of text. */
 static bool is_control(uint32_t point) {
     return point < ' ' || (point >= 0x7f && point < 0xa0) || (point >= 0x202a && point <= 0x202e) ||
            (point >= 0x2066 && point <= 0x2069);
@@ -119,7 +119,7 @@ void mt_put_cell(const mt_terminal *terminal, mt_style style, const char *printa
     fprintf(terminal->out, "%*s", padding > 0 ? padding : 0, "");
 }
 
-/* A number stays with its unit. */
+/* A line does not break between a number and its unit. */
 static bool can_break_at(const char *space, const char *line) {
     bool follows_digit = space > line && space[-1] >= '0' && space[-1] <= '9';
     return *space == ' ' && !(follows_digit && space[1] >= 'A' && space[1] <= 'Z');

@@ -28,7 +28,7 @@ static void put_verdict(const mt_terminal *terminal, bool passes, const char *te
 }
 
 static bool is_death(const mt_finding *finding) {
-    return mt_is_kind(finding, "killed") || (mt_is_kind(finding, "oom") && mt_died_of_oom(finding->gpu));
+    return finding->kind->urgency == MT_FATAL && !finding->was_survived;
 }
 
 static bool is_growth(const mt_finding *finding) {
@@ -66,9 +66,8 @@ static const char *peak_words(const mt_report *report, int64_t limit) {
         mt_is_cpu(gpu) ? " The job put nothing on a GPU, so the limit was applied to its CPU tensors." : "");
 }
 
-/* The rest of these say why the run cannot show what was asked: a pass must not come from seeing too little.
- */
-
+/* Each doubt_ function says why the run cannot show what was asked, or returns NULL. A pass must not come
+ * from seeing too little. */
 static mt_error doubt_coverage(const mt_report *report) {
     const mt_coverage *coverage = &report->coverage;
     if (coverage->lost_preload && (coverage->missing > 0 || report->lead->steps == 0))
@@ -88,8 +87,7 @@ static mt_error doubt_coverage(const mt_report *report) {
         if (report->gpus.items[i].max_allocated > 0)
             return NULL;
     return "the job allocated no tensor and no GPU memory. Check that it reached its work, and that it can "
-           "use the "
-           "GPU.";
+           "use the GPU.";
 }
 
 static mt_error doubt_peak(const mt_report *report) {
@@ -109,8 +107,7 @@ static mt_error doubt_peak(const mt_report *report) {
     return NULL;
 }
 
-/* Of the rank that made fewest, leaving aside those that make none while others do. Devices are in rank
- * order. */
+/* The steps of the rank that made fewest, ignoring ranks that made none. Devices are sorted by rank. */
 static uint64_t steps_seen(const mt_report *report) {
     uint64_t fewest = 0, own = 0;
     for (const mt_gpu *gpu = report->gpus.items, *end = gpu + report->gpus.count; gpu < end; gpu++) {

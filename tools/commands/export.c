@@ -1,3 +1,7 @@
+#include "report/query/stack_rows.h"
+#include "report/query/timelines/actions.h"
+#include "report/query/timelines/history.h"
+#include "report/query/timelines/slices.h"
 #include "report/render/export/exports.h"
 #include "report/render/sentences.h"
 #include "report/render/terminal.h"
@@ -11,6 +15,9 @@ enum { OPTION_FORMAT = MT_OPTION_AT + 1, OPTION_OUTPUT };
 /* Past this many, a snapshot is more than a browser can load. */
 enum { VIEWABLE_ALLOCATIONS = 1000000 };
 
+/* Points in a Perfetto export, which all GPUs share. The viewers slow down past some hundred megabytes. */
+enum { MOST_POINTS = 200000, FEWEST_POINTS_FOR_A_GPU = 2000 };
+
 static const mt_option options[] = {
     [MT_OPTION_RANK] = {"rank", 0, "N",
                         "that rank (default: all for perfetto, else the one whose peak is highest)"},
@@ -21,30 +28,63 @@ static const mt_option options[] = {
     {0},
 };
 
+static mt_error export_perfetto(FILE *out, void *argument) {
+    mt_report *report = argument;
+    mt_history_budget budget = {.points =
+                                    mt_larger(MOST_POINTS / report->gpus.count, FEWEST_POINTS_FOR_A_GPU)};
+    mt_perfetto *writer = mt_begin_perfetto(out, report);
+    mt_error error = NULL;
+    MT_EACH(gpu, report->gpus) {
+        error = error ? error : mt_add_history(gpu, budget);
+        if (error)
+            break;
+        mt_put_perfetto_gpu(writer, gpu);
+        mt_history_free(gpu->history);
+        gpu->history = NULL;
+        error = mt_list_slices(gpu, mt_put_perfetto_slice, writer);
+    }
+    mt_end_perfetto(writer);
+    return error;
+}
+
+static mt_error export_snapshot(FILE *out, void *report) {
+    mt_gpu *gpu = mt_lead_of(report);
+    if (mt_is_cpu(gpu))
+        return "a snapshot is of a GPU's allocator, and this job used none. Choose perfetto or folded.";
+    mt_action_log log = {.on_action = mt_put_torch_action};
+    log.owner = mt_begin_torch_snapshot(out, gpu, &log.stacks);
+    mt_error error = mt_list_actions(gpu, &log);
+    mt_end_torch_snapshot(log.owner, &log.segments);
+    mt_call_tree_free(&log.stacks);
+    mt_segments_free(&log.segments);
+    return error;
+}
+
+static mt_error export_folded(FILE *out, void *report) {
+    mt_gpu *gpu = mt_lead_of(report);
+    mt_error error = mt_add_history(gpu, (mt_history_budget){.groups = SIZE_MAX});
+    if (error)
+        return error;
+    mt_stack_rows rows = mt_sum_by_stack(gpu->history);
+    mt_put_folded_stacks(out, &gpu->history->stacks, &rows);
+    free(rows.items);
+    return NULL;
+}
+
 typedef struct {
     const char *name;
-    const char *moment; /* the default; NULL if it is always of the whole run */
-    mt_error (*write)(FILE *out, mt_report *report);
+    const char *moment;    /* the default; NULL if it is always of the whole run */
+    mt_file_writer *write; /* its argument is the report */
     const char *viewer;
 } format;
 
 static const format formats[] = {
-    {"perfetto", NULL, mt_export_perfetto, "Open it in Perfetto or chrome://tracing."},
-    {"snapshot", "end", mt_export_snapshot,
+    {"perfetto", NULL, export_perfetto, "Open it in Perfetto or chrome://tracing."},
+    {"snapshot", "end", export_snapshot,
      "Open it in PyTorch's memory_viz, or with python -m torch.cuda._memory_viz."},
-    {"folded", "peak", mt_export_folded, "Open it in speedscope, or with flamegraph.pl --countname bytes."},
+    {"folded", "peak", export_folded, "Open it in speedscope, or with flamegraph.pl --countname bytes."},
     {0},
 };
-
-typedef struct {
-    const format *format;
-    mt_report report;
-} job;
-
-static mt_error write_export(FILE *out, void *argument) {
-    job *exporting = argument;
-    return exporting->format->write(out, &exporting->report);
-}
 
 static mt_error choose_format(const mt_arguments *arguments, const format **chosen) {
     const char *name = arguments->values[OPTION_FORMAT];
@@ -60,19 +100,17 @@ static mt_error choose_format(const mt_arguments *arguments, const format **chos
     return NULL;
 }
 
-static void say_what_was_written(const job *exported, const char *path) {
-    const mt_report *report = &exported->report;
-    const char *whose = exported->format->moment && report->gpus.count > 1
+static void say_what_was_written(const format *chosen, const mt_report *report, const char *path) {
+    const char *whose = chosen->moment && report->gpus.count > 1
                             ? mt_format(" for %s", mt_device_words(report, report->lead))
                             : "";
     fprintf(stderr, "memtrace: wrote %s%s. %s\n", mt_printable(mt_quoted(path)), mt_printable(whose),
-            exported->format->viewer);
+            chosen->viewer);
     if (report->coverage.earlier_attempts > 0)
         fprintf(stderr, "memtrace: %s\n", mt_attempts_sentence(report));
     if (report->is_virtual)
         fputs("memtrace: " MT_PREDICTION_NOTICE "\n", stderr);
-    if (exported->format->write == mt_export_snapshot &&
-        report->lead->moment.allocations > VIEWABLE_ALLOCATIONS)
+    if (chosen->write == export_snapshot && report->lead->moment.allocations > VIEWABLE_ALLOCATIONS)
         fputs("memtrace: it is too long for PyTorch's viewer. End it sooner, as with --at 3:optimizer.\n",
               stderr);
 }
@@ -80,25 +118,25 @@ static void say_what_was_written(const job *exported, const char *path) {
 static mt_error run(const mt_arguments *arguments) {
     if (arguments->operand_count != 1)
         return mt_usage_error(&mt_export_subcommand, "export takes one run");
-    job exporting = {.format = formats};
-    mt_error error = choose_format(arguments, &exporting.format);
+    const format *chosen = formats;
+    mt_error error = choose_format(arguments, &chosen);
     if (error)
         return error;
     const char *path = arguments->values[OPTION_OUTPUT];
     if (!path)
         return mt_usage_error(&mt_export_subcommand, "export needs -o FILE");
     mt_report_request request;
-    error =
-        mt_request_from(arguments, exporting.format->moment ? exporting.format->moment : "peak", &request);
+    mt_report report = {0};
+    error = mt_request_from(arguments, chosen->moment ? chosen->moment : "peak", &request);
     if (!error)
         error = mt_check_output(path);
     if (!error)
-        error = mt_build_report(arguments->operands[0], &request, &exporting.report);
+        error = mt_build_report(arguments->operands[0], &request, &report);
     if (!error)
-        error = mt_write_output(path, write_export, &exporting);
+        error = mt_write_output(path, chosen->write, &report);
     if (!error && !mt_is_standard_output(path))
-        say_what_was_written(&exporting, path);
-    mt_report_free(&exporting.report);
+        say_what_was_written(chosen, &report, path);
+    mt_report_free(&report);
     return error;
 }
 

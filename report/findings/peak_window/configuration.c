@@ -1,15 +1,15 @@
 #include "report/findings/peak_window/configuration.h"
 
 #include "report/query/moments/breakdown.h"
-#include "report/query/roles.h"
 
-/* Below it are the counters that an optimizer keeps on the CPU. */
+/* Less than this on the host is no offloading: any optimizer keeps its step counters there. */
 enum { LEAST_OFFLOADED = 1 << 20 };
 
 static const struct {
-    const char *file, *name;
+    const char *file;
+    mt_framework framework;
 } framework_signs[] = {
-#define SHOWS(file, name) {file, name},
+#define SHOWS(file, id) {file, id},
 #include "base/frameworks/all.def"
 };
 
@@ -23,9 +23,14 @@ static const struct {
 };
 
 static void read_frame(mt_configuration *ran, unsigned *whole, const char *file, const char *function) {
-    for (size_t i = 0; i < sizeof framework_signs / sizeof *framework_signs; i++)
-        if (strstr(file, framework_signs[i].file) && !strstr(ran->frameworks, framework_signs[i].name))
-            ran->frameworks = mt_listed(ran->frameworks, framework_signs[i].name);
+    for (size_t i = 0; i < sizeof framework_signs / sizeof *framework_signs; i++) {
+        mt_framework framework = framework_signs[i].framework;
+        if (ran->frameworks >> framework & 1 || !strstr(file, framework_signs[i].file))
+            continue;
+        ran->framework_words =
+            mt_listed(ran->frameworks ? ran->framework_words : "", mt_frameworks[framework].name);
+        ran->frameworks |= 1U << framework;
+    }
     for (size_t i = 0; i < sizeof sharding_signs / sizeof *sharding_signs; i++)
         if (mt_starts_with(function, sharding_signs[i].function) &&
             mt_ends_with(file, sharding_signs[i].file)) {
@@ -99,7 +104,6 @@ static const char *allocator_of(const mt_peak_window *window, const char *settin
 mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_reader *reader = window->trace->reader;
     mt_configuration ran = {.is_known = true,
-                            .frameworks = "",
                             .batch = find_batch(window),
                             .is_compiled = window->survey->devices[gpu->device].has_compiled};
     read_definitions(reader, &ran);
@@ -108,8 +112,9 @@ mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu 
         ran.sharded = 0;
     if (mt_is_cpu(gpu))
         return ran;
-    for (mt_label_kind kind = 1; kind < MT_LABEL_BUFFER; kind++)
-        if (window->on_host[kind] >= LEAST_OFFLOADED)
+    for (mt_label_kind kind = 1; kind < MT_LABELS_END; kind++)
+        if (kind != MT_LABEL_MODULE_ARGUMENT && mt_role_has(mt_role_of_label[kind], MT_IS_MODEL_STATE) &&
+            window->on_host[kind] >= LEAST_OFFLOADED)
             ran.offloaded[mt_role_of_label[kind]] = window->on_host[kind];
     ran.allocator_settings = mt_intern(mt_property(reader, "allocator_settings"));
     ran.allocator = allocator_of(window, ran.allocator_settings);

@@ -1,5 +1,5 @@
-/* A copy is another model's weights, or what one call left unlabelled, that weighs a multiple of the model.
- */
+/* The job holds a further copy of its model: another model's weights, or unlabelled tensors from one line,
+ * whose size is a multiple of the model's. */
 #include "report/findings/rules.h"
 
 #include "report/findings/peak_window/models.h"
@@ -23,7 +23,7 @@ typedef struct {
     mt_frame line;
 } group_key;
 
-/* Not scratch that comes and goes within a step, such as a flat buffer of gradients. */
+/* Leaves out scratch that comes and goes within a step, such as a flat buffer of gradients. */
 static bool may_be_copy(const mt_peak_window *window, const mt_allocation *allocation) {
     if (!mt_is_at_peak(window, allocation))
         return false;
@@ -43,7 +43,7 @@ static group_key key_of(const mt_peak_window *window, const mt_allocation *alloc
     return (group_key){.line = mt_site_of_allocation(window, allocation).at};
 }
 
-/* In a wider or narrower type too. */
+/* A copy may have a wider or narrower dtype, and so half the size or a multiple of it. */
 static bool weighs_like(const group *of, int64_t model) {
     double ratio = model > 0 ? (double)of->bytes / (double)model : 0,
            whole = ratio < 0.75 ? 0.5 : round(ratio);
@@ -80,11 +80,11 @@ static void report_copies(const mt_peak_window *window, mt_gpu *gpu, mt_what_if 
                          : is_loaded(window, example) ? "Load it with map_location=\"cpu\""
                          : count > 1                  ? "Drop the copies, or keep them on the CPU"
                                                       : "Drop the copy, or keep it on the CPU";
-    mt_add_advice(mt_add_finding(window, gpu, "duplicate_weights", copies->bytes, example, text),
+    mt_add_advice(mt_add_finding(window, gpu, &mt_duplicate_weights_rule, copies->bytes, example, text),
                   mt_advice_from(what_if, "drop_copy", action));
 }
 
-void mt_find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
     MT_LIST(group) groups = {0};
     mt_keys index = {0};
     size_t *places = mt_allocate(window->allocations.count, sizeof *places), copy_count = 0;
@@ -115,3 +115,6 @@ void mt_find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
     free(groups.items);
     free(places);
 }
+
+const mt_rule mt_duplicate_weights_rule = {
+    {"duplicate_weights", MT_STEADY, .part_of = &mt_fixed_cost_rule.kind}, .on_gpu = find_duplicate_weights};

@@ -1,3 +1,4 @@
+/* Most of the peak does not depend on the batch. */
 #include "report/findings/rules.h"
 
 #define LEAST_SHARE (2.0 / 3)
@@ -24,14 +25,14 @@ static const char *parts_words(const mt_peak_window *window, const mt_gpu *gpu, 
                      mt_role_words(order[0]));
 }
 
-void mt_find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
     mt_peak fixed = mt_fixed_cost(window);
     bool runs_model = window->weights.count > 0 && (window->calls.count > 0 || window->backwards.count > 0);
     if (!runs_model || !mt_matters(window, gpu, fixed.bytes, LEAST_SHARE))
         return;
     const char *text = mt_format("%s does not depend on the batch. %s", mt_share_of_peak(window, fixed.bytes),
                                  parts_words(window, gpu, fixed));
-    mt_finding *finding = mt_add_finding(window, gpu, "fixed_cost", fixed.bytes,
+    mt_finding *finding = mt_add_finding(window, gpu, &mt_fixed_cost_rule, fixed.bytes,
                                          mt_portion_of_peak(window, is_fixed).example, text);
     mt_offer(window, finding, mt_advise_8_bit_optimizer(window, gpu));
     mt_offer(window, finding, mt_advise_sharding(window, gpu));
@@ -41,3 +42,5 @@ void mt_find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
                  mt_futile_advice("more_gpus",
                                   "A second GPU under DDP will not help: each holds the whole model."));
 }
+
+const mt_rule mt_fixed_cost_rule = {{"fixed_cost", MT_STEADY, .is_alarm = false}, .on_gpu = find_fixed_cost};

@@ -1,17 +1,19 @@
-#include "report/findings/rules/fragmentation.h"
+/* The allocator's cache had enough free bytes for the request that failed, but not in one block. */
+#include "report/findings/rules.h"
+#include "report/findings/rules/oom.h"
 
 /* Expandable segments are mapped in pages of these sizes, for blocks of up to 1 MiB and for the rest. */
 enum { SMALL_PAGE = 2 << 20, LARGE_PAGE = 20 << 20 };
 
-/* Some cache is always broken up, and a job that is short by less than this share has a larger trouble. */
+/* Some cache is always broken up. If it is less than this part of the tensors, the finding is minor. */
 enum { TENSORS_IN_LEAST_CACHE = 20 };
 
 static int by_address(const void *a, const void *b) {
     return mt_compare(((const mt_segment *)a)->address, ((const mt_segment *)b)->address);
 }
 
-/* The pages that the tensors would touch, with the segments laid end to end. What rounding left at the end of
- * a segment of one page would not be there. */
+/* The bytes that expandable segments would map: the pages that the tensors would touch, with the segments
+ * laid end to end. The unused end of a one-page segment is only rounding, and is left out. */
 static int64_t mapped_for(const mt_segments *segments) {
     mt_segments in_order = {0};
     for (size_t i = 0; i < segments->count; i++)
@@ -38,7 +40,7 @@ static int64_t mapped_for(const mt_segments *segments) {
     return (int64_t)bytes;
 }
 
-/* Its figures are of reserved memory, since no tensor changes. */
+/* This advice's figures are of reserved memory, since no tensor changes. */
 static mt_advice advise_expandable_segments(const mt_moment *moment, const mt_oom *oom) {
     int64_t saves = moment->allocated + moment->cache - mapped_for(&moment->segments);
     saves = saves > 0 ? saves : 0;
@@ -50,9 +52,11 @@ static mt_advice advise_expandable_segments(const mt_moment *moment, const mt_oo
         saves, .peak = peak};
 }
 
-mt_finding mt_fragmentation_finding(const mt_gpu *gpu, const mt_oom *oom) {
+static void find_fragmentation(mt_gpu *gpu, const mt_oom *oom) {
+    if (!mt_was_fragmented(gpu, oom))
+        return;
     const mt_moment *moment = &gpu->at_last_oom;
-    mt_finding finding = {"fragmentation", .rank = gpu->rank, .bytes = moment->cache,
+    mt_finding finding = {&mt_fragmentation_rule.kind, .rank = gpu->rank, .bytes = moment->cache,
                           .is_minor = moment->cache < moment->allocated / TENSORS_IN_LEAST_CACHE};
     const mt_segment *emptiest = NULL;
     for (size_t i = 0; i < moment->segments.count && !emptiest; i++)
@@ -68,12 +72,15 @@ mt_finding mt_fragmentation_finding(const mt_gpu *gpu, const mt_oom *oom) {
             mt_add_advice(&finding, advise_expandable_segments(moment, oom));
     }
     if (emptiest && emptiest->beside_hole != SIZE_MAX) {
-        const mt_placed_block *pin = &emptiest->blocks.items[emptiest->beside_hole];
-        finding.site = pin->site;
-        why = mt_format("%s, beside %s from %s", why, mt_size_words((int64_t)pin->size),
-                        mt_location_words(&pin->site.at));
+        const mt_placed_block *neighbour = &emptiest->blocks.items[emptiest->beside_hole];
+        finding.site = neighbour->site;
+        why = mt_format("%s, beside %s from %s", why, mt_size_words((int64_t)neighbour->size),
+                        mt_location_words(&neighbour->site.at));
     }
     finding.text = mt_format("The cache had %s free, enough%s, but %s.", mt_size_words(moment->cache),
                              moment->cache >= oom->request ? " in all" : " with what the card had left", why);
-    return finding;
+    *MT_APPEND(gpu->findings) = finding;
 }
+
+const mt_rule mt_fragmentation_rule = {{"fragmentation", MT_CAUSE_OF_FATAL, .is_alarm = true},
+                                       .on_last_oom = find_fragmentation};

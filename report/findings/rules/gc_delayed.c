@@ -3,14 +3,15 @@
 
 #define LEAST_SHARE 0.05
 
-/* The last few are never collected at all. */
+/* Those that never died count too, since the job may end before the collector next runs. */
 static bool is_overdue(const mt_peak_window *window, const mt_allocation *allocation) {
     return window->statistics[allocation->life.context].is_collected_late && allocation->birth->step > 0 &&
            !allocation->life.label.kind &&
            (allocation->life.is_collected || allocation->life.died == MT_NEVER);
 }
 
-/* What follows an update counts in the next step, but is done with before that begins. */
+/* Evaluation and other work after an update count in the next step, but their tensors are due when they end.
+ */
 static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
     if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_EVAL)
         return span->end;
@@ -20,7 +21,7 @@ static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
     return span->end;
 }
 
-void mt_find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if overdue = mt_begin_empty_what_if(window), prompt = mt_begin_what_if(window);
     const mt_allocation *largest = NULL;
     MT_EACH_ALLOCATION(allocation, window) {
@@ -41,5 +42,7 @@ void mt_find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
     const char *text = mt_format("Up to %s waits for Python's garbage collector, since a reference cycle "
                                  "holds it: tensors like %s, from %s.",
                                  mt_size_words(bytes), mt_shape_words(&kind), mt_site_words(&site));
-    mt_add_advice(mt_add_finding(window, gpu, "gc_delayed", bytes, largest, text), advice);
+    mt_add_advice(mt_add_finding(window, gpu, &mt_gc_delayed_rule, bytes, largest, text), advice);
 }
+
+const mt_rule mt_gc_delayed_rule = {{"gc_delayed", MT_STEADY, .is_alarm = true}, .on_gpu = find_gc_delay};

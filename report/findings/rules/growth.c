@@ -1,17 +1,18 @@
-/* Growth is told from the tensors, not from the total: one line has made some at many steps, and none is
- * freed. So state made in step 1, workspaces and batches of varying shape never look like it. */
+/* GPU memory grows: one line has made tensors in many steps, and none of them is freed. Judging by tensors
+ * and not by the total means that state made in step 1, workspaces and batches of varying shape do not count.
+ */
 #include "report/findings/rules.h"
 
-/* The latest batch and the one fetched ahead are live in any job. */
+/* A tick is a step or a module call. Any job keeps tensors from two: its batch, and the one fetched ahead. */
 enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4 };
 
-/* Either is enough. A list of scalars is not. */
+/* Growth must reach this many bytes a tick, or this many in all. A list of scalar losses does neither. */
 enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
 
 /* What piles up only for a while, as in an evaluation, must be this much of the peak. */
 #define LEAST_SHARE_IF_FREED 0.1
 
-/* Where to look, and what to count by: steps, or the module calls within one. */
+/* The moment at which to look for growth, and whether a tick is a step or a module call within one. */
 typedef struct {
     uint64_t position;
     bool is_end, counts_calls;
@@ -33,8 +34,7 @@ static bool may_pile_up(const mt_peak_window *window, viewpoint view, const mt_a
     mt_role role = allocation->life.role;
     const mt_site_statistics *statistics = &window->statistics[allocation->life.context];
     if (!mt_is_live_at(&allocation->life, view.position) || allocation->birth->step == 0 ||
-        role == MT_OPTIMIZER_STATE || role == MT_WORKSPACE || role == MT_COMMUNICATION ||
-        statistics->is_collected_late)
+        mt_role_has(role, MT_NEVER_LEAKS) || statistics->is_collected_late)
         return false;
     return !view.counts_calls ||
            (allocation->birth->step == mt_span_at(window->timeline, view.position)->step &&
@@ -46,7 +46,7 @@ static int64_t rate_of_pile(const mt_peak_window *window, viewpoint view, const 
     uint64_t now = tick_of(window, view, view.position - 1), length = of->last_tick - of->first_tick;
     if (of->ticks < FEWEST_TICKS || now - of->last_tick > length / (of->ticks - 1) + 1)
         return 0;
-    /* A queue lets go of its oldest, one by one. */
+    /* A queue frees its oldest tensors one by one, and is no leak. */
     bool is_queue =
         view.is_end && !view.counts_calls
             ? window->statistics[of->oldest->life.context].longest_life + 1 >= now - of->first_tick &&
@@ -64,7 +64,7 @@ static bool do_batches_ascend(const mt_peak_window *window, const mt_ascent *lik
     return false;
 }
 
-/* One tensor that is copied into a larger one each time, as by torch.cat. */
+/* The growth of one tensor that is copied into a larger one each time, as by torch.cat. */
 static int64_t rate_of_ascent(const mt_peak_window *window, viewpoint view, const mt_allocation *allocation) {
     const mt_ascent *ascent = &window->statistics[allocation->life.context].highest;
     if (ascent->count < FEWEST_IN_ASCENT || allocation->module || allocation->life.role == MT_INPUTS ||
@@ -95,7 +95,7 @@ static const char *outlook(const mt_peak_window *window, const mt_gpu *gpu, view
                      mt_count_words(room > 0 ? room / rate + 1 : 1));
 }
 
-/* The piles are by context. */
+/* `piles` is indexed by context. */
 static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint view, const pile *piles,
                           const pile *main, int64_t rate) {
     mt_what_if what_if = mt_begin_what_if(window);
@@ -124,7 +124,7 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
         main->ticks < FEWEST_TICKS ? "one tensor keeps growing, and is now" : "the job keeps tensors like",
         mt_shape_words(&kind), mt_site_words(&site), outlook(window, gpu, view, rate));
     mt_add_advice(
-        mt_add_finding(window, gpu, "growth", rate, main->newest, text),
+        mt_add_finding(window, gpu, &mt_growth_rule, rate, main->newest, text),
         mt_advice_from(
             &what_if, "keep_on_cpu",
             "Keep .item() or .detach().cpu(), since a loss or a slice holds all that it came from"));
@@ -157,11 +157,13 @@ static bool look_from(const mt_peak_window *window, mt_gpu *gpu, viewpoint view)
     return grows;
 }
 
-void mt_find_growth(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_growth(const mt_peak_window *window, mt_gpu *gpu) {
     const viewpoint views[] = {
         {window->end_at, true, false}, {window->peak_at, false, false}, {window->peak_at, false, true}};
-    /* On the CPU it is host_growth. */
+    /* Growth on the CPU is left to the rule host_growth. */
     for (size_t i = 0;
          i < sizeof views / sizeof *views && !mt_is_cpu(gpu) && !look_from(window, gpu, views[i]); i++)
         continue;
 }
+
+const mt_rule mt_growth_rule = {{"growth", MT_RISING, .is_alarm = true}, .on_gpu = find_growth};

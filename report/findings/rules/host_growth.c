@@ -1,22 +1,24 @@
-#include "report/findings/rules/host_growth.h"
+/* Host memory grows: tensors pile up, or memory rises though no tensor explains it. */
+#include "report/findings/rules.h"
 
 #include "report/query/hosts/trend.h"
 
 #include <inttypes.h>
 
-/* The least rise in all that is worth a word. What malloc keeps makes the sampled figure the noisier. */
+/* The least total rise that is worth a finding. Samples are noisier than tensors, since malloc keeps freed
+ * memory. */
 enum { LEAST_IN_TENSORS = 8 << 20, LEAST_UNEXPLAINED = 32 << 20 };
 enum { FEWEST_STEPS_FOR_TENSORS = 4, FEWEST_STEPS_FOR_SAMPLES = 7 };
 
 /* What malloc keeps mostly levels off, so it is a finding only once it has lasted and matters. */
 enum { LASTING_STEPS = 50, MEMORY_IN_HEAPS = 20 };
 
-/* Each epoch may have workers of its own, and reading one again is slow. */
+/* Each epoch may start new workers, and listing a worker's tensors is slow. */
 enum { MOST_WORKERS_READ = 64 };
 
 /* The growth of one rank's tensors at one site, or of its processes of one name. */
 typedef struct {
-    int64_t bytes; /* for each step */
+    int64_t bytes; /* a step */
     const mt_host_log *rank;
     mt_description about;
     mt_host_kind kind;
@@ -96,7 +98,7 @@ static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_
 }
 
 static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *log, growths *all,
-                                mt_notes *notes, size_t *workers_read) {
+                                mt_sentences *notes, size_t *workers_read) {
     const mt_host_log *rank = mt_rank_of(machine, log);
     mt_steps steps;
     mt_trend trend = {0};
@@ -263,7 +265,9 @@ static const mt_host_log *longest_running(const mt_machine *machine) {
     return longest;
 }
 
-mt_error mt_find_host_growth(mt_machine *machine, mt_findings *findings, mt_notes *notes) {
+static mt_error find_host_growth(mt_host_search *search) {
+    mt_machine *machine = search->machine;
+    mt_sentences *notes = &search->notes;
     growths all = {0};
     mt_error error = NULL;
     size_t workers_read = 0;
@@ -293,11 +297,15 @@ mt_error mt_find_host_growth(mt_machine *machine, mt_findings *findings, mt_note
                 : "";
         const char *text = mt_format("Host memory grows by %s a step: %s%s%s", mt_size_words(of->bytes),
                                      finding.text, in_all, outlook(machine, of->until, together));
-        mt_finding *added = MT_APPEND(*findings);
-        *added = (mt_finding){"host_growth", text, of->rank->rank, of->bytes, .site = finding.site};
+        mt_finding *added = MT_APPEND(*search->findings);
+        *added =
+            (mt_finding){&mt_host_growth_rule.kind, text, of->rank->rank, of->bytes, .site = finding.site};
         mt_add_advice(added, finding.advice[0]);
     }
     free(all.items);
     free(joined.items);
     return error;
 }
+
+const mt_rule mt_host_growth_rule = {{"host_growth", MT_RISING, .is_alarm = true},
+                                     .on_host = find_host_growth};

@@ -1,4 +1,6 @@
-#include "report/findings/rules/killed.h"
+/* A process ended with no record of its exit. Where several did, this names the one whose death came first.
+ */
+#include "report/findings/rules.h"
 
 #include <inttypes.h>
 
@@ -106,26 +108,27 @@ static const char *sites_words(const mt_host_tensors *tensors) {
                : "";
 }
 
-mt_error mt_find_kill(const mt_machine *machine, const mt_host_logs *all, mt_findings *findings,
-                      uint64_t *killed_at) {
-    const mt_host_log *victim = find_victim(machine, all);
-    *killed_at = victim ? victim->alive_until : 0;
+static mt_error find_kill(mt_host_search *search) {
+    const mt_machine *machine = search->machine;
+    const mt_host_log *victim = find_victim(machine, search->all_logs);
     if (!victim)
         return NULL;
-    const mt_host_figures *last =
-        mt_highest_between(machine, victim->is_worker ? *killed_at - SHORTLY_BEFORE : *killed_at,
-                           *killed_at + UNTIL_NEXT_SAMPLE);
+    uint64_t killed_at = search->killed_at = victim->alive_until;
+    const mt_host_figures *last = mt_highest_between(
+        machine, victim->is_worker ? killed_at - SHORTLY_BEFORE : killed_at, killed_at + UNTIL_NEXT_SAMPLE);
     mt_holdings holdings;
-    mt_error error = mt_take_holdings(machine, NULL, *killed_at, false, &holdings);
+    mt_error error = mt_take_holdings(machine, NULL, killed_at, false, &holdings);
     mt_host_tensors tensors = mt_sum_holdings(&holdings);
     const char *text =
         mt_format("%s The job then held %s of the host's %s%s. The true peak is at least the one seen.",
                   cause_words(machine, victim, &holdings), mt_size_words(last->total),
                   mt_size_words(last->limit), sites_words(&tensors));
-    *MT_APPEND(*findings) =
-        (mt_finding){"killed", text, .rank = victim->rank, .bytes = last->total,
+    *MT_APPEND(*search->findings) =
+        (mt_finding){&mt_killed_rule.kind, text, .rank = victim->rank, .bytes = last->total,
                      .site = tensors.sites.count ? tensors.sites.items[0].site : (mt_site){.at.file = NULL}};
     mt_host_tensors_free(&tensors);
     mt_holdings_free(&holdings);
     return error;
 }
+
+const mt_rule mt_killed_rule = {{"killed", MT_FATAL, .is_alarm = true}, .on_host = find_kill};

@@ -5,11 +5,12 @@
 
 #define LEAST_SHARE 0.25
 
-/* Labels are shifted by one, so sizes that are this close count as the same. */
+/* A language model's loss drops one token of the logits, so sizes this close count as the same. */
 #define SAME_SIZE 0.97
 
 enum { FEW = 8, SHORTEST_SEQUENCE = 128, CHUNKS = 8 };
 
+/* The tensors that have about the same number of elements. */
 typedef struct {
     int64_t elements, bytes;
     uint64_t count;
@@ -46,8 +47,8 @@ static int64_t most_elements(const mt_peak_window *window, int64_t below) {
     return most;
 }
 
-/* Its side, if it is a stack of large squares: more than one for each sample, as hidden states are by chance.
- */
+/* The side of the squares, if the tensor is a stack of large square matrices; otherwise 0. There must be more
+ * than one for each sample, since hidden states may be square by chance. */
 static uint64_t side_of(const mt_peak_window *window, const mt_gpu *gpu, const mt_allocation *allocation) {
     const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
     uint64_t count = shape->dimensions, side = count >= 3 ? shape->size[count - 1] : 0;
@@ -58,7 +59,7 @@ static uint64_t side_of(const mt_peak_window *window, const mt_gpu *gpu, const m
                : 0;
 }
 
-/* Feature maps are square too, but only attention has queries: a sequence of that length, of narrower rows.
+/* Feature maps are square too, but only attention also has queries, shaped [..., length, less than length].
  */
 static bool has_queries(const mt_peak_window *window, uint64_t length) {
     MT_EACH_ALLOCATION(allocation, window) {
@@ -111,7 +112,7 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
             is_forward |= allocation->birth->phase == MT_PHASE_FORWARD;
         }
     }
-    /* The gradient of what makes them is there from the first chunk on. */
+    /* With chunks, the gradient of the layer that makes these tensors exists from the first chunk on. */
     MT_EACH_ALLOCATION(allocation, window)
     if (head && allocation->life.role == MT_GRADIENTS && allocation->module == head->module &&
         allocation->birth->phase == MT_PHASE_BACKWARD)
@@ -123,13 +124,13 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
 
 static bool is_known_to_grow(const mt_gpu *gpu, const mt_site *site) {
     for (size_t i = 0; i < gpu->findings.count; i++)
-        if (mt_is_kind(&gpu->findings.items[i], "growth") &&
+        if (gpu->findings.items[i].kind == &mt_growth_rule.kind &&
             memcmp(&gpu->findings.items[i].site, site, sizeof *site) == 0)
             return true;
     return false;
 }
 
-void mt_find_large_tensor(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_large_tensor(const mt_peak_window *window, mt_gpu *gpu) {
     family scores = find_scores(window, gpu), giants = find_giants(window);
     bool are_scores = scores.bytes >= giants.bytes;
     const family *of = are_scores ? &scores : &giants;
@@ -148,7 +149,10 @@ void mt_find_large_tensor(const mt_peak_window *window, mt_gpu *gpu) {
                   mt_shape_words(&kind),
                   mt_format("take%s %s", of->count == 1 ? "s" : "", mt_share_of_peak(window, of->bytes)),
                   mt_site_words(&site), remark);
-    mt_finding *finding = mt_add_finding(window, gpu, "large_tensor", of->bytes, of->widest, text);
+    mt_finding *finding = mt_add_finding(window, gpu, &mt_large_tensor_rule, of->bytes, of->widest, text);
     mt_offer(window, finding, are_scores ? advise_fused_attention(window, of) : advise_chunks(window, of));
     mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
 }
+
+const mt_rule mt_large_tensor_rule = {{"large_tensor", MT_STEADY, .is_alarm = false},
+                                      .on_gpu = find_large_tensor};

@@ -1,3 +1,4 @@
+/* Activations take much of the peak, and no gradient checkpointing ran. */
 #include "report/findings/rules.h"
 
 #define LEAST_SHARE 0.4
@@ -25,7 +26,7 @@ static int64_t saved_in_step(const mt_peak_window *window) {
     return bytes;
 }
 
-void mt_find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
     bool trains = window->backwards.count > 0 || window->died_of_oom;
     if (gpu->recomputed != false || !trains || has_checkpoints(window) ||
         !mt_matters(window, gpu, saved_in_step(window), LEAST_SHARE))
@@ -35,7 +36,11 @@ void mt_find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
     const char *text = mt_format(
         "Activations take %s, and no checkpointing ran, whatever the settings say. The most are from %s.",
         mt_share_of_peak(window, saved.bytes), mt_site_words(&site));
-    mt_finding *finding = mt_add_finding(window, gpu, "no_recompute", saved.bytes, saved.example, text);
+    mt_finding *finding =
+        mt_add_finding(window, gpu, &mt_no_recompute_rule, saved.bytes, saved.example, text);
     mt_offer(window, finding, mt_advise_checkpointing(window));
     mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
 }
+
+const mt_rule mt_no_recompute_rule = {{"no_recompute", MT_STEADY, .is_alarm = false},
+                                      .on_gpu = find_no_recompute};

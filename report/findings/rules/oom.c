@@ -1,6 +1,6 @@
 #include "report/findings/rules/oom.h"
 
-#include "report/findings/rules/fragmentation.h"
+#include "report/findings/rules.h"
 
 #include <inttypes.h>
 
@@ -37,7 +37,7 @@ static const char *short_dtype(const char *dtype) {
                                             : dtype;
 }
 
-/* Only a flat buffer is set against the model: an activation might match it by chance. */
+/* Only a flat buffer is compared with the model's size, which an activation might match by chance. */
 const char *mt_describe_request(const mt_gpu *gpu, const mt_oom *oom) {
     const mt_tensor_kind *tensor = &oom->tensor;
     bool is_flat = tensor->dimensions == 1, is_shapeless = tensor->dimensions == MT_UNKNOWN;
@@ -79,7 +79,7 @@ static const char *holders_sentence(const mt_gpu *gpu) {
     int64_t rest = moment->allocated;
     for (size_t i = 0; i < count && i < ROLES_NAMED; i++) {
         parts = with_part(parts, moment->roles[order[i]],
-                          order[i] == MT_OTHER ? "unlabelled tensors" : mt_role_names[order[i]]);
+                          order[i] == MT_OTHER ? "unlabelled tensors" : mt_roles[order[i]].name);
         rest -= moment->roles[order[i]];
     }
     parts = with_part(parts, rest, gpu->uses_torch ? "further tensors" : "allocations");
@@ -104,15 +104,27 @@ static int64_t cache_of_graphs(const mt_segments *segments) {
     return bytes;
 }
 
-/* Empty where a finding of its own says more. */
-static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom, int64_t room, int64_t graphs,
-                                 bool was_fragmented) {
+/* The most that a request could have had, were the cache in one block. CUDA graphs do not lend their part. */
+static int64_t room_at(const mt_moment *moment) {
+    return moment->cache - cache_of_graphs(&moment->segments) +
+           (moment->card_free > 0 ? moment->card_free : 0);
+}
+
+bool mt_was_fragmented(const mt_gpu *gpu, const mt_oom *oom) {
     const mt_moment *moment = &gpu->at_last_oom;
+    int64_t on_card = moment->card_free > 0 ? moment->card_free : 0;
+    return gpu->uses_torch && !oom->library && on_card < oom->request && room_at(moment) >= oom->request;
+}
+
+/* Empty after fragmentation, which has a finding of its own. */
+static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom) {
+    const mt_moment *moment = &gpu->at_last_oom;
+    int64_t graphs = cache_of_graphs(&moment->segments);
     if (moment->card_free - SEGMENT_ROUNDING >= oom->request)
         return " The card had room, so a limit refused it, such as set_per_process_memory_fraction.";
-    if (was_fragmented || !gpu->uses_torch)
+    if (mt_was_fragmented(gpu, oom) || !gpu->uses_torch)
         return "";
-    if (room + graphs >= oom->request)
+    if (room_at(moment) + graphs >= oom->request)
         return graphs > 0     ? mt_format(" Of the cache, %s is kept for CUDA graphs.", mt_size_words(graphs))
                : oom->library ? " PyTorch's cache had room, but only tensors can use it: call "
                                 "torch.cuda.empty_cache() first."
@@ -120,17 +132,12 @@ static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom, int64_t r
     return " The cache was too small to help, however it was laid out.";
 }
 
-void mt_explain_last_oom(mt_gpu *gpu) {
-    const mt_oom *oom = &gpu->ooms.items[gpu->ooms.count - 1];
-    const mt_moment *moment = &gpu->at_last_oom;
-    int64_t graphs = cache_of_graphs(&moment->segments),
-            on_card = moment->card_free > 0 ? moment->card_free : 0;
-    int64_t room = moment->cache - graphs + on_card;
-    bool was_fragmented = gpu->uses_torch && !oom->library && on_card < oom->request && room >= oom->request;
-    const char *text = mt_format("%s %s%s", request_sentence(gpu, oom), holders_sentence(gpu),
-                                 room_sentence(gpu, oom, room, graphs, was_fragmented));
-    *MT_APPEND(gpu->findings) =
-        (mt_finding){"oom", text, .rank = gpu->rank, .bytes = oom->request, .site = oom->site};
-    if (was_fragmented)
-        *MT_APPEND(gpu->findings) = mt_fragmentation_finding(gpu, oom);
+static void explain_oom(mt_gpu *gpu, const mt_oom *oom) {
+    const char *text =
+        mt_format("%s %s%s", request_sentence(gpu, oom), holders_sentence(gpu), room_sentence(gpu, oom));
+    *MT_APPEND(gpu->findings) = (mt_finding){&mt_oom_rule.kind, text,      gpu->rank,
+                                             oom->request,      oom->site, .was_survived = oom->caught};
 }
+
+const mt_rule mt_oom_rule = {{"oom", MT_FATAL, .is_alarm = true, .is_of_last_oom = true},
+                             .on_last_oom = explain_oom};

@@ -1,15 +1,17 @@
-#include "report/findings/rules/pinned_rounding.h"
+/* PyTorch rounds each pinned block up to a power of two, and the job loses much RAM to that. */
+#include "report/findings/rules.h"
 
 #include <inttypes.h>
 
-/* Nearly every pinned batch loses something, so it must matter both by itself and beside the peak. */
+/* Nearly every pinned batch loses something, so the loss must be large both in bytes and beside the peak. */
 enum { LEAST_LOSS = 64 << 20, PEAK_IN_LOSSES = 50 };
 
 static int64_t worst_loss(const mt_rounding *rounding) {
     return rounding->worst_granted - rounding->worst_asked;
 }
 
-mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_findings *findings) {
+static mt_error find_pinned_rounding(mt_host_search *search) {
+    const mt_machine *machine = search->machine;
     mt_rounding sum = {0};
     const mt_host_log *worst = machine->logs.items[0];
     for (size_t i = 0; i < machine->logs.count; i++) {
@@ -20,7 +22,7 @@ mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_fin
         worst = worst_loss(&log->rounding) > worst_loss(&worst->rounding) ? log : worst;
     }
     int64_t loss = sum.granted - sum.asked;
-    if (loss < LEAST_LOSS || loss < peak / PEAK_IN_LOSSES)
+    if (loss < LEAST_LOSS || loss < mt_highest_between(machine, 0, MT_NEVER)->total / PEAK_IN_LOSSES)
         return NULL;
     mt_rounding one = worst->rounding;
     mt_error error = mt_find_origin(machine, one.creator, one.serial, &one.site);
@@ -31,9 +33,9 @@ mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_fin
     if (sum.blocks > 1)
         example = mt_format("%" PRIu64 " blocks hold %s in %s. At worst, %s", sum.blocks,
                             mt_size_words(sum.asked), mt_size_words(sum.granted), example);
-    mt_finding *finding = MT_APPEND(*findings);
+    mt_finding *finding = MT_APPEND(*search->findings);
     *finding = (mt_finding){
-        "pinned_rounding",
+        &mt_pinned_rounding_rule.kind,
         mt_format("%s of pinned memory is lost because PyTorch rounds each block up to a power of two: %s.",
                   mt_size_words(loss), example),
         worst->rank, loss, .site = one.site};
@@ -44,3 +46,6 @@ mt_error mt_find_pinned_rounding(const mt_machine *machine, int64_t peak, mt_fin
     mt_add_advice(finding, (mt_advice){"pin_in_place", cure, loss, .peak = MT_UNKNOWN});
     return error;
 }
+
+const mt_rule mt_pinned_rounding_rule = {{"pinned_rounding", MT_STEADY, .shown = MT_WITH_HOST_TOO},
+                                         .on_host = find_pinned_rounding};

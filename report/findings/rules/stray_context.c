@@ -1,4 +1,5 @@
-#include "report/findings/rules/stray_context.h"
+/* A rank has opened a GPU on which another rank does the work. */
+#include "report/findings/rules.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ static mt_finding stray_finding(const mt_gpu *gpu, const mt_gpu *home, const mt_
     int64_t bytes = gpu->max_process > gpu->max_reserved ? gpu->max_process : gpu->max_reserved;
     const char *where =
         gpu->first_site.at.file ? mt_format(", first at %s", mt_site_words(&gpu->first_site)) : "";
-    mt_finding finding = {"stray_context",
+    mt_finding finding = {&mt_stray_context_rule.kind,
                           mt_format("Rank %" PRId64 " works on GPU %u, but also holds %s on %s GPU %u%s.",
                                     gpu->rank, home->device,
                                     gpu->max_process ? mt_size_words(bytes) : "a context",
@@ -41,15 +42,19 @@ static mt_finding stray_finding(const mt_gpu *gpu, const mt_gpu *home, const mt_
     return finding;
 }
 
-void mt_find_stray_contexts(const mt_report *report, mt_findings *findings) {
+static void find_stray_contexts(mt_report *report) {
     const mt_gpus *gpus = &report->gpus;
     for (const mt_gpu *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++) {
         const mt_gpu *home = home_of(gpus, gpu);
         if (home == gpu || gpu->trainable_parameters + gpu->frozen_parameters > 0)
             continue;
-        /* Where its peers were not recorded, the default GPU is the one that is opened by mistake. */
+        /* If other ranks were not recorded, the owner may be unknown. Then only GPU 0, the default, counts.
+         */
         const mt_gpu *owner = owner_of(gpus, gpu);
         if (owner || (report->ranks < gpu->world_size && gpu->device == 0))
-            *MT_APPEND(*findings) = stray_finding(gpu, home, owner);
+            *MT_APPEND(report->findings) = stray_finding(gpu, home, owner);
     }
 }
+
+const mt_rule mt_stray_context_rule = {{"stray_context", MT_STEADY, .is_alarm = true},
+                                       .on_job = find_stray_contexts};

@@ -1,10 +1,11 @@
+/* A model is called with gradients on, and no backward pass uses what it saves. */
 #include "report/findings/rules.h"
 
 #include "report/query/symbols/sites.h"
 
 #define LEAST_SHARE 0.1
 
-/* With no graph, a tensor lasts until about this many more have been made. */
+/* Under no_grad, a tensor is freed after about this many further allocations. */
 enum { OPERANDS_LAST = 2 };
 
 static mt_advice advise_no_grad(const mt_peak_window *window) {
@@ -22,7 +23,7 @@ static mt_advice advise_no_grad(const mt_peak_window *window) {
     return mt_advice_from(&what_if, "no_grad", "Make that call under torch.no_grad()");
 }
 
-void mt_find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
+static void find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if graphs = mt_begin_empty_what_if(window);
     const mt_allocation *largest = NULL;
     bool is_habit = false;
@@ -44,7 +45,10 @@ void mt_find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     const char *text = mt_format("The call at %s runs with gradients on, and keeps up to %s of activations "
                                  "for a backward pass that never comes.",
                                  mt_site_words(&site), mt_size_words(bytes));
-    mt_finding *finding = mt_add_finding(window, gpu, "unused_graph", bytes, NULL, text);
+    mt_finding *finding = mt_add_finding(window, gpu, &mt_unused_graph_rule, bytes, NULL, text);
     finding->site = site;
     mt_add_advice(finding, advice);
 }
+
+const mt_rule mt_unused_graph_rule = {{"unused_graph", MT_STEADY, .is_alarm = true},
+                                      .on_gpu = find_unused_graph};

@@ -1,4 +1,4 @@
-/* The cures that more than one finding offers, each a what_if. One that does not apply has no text.
+/* The cures that more than one finding offers, each tried as a what-if. One that does not apply has no text.
  * docs/findings.md says what each assumes. */
 #pragma once
 
@@ -9,7 +9,7 @@ mt_advice mt_advise_checkpointing(const mt_peak_window *window);
 /* The peak with no batch at all. */
 mt_peak mt_fixed_cost(const mt_peak_window *window);
 
-/* Says so if it will not help. */
+/* The advice is marked as futile if the batch is a small part of the peak. */
 mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gpu);
 
 mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gpu);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* Of the peak. With less than this in it, the batch is the wrong thing to change. */
+/* If less than this share of the peak depends on the batch, the batch is the wrong thing to change. */
 #define LEAST_SHARE_OF_BATCH 0.15
 
 static mt_what_if with_batch_times(const mt_peak_window *window, double factor) {

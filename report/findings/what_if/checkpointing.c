@@ -9,7 +9,7 @@ typedef struct {
     const char *name;
     const mt_allocation *first, *last, *output;
     int64_t saved;
-    uint64_t first_use, last_use; /* the deaths in backward of what it saved; 0 if there were none */
+    uint64_t first_use, last_use; /* when backward freed the first and last tensor that it saved, or 0 */
 } layer_call;
 
 typedef MT_LIST(layer_call) layer_calls;
@@ -38,7 +38,8 @@ static bool is_saved(const layer_call *call, const mt_allocation *allocation) {
 }
 
 static void examine(const mt_peak_window *window, layer_call *call) {
-    /* Its last operator may also make a few statistics, as a norm does. */
+    /* The output need not be the last allocation: the last operator may also make a few statistics, as a norm
+     * does. */
     call->output = call->last;
     for (const mt_allocation *allocation = call->last;
          allocation >= call->first &&
@@ -59,7 +60,7 @@ static void examine(const mt_peak_window *window, layer_call *call) {
     }
 }
 
-/* When the backward pass is done with all that came after the call. */
+/* The event at which the backward pass reaches the call, having freed what later calls saved. */
 static uint64_t reached_at(const mt_peak_window *window, const layer_call *call, const layer_call *next) {
     if (next && next->first->birth == call->first->birth && next->last_use &&
         next->last_use < call->first_use)

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-/* FSDP has this many layers gathered, the one that runs and the next, and as many layers' whole gradients. */
+/* FSDP gathers the layer that runs and the next one, and holds as many layers' unsharded gradients. */
 enum { LAYERS_IN_FLIGHT = 2 };
 
 static bool is_new_gradient(const mt_allocation *allocation) {
@@ -17,16 +17,17 @@ mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu)
     buckets += allocation->life.role == MT_COMMUNICATION && mt_is_at_peak(window, allocation)
                    ? allocation->bytes
                    : 0;
-    if (strcmp(gpu->ran.frameworks, "DDP") != 0 || buckets < window->weights.trainable_bytes / 2)
+    const char *cure = mt_sole_framework(gpu->ran.frameworks).bucket_cure;
+    if (!cure || buckets < window->weights.trainable_bytes / 2)
         return (mt_advice){0};
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
     if (is_new_gradient(allocation)) /* It is copied into its bucket, and freed. */
         mt_try_freeing_at(&what_if, allocation, allocation->life.born + 1);
-    return mt_advice_from(&what_if, "bucket_view", "Pass gradient_as_bucket_view=True to DDP");
+    return mt_advice_from(&what_if, "bucket_view", cure);
 }
 
-/* What is whole while a pass runs: the layers in flight, and the weights that lie in no layer. */
+/* The weights that are unsharded while a pass runs: the layers in flight, and those in no layer. */
 static mt_weights gathered_at_once(const mt_peak_window *window) {
     MT_LIST(mt_weights) layers = {0};
     mt_keys index = {0};
@@ -67,19 +68,18 @@ static void add_gathers(mt_what_if *what_if, int64_t ranks) {
 }
 
 mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu) {
-    const char *frameworks = gpu->ran.frameworks;
-    if (gpu->ran.sharded || mt_is_cpu(gpu) || (*frameworks && strcmp(frameworks, "DDP") != 0) ||
-        window->weights.count == 0)
+    bool can_use_fsdp = !gpu->ran.frameworks || mt_sole_framework(gpu->ran.frameworks).can_yield_to_fsdp;
+    if (gpu->ran.sharded || mt_is_cpu(gpu) || !can_use_fsdp || window->weights.count == 0)
         return (mt_advice){0};
     int64_t ranks = gpu->world_size > 1 ? gpu->world_size : 2;
-    uint64_t sharded_at = window->timeline->spans.items[0].end; /* The model is built whole. */
+    uint64_t sharded_at = window->timeline->spans.items[0].end; /* The model is built before it is sharded. */
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window) {
         mt_role role = allocation->life.role;
         if (role == MT_COMMUNICATION)
             mt_try_size(&what_if, allocation, 0);
-        else if (mt_is_weight_of_model(window, allocation) || role == MT_GRADIENTS ||
-                 role == MT_OPTIMIZER_STATE || role == MT_MASTER_WEIGHTS ||
+        else if (mt_is_weight_of_model(window, allocation) ||
+                 (mt_role_has(role, MT_IS_MODEL_STATE) && !mt_is_weights(role)) ||
                  mt_is_optimizer_scratch(allocation))
             mt_try_adding(&what_if, allocation->life.since > sharded_at ? allocation->life.since : sharded_at,
                           allocation->life.until, allocation->bytes / ranks - allocation->bytes);

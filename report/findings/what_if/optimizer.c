@@ -3,7 +3,7 @@
 /* bitsandbytes leaves smaller tensors in 32 bits, and keeps one float for each block of the rest. */
 enum { SMALLEST_QUANTISED = 4096, QUANTISED_BLOCK = 256 };
 
-/* One tensor at a time, an update has a result and its operand live at once. */
+/* An update that goes one tensor at a time has a result and its operand live at once. */
 enum { COPIES_IN_SINGLE_UPDATE = 2 };
 
 static bool is_one_of(const char *name, const char *const *names) {
@@ -12,8 +12,11 @@ static bool is_one_of(const char *name, const char *const *names) {
     return name && *names;
 }
 
-static bool is_run_by_torch(const mt_gpu *gpu) {
-    return !strstr(gpu->ran.frameworks, "DeepSpeed") && !strstr(gpu->ran.frameworks, "Megatron");
+static bool does_framework_own_optimizer(const mt_configuration *ran) {
+    for (mt_framework framework = 0; framework < MT_FRAMEWORKS; framework++)
+        if (ran->frameworks >> framework & 1 && mt_frameworks[framework].owns_optimizer)
+            return true;
+    return false;
 }
 
 static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest) {
@@ -50,7 +53,7 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
 mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_configuration *ran = &gpu->ran;
     if (!is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", NULL}) || mt_is_cpu(gpu) ||
-        ran->sharded || !is_run_by_torch(gpu) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
+        ran->sharded || does_framework_own_optimizer(ran) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)

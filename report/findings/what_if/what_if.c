@@ -1,6 +1,6 @@
 #include "report/findings/what_if/what_if.h"
 
-/* A smaller part of the peak is within the error of a what_if. */
+/* A saving below this part of the peak is within the error of a what-if. */
 enum { PEAK_IN_LEAST_SAVING = 50 };
 
 mt_what_if mt_begin_empty_what_if(const mt_peak_window *window) {

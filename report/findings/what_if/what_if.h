@@ -1,16 +1,16 @@
-/* A what-if: the window's tensors with some made smaller or shorter-lived, and the peak that they then have,
- * wherever it falls. Lifetimes are as a life's: from after one event until another. */
+/* A what-if: the peak window's allocations, with some made smaller or freed sooner, and the peak that
+ * results, wherever it falls. Memory is live from just after the event `since` until the event `until`. */
 #pragma once
 
 #include "report/findings/peak_window/peak_window.h"
-#include "report/model/finding.h"
+#include "report/model/model.h"
 
 typedef struct {
     const mt_peak_window *window;
-    int64_t *changes; /* by slot */
+    int64_t *changes; /* in live bytes, for each slot of the window's extents */
 } mt_what_if;
 
-/* With all the tensors as they were, or with none. */
+/* Starts with all the allocations as they were, or with none. */
 mt_what_if mt_begin_what_if(const mt_peak_window *window);
 mt_what_if mt_begin_empty_what_if(const mt_peak_window *window);
 
@@ -19,13 +19,14 @@ void mt_try_adding(mt_what_if *what_if, uint64_t since, uint64_t until, int64_t 
 
 void mt_try_size(mt_what_if *what_if, const mt_allocation *allocation, int64_t bytes);
 
-/* Earlier or later than it did. */
+/* The new time may be earlier or later than the real one. */
 void mt_try_freeing_at(mt_what_if *what_if, const mt_allocation *allocation, uint64_t until);
 
-/* Both end the what_if. */
+/* This and the next function free the what-if. */
 mt_peak mt_peak_of(mt_what_if *what_if);
 
-/* The action is a sentence with no full stop. If it saves next to nothing, the advice says so. */
+/* `action` is a sentence with no full stop. If it saves next to nothing, the advice says so. */
 mt_advice mt_advice_from(mt_what_if *what_if, const char *kind, const char *action);
 
+/* Whether the saving is more than a what-if's error. */
 bool mt_is_worth_it(const mt_peak_window *window, const mt_advice *advice);

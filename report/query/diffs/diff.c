@@ -1,8 +1,8 @@
 #include "report/query/diffs/diff.h"
 
 #include "report/model/history.h"
+#include "report/model/settings.h"
 #include "report/query/diffs/explain.h"
-#include "report/query/diffs/settings.h"
 #include "report/query/modules.h"
 
 /* Sorting by size puts them last. */

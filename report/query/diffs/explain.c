@@ -33,13 +33,8 @@ static const char *main_dtype(const mt_gpu *gpu, mt_role role) {
     return NULL;
 }
 
-static bool follows_trainable_parameters(mt_role role) {
-    return role == MT_GRADIENTS || role == MT_OPTIMIZER_STATE || role == MT_MASTER_WEIGHTS ||
-           role == MT_COMMUNICATION;
-}
-
 static const char *by_trainable_parameters(const contrast *runs, mt_role role) {
-    if (!follows_trainable_parameters(role) ||
+    if (!mt_role_has(role, MT_FOLLOWS_TRAINABLE) ||
         !clearly_exceeds(runs->more->trainable_parameters, runs->less->trainable_parameters))
         return NULL;
     return mt_format("%s trains %s parameters where %s trains %s", runs->less_name,
@@ -71,7 +66,7 @@ static const char *by_dtype(const contrast *runs, mt_role role) {
 
 static const char *by_batch_size(const contrast *runs, mt_role role) {
     int64_t more = runs->more->moment.roles[MT_INPUTS], less = runs->less->moment.roles[MT_INPUTS];
-    if ((role != MT_ACTIVATIONS && role != MT_INPUTS) || less <= 0 || more < less + less / 4 ||
+    if (!mt_role_has(role, MT_FOLLOWS_BATCH) || less <= 0 || more < less + less / 4 ||
         runs->more->moment.phase != runs->less->moment.phase)
         return NULL;
     return mt_format("the inputs of %s are %.1f times as large", runs->more_name,
@@ -94,8 +89,7 @@ static const char *by_optimizer(const contrast *runs, mt_role role) {
 }
 
 static const char *by_phase(const contrast *runs, mt_role role) {
-    bool comes_and_goes = role == MT_GRADIENTS || role == MT_ACTIVATIONS || role == MT_TEMPORARIES;
-    if (!comes_and_goes || runs->more->moment.phase == runs->less->moment.phase)
+    if (!mt_role_has(role, MT_VARIES_BY_PHASE) || runs->more->moment.phase == runs->less->moment.phase)
         return NULL;
     return mt_format("%s is then in its %s phase and %s in its %s phase", runs->more_name,
                      mt_phase_names[runs->more->moment.phase], runs->less_name,

@@ -44,11 +44,9 @@ static const char *largest_tensors(const mt_gpu *gpu) {
 }
 
 static const char *cost_of_model(const mt_gpu *gpu) {
-    static const mt_role parts[] = {MT_WEIGHTS_TRAINABLE, MT_WEIGHTS_FROZEN, MT_MASTER_WEIGHTS, MT_GRADIENTS,
-                                    MT_OPTIMIZER_STATE};
     int64_t bytes = 0, parameters = gpu->trainable_parameters + gpu->frozen_parameters;
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        bytes += gpu->moment.roles[parts[i]];
+    for (mt_role role = 0; role < MT_ROLES; role++)
+        bytes += mt_role_has(role, MT_IS_MODEL_STATE) ? gpu->moment.roles[role] : 0;
     if (parameters <= 0 || bytes == 0)
         return NULL;
     return mt_format(

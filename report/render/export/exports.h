@@ -1,16 +1,27 @@
-/* A run in other tools' formats, a file for each. docs/exports.md describes them.
+/* A run in other tools' formats, which docs/exports.md describes.
  *
- * Some are too long to be a model in memory, so each asks analysis for what it needs as it writes. */
+ * Slices and actions are too many to hold in memory, so those two writers take them one at a time, through
+ * functions that can be given to a query as callbacks. Ending a writer frees it. */
 #pragma once
 
-#include "base/text.h"
-#include "report/model/model.h"
+#include "report/model/history.h"
 
 #include <stdio.h>
 
-/* Every GPU of the report. */
-mt_error mt_export_perfetto(FILE *out, mt_report *report);
+typedef struct mt_perfetto mt_perfetto;
 
-/* The report's leading GPU. */
-mt_error mt_export_snapshot(FILE *out, mt_report *report);
-mt_error mt_export_folded(FILE *out, mt_report *report);
+mt_perfetto *mt_begin_perfetto(FILE *out, const mt_report *report);
+
+/* Writes a GPU's counters, from its history. The slices that follow are that GPU's. */
+void mt_put_perfetto_gpu(mt_perfetto *perfetto, const mt_gpu *gpu);
+void mt_put_perfetto_slice(void *perfetto, const mt_slice *slice);
+void mt_end_perfetto(mt_perfetto *perfetto);
+
+typedef struct mt_torch_snapshot mt_torch_snapshot;
+
+/* `stacks` may grow meanwhile, but must hold each action's stack by the time that the action is put. */
+mt_torch_snapshot *mt_begin_torch_snapshot(FILE *out, const mt_gpu *gpu, const mt_call_tree *stacks);
+void mt_put_torch_action(void *snapshot, const mt_action *action);
+void mt_end_torch_snapshot(mt_torch_snapshot *snapshot, const mt_segments *segments);
+
+void mt_put_folded_stacks(FILE *out, const mt_call_tree *stacks, const mt_stack_rows *rows);

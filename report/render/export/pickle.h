@@ -1,36 +1,53 @@
-/* Writes Python's pickle, protocol 4, with only the opcodes that PyTorch's viewer reads too.
- * Values are pushed on a stack, as the format's own machine has them. */
+/* The pieces of Python's pickle, protocol 4, with only the opcodes that PyTorch's viewer reads too.
+ *
+ * A pickle is a program for a stack machine with a memo, whose slots are numbered in the order in which
+ * MEMOIZE fills them. Each function needs room for 16 bytes at `at`, and returns the end of what it wrote. */
 #pragma once
 
-#include "base/keys.h"
-#include "base/text.h"
+#include <endian.h>
+#include <stdint.h>
+#include <string.h>
 
-#include <stdio.h>
-
-typedef struct {
-    FILE *out;
-    mt_keys memo;
-} mt_pickle;
-
-mt_pickle mt_pickle_begin(FILE *out);
-void mt_pickle_end(mt_pickle *pickle);
-
-void mt_pickle_integer(mt_pickle *pickle, uint64_t value);
-void mt_pickle_boolean(mt_pickle *pickle, bool value);
-
-/* UTF-8 that lasts as long as the pickle, since it is remembered by its address. */
-void mt_pickle_text(mt_pickle *pickle, const char *text);
+#define MT_PICKLE_START "\x80\x04"
+#define MT_PICKLE_STOP "."
+#define MT_PICKLE_TRUE "\x88"
+#define MT_PICKLE_FALSE "\x89"
+#define MT_PICKLE_MEMOIZE "\x94"
 
 /* Between these two, push keys and values by turns. */
-void mt_pickle_begin_dict(mt_pickle *pickle);
-void mt_pickle_end_dict(mt_pickle *pickle);
+#define MT_PICKLE_BEGIN_DICT "}("
+#define MT_PICKLE_END_DICT "u"
 
 /* Push a list, and then append each value after pushing it. */
-void mt_pickle_list(mt_pickle *pickle);
-void mt_pickle_append(mt_pickle *pickle);
+#define MT_PICKLE_LIST "]"
+#define MT_PICKLE_APPEND "a"
 
-/* Pushes the value that was remembered under a kind (not 0) and id, if one was. */
-bool mt_pickle_recall(mt_pickle *pickle, uint64_t kind, uint64_t id);
+static inline char *mt_pickle_operand(char *at, uint64_t value, int bytes) {
+    value = htole64(value);
+    memcpy(at, &value, sizeof value);
+    return at + bytes;
+}
 
-/* Of the value just pushed. */
-void mt_pickle_remember(mt_pickle *pickle, uint64_t kind, uint64_t id);
+static inline char *mt_pickle_integer(char *at, uint64_t value) {
+    if (value <= INT32_MAX) {
+        *at = value <= UINT8_MAX ? 'K' : 'J'; /* BININT1 or BININT */
+        return mt_pickle_operand(at + 1, value, value <= UINT8_MAX ? 1 : 4);
+    }
+    int bytes = (64 - __builtin_clzll(value)) / 8 + 1; /* with room for the sign */
+    at[0] = '\x8a';                                    /* LONG1 */
+    at[1] = (char)bytes;
+    at[2 + sizeof value] = 0;
+    return mt_pickle_operand(at + 2, value, bytes);
+}
+
+/* That many bytes of UTF-8 must follow. */
+static inline char *mt_pickle_begin_text(char *at, size_t size) {
+    *at = 'X'; /* BINUNICODE */
+    return mt_pickle_operand(at + 1, size, 4);
+}
+
+/* Pushes the value in a slot of the memo. */
+static inline char *mt_pickle_recall(char *at, uint32_t slot) {
+    *at = slot <= UINT8_MAX ? 'h' : 'j'; /* BINGET or LONG_BINGET */
+    return mt_pickle_operand(at + 1, slot, slot <= UINT8_MAX ? 1 : 4);
+}

@@ -1,12 +1,11 @@
 #include "report/render/html/data.h"
 
-#include "report/model/finding.h"
 #include "report/render/html/history.h"
 #include "report/render/html/host.h"
 #include "report/render/json/parts.h"
 #include "report/render/sentences.h"
 
-/* So that what does not shrink with a history's budget is bounded too. */
+/* Limits on all that is not part of a history, so that the page's size is bounded. */
 enum {
     GPUS_LISTED = 1024,
     FINDINGS_LISTED = 12,
@@ -65,20 +64,13 @@ static json_t *libraries_json(const mt_moment *moment) {
 /* Neighbours too small to be told apart are one part, which the largest of them describes. */
 static json_t *parts_json(const mt_segment *segment, json_t *sites, mt_keys *site_index) {
     json_t *parts = json_array();
-    const mt_placed_block *blocks = segment->blocks.items;
-    for (size_t first = 0, end; first < segment->blocks.count; first = end) {
-        const mt_placed_block *largest = &blocks[first];
-        for (end = first + 1;
-             end < segment->blocks.count && blocks[end].offset + blocks[end].size - blocks[first].offset <
-                                                segment->size / PARTS_OF_A_SEGMENT;
-             end++)
-            largest = blocks[end].size > largest->size ? &blocks[end] : largest;
-        const char *location = site_index->count < SITES_IN_SEGMENTS ? location_of(&largest->site) : NULL;
-        size_t site = mt_json_place_of(location, sites, site_index);
-        uint64_t size = blocks[end - 1].offset + blocks[end - 1].size - blocks[first].offset;
-        json_array_append_new(parts,
-                              json_pack("[I I i I I]", (json_int_t)blocks[first].offset, (json_int_t)size,
-                                        largest->role, (json_int_t)site, (json_int_t)(end - first)));
+    for (size_t first = 0; first < segment->blocks.count;) {
+        mt_block_run run = mt_block_run_from(segment, first, segment->size / PARTS_OF_A_SEGMENT);
+        const char *location = site_index->count < SITES_IN_SEGMENTS ? location_of(&run.largest->site) : NULL;
+        size_t site = mt_json_index_of(location, sites, site_index);
+        json_array_append_new(parts, json_pack("[I I i I I]", (json_int_t)run.offset, (json_int_t)run.size,
+                                               run.largest->role, (json_int_t)site, (json_int_t)run.count));
+        first += run.count;
     }
     return parts;
 }
@@ -90,13 +82,13 @@ static json_t *segments_json(const mt_moment *moment, size_t most) {
     mt_keys site_index = {0};
     for (size_t i = 0; i < moment->segments.count && i < most; i++) {
         const mt_segment *segment = &moment->segments.items[i];
-        const char *pin = segment->beside_hole == SIZE_MAX
-                              ? NULL
-                              : location_of(&segment->blocks.items[segment->beside_hole].site);
+        const char *neighbour = segment->beside_hole == SIZE_MAX
+                                    ? NULL
+                                    : location_of(&segment->blocks.items[segment->beside_hole].site);
         json_array_append_new(drawn, json_pack("{sI sI sb so so}", "size", (json_int_t)segment->size, "hole",
                                                (json_int_t)segment->largest_hole, "isForGraph",
-                                               segment->is_for_graph, "pin", mt_json_shown(pin), "parts",
-                                               parts_json(segment, sites, &site_index)));
+                                               segment->is_for_graph, "besideHole", mt_json_shown(neighbour),
+                                               "parts", parts_json(segment, sites, &site_index)));
     }
     mt_keys_free(&site_index);
     return json_pack("{so sI sI so so}", "moment", mt_json_shown(moment->name), "count",
@@ -110,24 +102,20 @@ static json_t *finding_json(const mt_report *report, const mt_finding *finding) 
          advice++)
         json_array_append_new(
             all, json_pack("{so sb}", "text", mt_json_shown(advice->text), "helps", !advice->is_futile));
-    return json_pack("{ss sb so so}", "kind", finding->kind, "isAlarm", mt_is_alarm(finding), "text",
+    return json_pack("{ss sb so so}", "kind", finding->kind->name, "isAlarm", finding->kind->is_alarm, "text",
                      mt_json_shown(mt_finding_sentence(report, finding)), "advice", all);
 }
 
-/* Its own, and the alarms and hosts' findings that its own do not repeat. Imbalance is shown with the ranks.
- */
+/* The GPU's own findings, other GPUs' alarms, and the findings that are about no one GPU. */
 static json_t *findings_json(const mt_report *report, const mt_gpu *gpu) {
     json_t *array = json_array();
     for (size_t i = 0; i < report->distinct_findings && json_array_size(array) < FINDINGS_LISTED; i++) {
-        const mt_finding *finding = &report->findings.items[i];
-        for (size_t k = report->distinct_findings;
-             k < report->findings.count && finding->gpu && finding->gpu != gpu; k++)
-            if (report->findings.items[k].gpu == gpu && mt_is_kind(&report->findings.items[k], finding->kind))
-                finding = &report->findings.items[k];
-        if (finding->gpu ? finding->gpu != gpu && !mt_is_alarm(finding) : mt_is_kind(finding, "imbalance"))
+        const mt_finding *finding = mt_finding_for(report, i, gpu);
+        bool is_of_other_gpu = finding->gpu && finding->gpu != gpu;
+        if ((is_of_other_gpu && !finding->kind->is_alarm) || finding->kind->shown == MT_WITH_RANKS_INSTEAD)
             continue;
         json_t *object = finding_json(report, finding);
-        MT_SET("isOwn", json_boolean(finding->gpu == gpu));
+        MT_SET("showsOom", json_boolean(finding->gpu == gpu && finding->kind->is_of_last_oom));
         json_array_append_new(array, object);
     }
     return array;
@@ -182,7 +170,7 @@ static json_t *run_json(const mt_report *report) {
     MT_SET("name", mt_json_shown(report->run));
     MT_SET("title", mt_json_shown(mt_moment_title(report->lead->moment.name)));
     MT_SET("isVirtual", json_boolean(report->is_virtual));
-    MT_SET("imbalance", mt_json_shown(report->imbalance.text));
+    MT_SET("ranksFinding", report->ranks_finding ? finding_json(report, report->ranks_finding) : json_null());
     MT_SET("hasHostFindings", json_boolean(report->host_findings.count > 0));
     MT_SET("host", mt_host_page_data(report));
     MT_SET("gpuCount", json_integer((json_int_t)report->gpus.count));
@@ -190,10 +178,12 @@ static json_t *run_json(const mt_report *report) {
     return object;
 }
 
-static json_t *names_json(const char *const *names, size_t count) {
+static json_t *role_table_json(void) {
     json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, json_string(names[i]));
+    for (const mt_role_row *row = mt_roles; row < mt_roles + MT_ROLES; row++)
+        json_array_append_new(array, json_pack("{ss si ss ss sb}", "name", row->name, "layer", row->layer,
+                                               "colour", row->colour, "meaning", row->meaning, "isWeights",
+                                               row->traits & MT_IS_WEIGHTS));
     return array;
 }
 
@@ -201,8 +191,10 @@ json_t *mt_report_page_data(const mt_report *report) {
     json_t *object = json_object();
     MT_SET("version", json_string(MEMTRACE_VERSION));
     MT_SET("prediction", json_string(MT_PREDICTION_NOTICE));
-    MT_SET("roles", names_json(mt_role_names, MT_ROLES));
-    MT_SET("phases", names_json(mt_phase_names, MT_PHASES));
+    MT_SET("roles", role_table_json());
+    MT_SET("phases", json_array());
+    for (mt_phase phase = 0; phase < MT_PHASES; phase++)
+        json_array_append_new(json_object_get(object, "phases"), json_string(mt_phase_names[phase]));
     MT_SET("runs", json_pack("[o]", run_json(report)));
     return object;
 }

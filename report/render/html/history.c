@@ -1,61 +1,83 @@
 #include "report/render/html/history.h"
 
+#include "report/render/buffer.h"
 #include "report/render/json/parts.h"
 
-static void push(json_t *array, int64_t value) {
-    json_array_append_new(array, json_integer(value));
+/* A long list of integers goes into the page as one string, with commas between them, since a JSON value for
+ * each would take most of the time. */
+typedef struct {
+    char *text, *end;
+} numbers;
+
+static numbers room_for(size_t count) {
+    char *text = mt_allocate(count, MT_LONGEST_DECIMAL + 1);
+    return (numbers){text, text};
 }
 
-/* Pairs: how many points on the value next changes, and by how much. */
+static inline void push(numbers *list, int64_t value) {
+    if (list->end > list->text)
+        *list->end++ = ',';
+    list->end = mt_write_decimal(list->end, value);
+}
+
+/* Frees the list. */
+static json_t *numbers_json(numbers list) {
+    json_t *string = json_stringn_nocheck(list.text, (size_t)(list.end - list.text));
+    free(list.text);
+    return string;
+}
+
+/* One value of every point, as pairs: after how many points the value next changes, and by how much. */
 #define COLUMN(history, value_of_point)                                                                      \
     __extension__({                                                                                          \
-        json_t *pairs_ = json_array();                                                                       \
+        numbers pairs_ = room_for(2 * (history)->points.count);                                              \
         int64_t before_ = 0;                                                                                 \
         for (size_t index = 0, last_ = 0; index < (history)->points.count; index++) {                        \
             const mt_point *point = &(history)->points.items[index];                                         \
             int64_t value_ = (int64_t)(value_of_point);                                                      \
             if (value_ == before_)                                                                           \
                 continue;                                                                                    \
-            push(pairs_, (int64_t)(index - last_));                                                          \
-            push(pairs_, (int64_t)((uint64_t)value_ - (uint64_t)before_));                                   \
+            push(&pairs_, (int64_t)(index - last_));                                                         \
+            push(&pairs_, (int64_t)((uint64_t)value_ - (uint64_t)before_));                                  \
             before_ = value_;                                                                                \
             last_ = index;                                                                                   \
         }                                                                                                    \
-        pairs_;                                                                                              \
+        numbers_json(pairs_);                                                                                \
     })
 
 static json_t *columns_json(const mt_history *history, json_t *ranges) {
     json_t *object = json_object();
     mt_keys range_index = {0};
-    MT_SET("range", COLUMN(history, mt_json_place_of(point->range, ranges, &range_index)));
+    MT_SET("range", COLUMN(history, mt_json_index_of(point->range, ranges, &range_index)));
     mt_keys_free(&range_index);
     MT_SET("skipped", COLUMN(history, point->change - index));
     MT_SET("milliseconds", COLUMN(history, point->microseconds / 1000));
     MT_SET("step", COLUMN(history, point->step));
     MT_SET("phase", COLUMN(history, point->phase));
     MT_SET("full", COLUMN(history, point->is_full));
-    MT_SET("refused", COLUMN(history, point->oom_request));
+    MT_SET("oomRequest", COLUMN(history, point->oom_request));
     MT_SET("reserved", COLUMN(history, point->allocated + point->cache));
     MT_SET("libraries", COLUMN(history, point->libraries));
     MT_SET("context", COLUMN(history, point->context));
     MT_SET("unexplained", COLUMN(history, point->unexplained));
     for (mt_role role = 0; role < MT_ROLES; role++)
-        MT_SET(mt_role_names[role], COLUMN(history, point->roles[role]));
+        MT_SET(mt_roles[role].name, COLUMN(history, point->roles[role]));
     return object;
 }
 
-/* Fours: how many points on, the group, its change in count, and how far its bytes are from the typical. */
+/* Four numbers for each change: how many points after the last it comes, the group, the change in its count,
+ * and how far the change in its bytes is from that count of typical tensors. */
 static json_t *changes_json(const mt_history *history) {
-    json_t *array = json_array();
+    numbers list = room_for(4 * history->changes.count);
     for (size_t i = 0; i < history->changes.count; i++) {
         const mt_group_change *change = &history->changes.items[i];
         const mt_group *group = &history->groups.items[change->group];
-        push(array, change->point - (i ? change[-1].point : 0));
-        push(array, change->group);
-        push(array, change->count);
-        push(array, change->bytes - change->count * group->typical_size);
+        push(&list, change->point - (i ? change[-1].point : 0));
+        push(&list, change->group);
+        push(&list, change->count);
+        push(&list, change->bytes - change->count * group->typical_size);
     }
-    return array;
+    return numbers_json(list);
 }
 
 static json_t *kind_json(const mt_group *group) {
@@ -63,12 +85,12 @@ static json_t *kind_json(const mt_group *group) {
                      mt_json_shape(&group->kind), group->detail, (json_int_t)group->typical_size);
 }
 
-/* Fours: a kind, and the ids of a stack, a site and a module. Layers share their kinds. */
+/* Four numbers for each group: the index of its kind, and the ids of its stack, site and module. */
 static void set_groups(json_t *object, const mt_history *history) {
-    json_t *kinds = json_array(), *groups = json_array();
+    json_t *kinds = json_array();
+    numbers groups = room_for(4 * history->groups.count);
     mt_keys index = {0};
-    for (const mt_group *group = history->groups.items; group < history->groups.items + history->groups.count;
-         group++) {
+    MT_EACH(group, history->groups) {
         const struct {
             mt_tensor_kind kind;
             int64_t detail, size;
@@ -76,14 +98,14 @@ static void set_groups(json_t *object, const mt_history *history) {
         size_t kind = mt_key_number(&index, &key, sizeof key);
         if (kind == json_array_size(kinds))
             json_array_append_new(kinds, kind_json(group));
-        push(groups, (int64_t)kind);
-        push(groups, group->stack);
-        push(groups, group->site);
-        push(groups, group->module);
+        push(&groups, (int64_t)kind);
+        push(&groups, group->stack);
+        push(&groups, group->site);
+        push(&groups, group->module);
     }
     mt_keys_free(&index);
     MT_SET("kinds", kinds);
-    MT_SET("groups", groups);
+    MT_SET("groups", numbers_json(groups));
 }
 
 static json_t *place_json(const mt_frame *frame) {
@@ -111,10 +133,11 @@ static json_t *bookmark_json(const mt_bookmark *bookmark) {
 }
 
 json_t *mt_history_json(const mt_history *history) {
-    json_t *object = json_object(), *calls = json_array();
+    json_t *object = json_object();
+    numbers calls = room_for(2 * history->stacks.calls.count);
     for (size_t i = 0; i < history->stacks.calls.count; i++) {
-        push(calls, history->stacks.calls.items[i].caller);
-        push(calls, history->stacks.calls.items[i].frame);
+        push(&calls, history->stacks.calls.items[i].caller);
+        push(&calls, history->stacks.calls.items[i].frame);
     }
     MT_SET("points", json_integer((json_int_t)history->points.count));
     MT_SET("ranges", json_array());
@@ -123,7 +146,7 @@ json_t *mt_history_json(const mt_history *history) {
     set_groups(object, history);
     MT_SET("changes", changes_json(history));
     MT_SET("frames", MT_ARRAY_OF(history->stacks.frames, frame_json));
-    MT_SET("calls", calls);
+    MT_SET("calls", numbers_json(calls));
     MT_SET("sites", MT_ARRAY_OF(history->sites, site_json));
     MT_SET("modules", MT_ARRAY_OF(history->modules, module_json));
     return object;

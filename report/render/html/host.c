@@ -15,24 +15,20 @@ static json_t *figures_json(const mt_host_figures *figures, uint64_t start) {
 /* Each point that is drawn is the highest of those that it stands for. */
 static json_t *course_json(const mt_host *host) {
     json_t *points = json_array();
-    const mt_host_figures *course = host->course.items;
-    for (size_t first = 0, stride = host->course.count / POINTS_DRAWN + 1; first < host->course.count;
-         first += stride) {
-        const mt_host_figures *highest = &course[first];
-        for (size_t i = first; i < first + stride && i < host->course.count; i++)
-            highest = course[i].total > highest->total ? &course[i] : highest;
-        json_array_append_new(points, figures_json(highest, course[0].time));
-    }
+    size_t stride = host->course.count / POINTS_DRAWN + 1;
+    for (size_t first = 0; first < host->course.count; first += stride)
+        json_array_append_new(
+            points, figures_json(mt_highest_sample(host, first, stride), host->course.items[0].time));
     return points;
 }
 
 static json_t *site_json(const mt_site_row *row) {
-    return json_pack("{sI ss so}", "bytes", (json_int_t)row->bytes, "role", mt_role_names[mt_main_role(row)],
+    return json_pack("{sI ss so}", "bytes", (json_int_t)row->bytes, "role", mt_roles[mt_main_role(row)].name,
                      "words", mt_json_shown(mt_fitted(mt_site_words(&row->site), LONGEST_SITE)));
 }
 
 static json_t *tensor_json(const mt_tensor_row *row) {
-    return json_pack("{sI ss sI so}", "bytes", (json_int_t)row->bytes, "role", mt_role_names[row->kind.role],
+    return json_pack("{sI ss sI so}", "bytes", (json_int_t)row->bytes, "role", mt_roles[row->kind.role].name,
                      "count", (json_int_t)row->count, "words", mt_json_shown(mt_shape_words(&row->kind)));
 }
 

@@ -10,11 +10,12 @@ extern const char mt_page_template[];
 
 /* Inside a script element only "<" can end the data, and in JSON it occurs only in strings. */
 static int put_in_script(const char *bytes, size_t size, void *out) {
-    for (size_t i = 0; i < size; i++)
-        if (bytes[i] == '<')
-            fputs("\\u003c", out);
-        else
-            fputc(bytes[i], out);
+    const char *end = bytes + size;
+    for (const char *angle; (angle = memchr(bytes, '<', (size_t)(end - bytes))); bytes = angle + 1) {
+        fwrite_unlocked(bytes, 1, (size_t)(angle - bytes), out);
+        fputs_unlocked("\\u003c", out);
+    }
+    fwrite_unlocked(bytes, 1, (size_t)(end - bytes), out);
     return 0;
 }
 

@@ -1,8 +1,7 @@
 #include "report/render/json/json.h"
 
-#include "report/model/finding.h"
 #include "report/model/host.h"
-#include "report/query/diffs/settings.h"
+#include "report/model/settings.h"
 #include "report/render/json/parts.h"
 
 enum { SCHEMA = 1 };
@@ -33,7 +32,7 @@ static json_t *text_item_json(const char *const *item) {
 
 static json_t *site_row_json(const mt_site_row *row) {
     json_t *object = json_pack("{so sI ss so so}", "site", site_json(&row->site), "bytes",
-                               (json_int_t)row->bytes, "role", mt_role_names[mt_main_role(row)], "node",
+                               (json_int_t)row->bytes, "role", mt_roles[mt_main_role(row)].name, "node",
                                mt_json_text(row->node), "library", mt_json_text(row->library));
     return with_stacks(object, &row->stacks);
 }
@@ -43,7 +42,7 @@ static json_t *module_row_json(const mt_module_row *row) {
 }
 
 static json_t *tensor_row_json(const mt_tensor_row *row) {
-    return json_pack("{ss so so sI sI}", "role", mt_role_names[row->kind.role], "dtype",
+    return json_pack("{ss so so sI sI}", "role", mt_roles[row->kind.role].name, "dtype",
                      mt_json_text(row->kind.dtype), "shape", mt_json_shape(&row->kind), "count",
                      (json_int_t)row->count, "bytes", (json_int_t)row->bytes);
 }
@@ -51,7 +50,7 @@ static json_t *tensor_row_json(const mt_tensor_row *row) {
 static json_t *roles_json(const int64_t bytes[MT_ROLES]) {
     json_t *object = json_object();
     for (mt_role role = 0; role < MT_ROLES; role++)
-        json_object_set_new(object, mt_role_names[role], json_integer(bytes[role]));
+        json_object_set_new(object, mt_roles[role].name, json_integer(bytes[role]));
     return object;
 }
 
@@ -59,7 +58,7 @@ static json_t *dtypes_json(const mt_moment *moment) {
     json_t *object = json_object();
     for (size_t i = 0; i < moment->dtypes.count; i++) {
         const mt_dtype_row *row = &moment->dtypes.items[i];
-        const char *role = mt_role_names[row->role];
+        const char *role = mt_roles[row->role].name;
         if (!json_object_get(object, role))
             json_object_set_new(object, role, json_object());
         json_object_set_new(json_object_get(object, role), row->dtype ? mt_valid_utf8(row->dtype) : "unknown",
@@ -92,7 +91,7 @@ static json_t *range_peak_json(const mt_range_row *row) {
 
 static json_t *block_json(const mt_placed_block *block) {
     return json_pack("{sI sI ss so}", "offset", (json_int_t)block->offset, "bytes", (json_int_t)block->size,
-                     "role", mt_role_names[block->role], "site", site_json(&block->site));
+                     "role", mt_roles[block->role].name, "site", site_json(&block->site));
 }
 
 static json_t *segment_json(const mt_segment *segment) {
@@ -181,8 +180,8 @@ static json_t *finding_json(const mt_finding *finding) {
     json_t *all = json_array();
     for (size_t i = 0; i < finding->advice_count; i++)
         json_array_append_new(all, advice_json(&finding->advice[i]));
-    return json_pack("{ss sb sI sI so so so}", "kind", finding->kind, "alarm", mt_is_alarm(finding), "rank",
-                     (json_int_t)finding->rank, "bytes", (json_int_t)finding->bytes, "site",
+    return json_pack("{ss sb sI sI so so so}", "kind", finding->kind->name, "alarm", finding->kind->is_alarm,
+                     "rank", (json_int_t)finding->rank, "bytes", (json_int_t)finding->bytes, "site",
                      site_json(&finding->site), "text", mt_json_text(finding->text), "advice", all);
 }
 
@@ -191,12 +190,12 @@ static json_t *configuration_json(const mt_configuration *ran) {
            *offloaded = json_object();
     for (mt_role role = 0; role < MT_ROLES; role++) {
         if (ran->dtypes[role])
-            json_object_set_new(dtypes, mt_role_names[role], mt_json_text(ran->dtypes[role]));
+            json_object_set_new(dtypes, mt_roles[role].name, mt_json_text(ran->dtypes[role]));
         if (ran->offloaded[role])
-            json_object_set_new(offloaded, mt_role_names[role], json_integer(ran->offloaded[role]));
+            json_object_set_new(offloaded, mt_roles[role].name, json_integer(ran->offloaded[role]));
     }
     if (ran->offloads_activations)
-        json_object_set_new(offloaded, mt_role_names[MT_ACTIVATIONS], json_null());
+        json_object_set_new(offloaded, mt_roles[MT_ACTIVATIONS].name, json_null());
     for (unsigned part = 0; mt_shard_names[part]; part++)
         if (ran->sharded >> part & 1)
             json_array_append_new(sharded, json_string(mt_shard_names[part]));
@@ -205,7 +204,7 @@ static json_t *configuration_json(const mt_configuration *ran) {
     MT_SET("update", mt_json_text(ran->update));
     MT_SET("batch", mt_json_shape(&ran->batch));
     MT_SET("compiled", json_boolean(ran->is_compiled));
-    MT_SET("framework", mt_json_text(*ran->frameworks ? ran->frameworks : NULL));
+    MT_SET("framework", mt_json_text(ran->framework_words));
     MT_SET("sharded", sharded);
     MT_SET("offloaded", offloaded);
     MT_SET("allocator", mt_json_text(ran->allocator));

@@ -31,7 +31,7 @@ static inline json_t *mt_json_shape(const mt_tensor_kind *kind) {
         array_;                                                                                              \
     })
 
-/* In the variable `object`. */
+/* Sets a member of the JSON object that is in the variable `object`. */
 #define MT_SET(key, value) json_object_set_new(object, key, value)
 
 /* For people to read: with control characters escaped. */
@@ -39,10 +39,10 @@ static inline json_t *mt_json_shown(const char *value) {
     return value ? json_string(mt_printable(value)) : json_null();
 }
 
-/* An interned name's place among the names, to which it is added if it is new. */
-static inline size_t mt_json_place_of(const char *name, json_t *names, mt_keys *index) {
-    size_t place = mt_key_number(index, &name, sizeof name);
-    if (place == json_array_size(names))
+/* The index of an interned name in the array `names`, to which it is added if it is new. */
+static inline size_t mt_json_index_of(const char *name, json_t *names, mt_keys *index) {
+    size_t number = mt_key_number(index, &name, sizeof name);
+    if (number == json_array_size(names))
         json_array_append_new(names, mt_json_shown(name));
-    return place;
+    return number;
 }

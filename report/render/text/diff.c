@@ -27,7 +27,8 @@ static void put_change(const mt_terminal *terminal, const char *name, mt_style s
            mt_format("%*s%*s", MT_SIZE_WIDTH, mt_size_words(before), MT_SIZE_WIDTH, mt_size_words(after)));
 }
 
-/* Savings reach left of an axis, and growth right. In whole cells, since only left parts of one exist. */
+/* Savings reach left of an axis, and growth right. Bars are in whole cells, since block characters fill a
+ * cell only from its left. */
 static void put_signed_bar(const mt_terminal *terminal, int64_t change, int64_t largest) {
     int half = (terminal->width - 3 * MT_SIZE_WIDTH - MT_ROLE_WIDTH - 6) / 2;
     half = half < WIDEST_HALF_BAR ? half : WIDEST_HALF_BAR;
@@ -49,7 +50,7 @@ static void put_roles(const mt_terminal *terminal, const mt_diff *diff) {
            mt_format(" %*s  %-*s%*s%*s\n", MT_SIZE_WIDTH, "Change", MT_ROLE_WIDTH, "Role", MT_SIZE_WIDTH,
                      "First", MT_SIZE_WIDTH, "Second"));
     for (size_t i = 0; i < count; i++) {
-        put_change(terminal, mt_role_names[order[i]], MT_PLAIN, a->roles[order[i]], b->roles[order[i]]);
+        put_change(terminal, mt_roles[order[i]].name, MT_PLAIN, a->roles[order[i]], b->roles[order[i]]);
         put_signed_bar(terminal, diff->roles[order[i]], diff->roles[order[0]]);
         fputc('\n', terminal->out);
     }

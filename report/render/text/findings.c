@@ -5,12 +5,11 @@
 
 static void put_statement(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {
     const mt_gpu *gpu = finding->gpu;
-    bool is_oom = mt_is_kind(finding, "oom");
+    bool is_oom = finding->kind->is_of_last_oom;
     const char *text = mt_finding_sentence(report, finding);
     if (is_oom && strcmp(report->lead->moment.name, "oom") != 0)
         text = mt_format("%s See that moment with --at oom.", text);
-    mt_put_paragraph(terminal, mt_is_alarm(finding) && (!is_oom || mt_died_of_oom(gpu)) ? MT_RED : MT_PLAIN,
-                     text);
+    mt_put_paragraph(terminal, finding->kind->is_alarm && !finding->was_survived ? MT_RED : MT_PLAIN, text);
     if (is_oom)
         mt_put_stacks(terminal, &gpu->ooms.items[gpu->ooms.count - 1].stacks);
 }
@@ -36,7 +35,7 @@ void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_fi
     size_t count = 0, shown = 0;
     for (size_t i = 0; i < report->distinct_findings && count < room.findings; i++) {
         const mt_finding *finding = &report->findings.items[i];
-        if (mt_is_kind(finding, "imbalance"))
+        if (finding->kind->shown == MT_WITH_RANKS_INSTEAD)
             continue;
         count++;
         bool is_shown = (mt_urgency_of(finding) != MT_STEADY) == are_urgent;

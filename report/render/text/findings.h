@@ -1,16 +1,16 @@
 #pragma once
 
-#include "report/model/finding.h"
+#include "report/model/model.h"
 #include "report/render/terminal.h"
 
-/* The most to show. Each finding has that much advice, and as much on what will not help. */
+/* How many findings to show, and for each how many cures, and as many that would be futile. */
 typedef struct {
     size_t findings, advice;
 } mt_findings_room;
 
-/* Of the first findings, those that are urgent, or the rest. Imbalance is left to the lines on ranks. */
+/* Of the findings that there is room for, prints either the urgent ones or the rest. */
 void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_findings_room room,
                      bool are_urgent);
 
-/* With all its advice. */
+/* Prints one finding, with all its advice. */
 void mt_put_finding(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding);

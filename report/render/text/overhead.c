@@ -17,7 +17,7 @@ static void put_term(const mt_terminal *terminal, int64_t bytes, const char *nam
     fputc('\n', terminal->out);
 }
 
-/* The first names that fit, largest first. */
+/* The names of the largest libraries, as many as fit on a row. */
 static const char *library_names(const mt_terminal *terminal, const mt_moment *moment) {
     const char *names = "";
     mt_keys listed = {0};
@@ -92,13 +92,8 @@ static const char *map_of(const mt_terminal *terminal, const mt_segment *segment
     static const char *const cells[2][3] = {{".", "+", "#"}, {"·", "▒", "█"}};
     const char *map = "";
     for (uint64_t cell = 0; cell < MAP_WIDTH; cell++) {
-        uint64_t start = segment->size * cell / MAP_WIDTH, end = segment->size * (cell + 1) / MAP_WIDTH,
-                 used = 0;
-        for (size_t i = 0; i < segment->blocks.count; i++) {
-            uint64_t from = segment->blocks.items[i].offset, to = from + segment->blocks.items[i].size;
-            if (from < end && to > start)
-                used += (to < end ? to : end) - (from > start ? from : start);
-        }
+        uint64_t start = segment->size * cell / MAP_WIDTH, end = segment->size * (cell + 1) / MAP_WIDTH;
+        uint64_t used = mt_bytes_used_between(segment, start, end);
         map = mt_format("%s%s", map, cells[terminal->has_blocks][(used > 0) + (used == end - start)]);
     }
     return map;

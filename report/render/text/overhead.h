@@ -3,7 +3,7 @@
 
 #include "report/render/text/parts.h"
 
-/* The rows that go on from the roles to nvidia-smi's figure. */
+/* The rows that follow the roles, and add up with them to nvidia-smi's figure. */
 void mt_put_overhead(const mt_terminal *terminal, const mt_gpu *gpu);
 
 void mt_put_libraries(const mt_terminal *terminal, const mt_gpu *gpu);

@@ -47,7 +47,7 @@ static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool i
         detail = "";
     mt_put_row_size(terminal, row->bytes, is_signed);
     mt_put_cell(terminal, MT_DIM,
-                row->library ? mt_fitted(row->library, MT_ROLE_WIDTH) : mt_role_names[mt_main_role(row)],
+                row->library ? mt_fitted(row->library, MT_ROLE_WIDTH) : mt_roles[mt_main_role(row)].name,
                 MT_ROLE_WIDTH + 2);
     mt_put(terminal, MT_PLAIN, mt_fitted(mt_location_words(&site->at), room - mt_columns(detail)));
     mt_put(terminal, MT_DIM, detail);
@@ -95,7 +95,7 @@ void mt_put_tensors(const mt_terminal *terminal, const mt_tensor_rows *tensors) 
     for (size_t i = 0; i < tensors->count && i < TENSORS_SHOWN; i++) {
         const mt_tensor_row *row = &tensors->items[i];
         mt_put_row_size(terminal, row->bytes, false);
-        mt_put_cell(terminal, MT_DIM, mt_role_names[row->kind.role], MT_ROLE_WIDTH + 2);
+        mt_put_cell(terminal, MT_DIM, mt_roles[row->kind.role].name, MT_ROLE_WIDTH + 2);
         const char *words =
             mt_format("%" PRIu64 " %s%s", row->count, row->kind.dimensions == MT_UNKNOWN ? "" : "x ",
                       mt_shape_words(&row->kind));

@@ -65,7 +65,7 @@ static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
     for (size_t i = 0; i < count; i++) {
         double bytes = (double)moment->roles[order[i]];
         mt_put_row_size(terminal, moment->roles[order[i]], false);
-        mt_put_cell(terminal, MT_PLAIN, mt_role_names[order[i]], MT_ROLE_WIDTH + 1);
+        mt_put_cell(terminal, MT_PLAIN, mt_roles[order[i]].name, MT_ROLE_WIDTH + 1);
         const char *bar = mt_bar(terminal, bytes / (double)moment->roles[order[0]], BAR_WIDTH);
         fprintf(terminal->out, "%3.0f%%%s", 100 * bytes / (double)moment->allocated, *bar ? "  " : "");
         mt_put(terminal, MT_BLUE, bar);
@@ -120,8 +120,8 @@ static void put_other_gpus(const mt_terminal *terminal, const mt_report *report)
     else
         mt_put_paragraph(terminal, MT_PLAIN,
                          mt_format("The run has %zu GPUs. " CHOICE_HINT, report->gpus.count));
-    if (report->imbalance.kind)
-        mt_put_paragraph(terminal, MT_PLAIN, report->imbalance.text);
+    if (report->ranks_finding)
+        mt_put_paragraph(terminal, MT_PLAIN, report->ranks_finding->text);
 }
 
 static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const layout *rows) {
@@ -139,7 +139,7 @@ static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_tex
     put_headline(terminal, report);
     put_warnings(terminal, report);
     put_roles(terminal, report->lead);
-    if (subject == MT_OF_TROUBLE) /* They are of the peak, and would mislead beside another moment. */
+    if (subject == MT_OF_TROUBLE) /* Findings are about the peak, and would mislead beside another moment. */
         mt_put_findings(terminal, report, rows->room, false);
     if (with_libraries)
         mt_put_libraries(terminal, report->lead);
@@ -161,7 +161,7 @@ static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_tex
 
 static void put_host(const mt_terminal *terminal, const mt_report *report, bool was_asked_for) {
     for (size_t i = 0; i < report->distinct_findings; i++) {
-        if (mt_is_kind(&report->findings.items[i], "pinned_rounding")) {
+        if (report->findings.items[i].kind->shown == MT_WITH_HOST_TOO) {
             mt_put_finding(terminal, report, &report->findings.items[i]);
             fputc('\n', terminal->out);
         }
@@ -180,7 +180,7 @@ static void put_all_findings(const mt_terminal *terminal, const mt_report *repor
     put_headline(terminal, report);
     put_warnings(terminal, report);
     for (size_t i = 0; i < report->distinct_findings; i++) {
-        mt_put_heading(terminal, report->findings.items[i].kind);
+        mt_put_heading(terminal, report->findings.items[i].kind->name);
         mt_put_finding(terminal, report, &report->findings.items[i]);
     }
     size_t repeats = report->findings.count - report->distinct_findings;
@@ -196,9 +196,8 @@ static void put_all_findings(const mt_terminal *terminal, const mt_report *repor
 static void put_report(const mt_terminal *terminal, const mt_report *report, mt_text_subject subject,
                        const layout *rows) {
     mt_put_findings(terminal, report, rows->room, true);
-    /* Only one of the two fits on a screen. */
-    if (report->host &&
-        (subject == MT_OF_HOST || (subject == MT_OF_TROUBLE && mt_is_host_the_trouble(report))))
+    /* A screen has room for the host or the GPU, but not both. */
+    if (report->host && (subject == MT_OF_HOST || (subject == MT_OF_TROUBLE && report->is_host_the_trouble)))
         put_host(terminal, report, subject == MT_OF_HOST);
     else
         put_gpu(terminal, report, subject, rows);
@@ -225,7 +224,7 @@ void mt_print_report_text(FILE *out, const mt_report *report, mt_text_subject su
         return;
     }
     const layout *rows = layouts, *last = layouts + sizeof layouts / sizeof *layouts - 1;
-    /* Stacks hang from the rows, which must then stay. So does what cannot fit in any case. */
+    /* No rows are dropped if stacks were asked for, or if even the smallest layout would not fit. */
     if (!report->has_stacks && fits_screen(terminal, report, subject, last))
         while (!fits_screen(terminal, report, subject, rows))
             rows++;

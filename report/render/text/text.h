@@ -5,11 +5,12 @@
 
 #include <stdio.h>
 
-/* Left to choose, it is of the host where that is what went wrong, and otherwise of the GPU. */
+/* What a report is about. MT_OF_TROUBLE means the host if that is what went wrong, and otherwise the GPU. */
 typedef enum { MT_OF_TROUBLE, MT_OF_GPU, MT_OF_LIBRARIES, MT_OF_HOST, MT_OF_FINDINGS } mt_text_subject;
 
 void mt_print_report_text(FILE *out, const mt_report *report, mt_text_subject subject);
-/* There must be one. */
+
+/* `fits` must not be MT_UNKNOWN. */
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict);
 
 void mt_print_diff_text(FILE *out, const mt_diff *diff);

@@ -9,17 +9,16 @@ enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4 };
 static const char *headline(const mt_verdict *verdict) {
     const char *card = mt_format("%s (%s)", verdict->card.name, mt_size_words(verdict->card.capacity));
     const char *needs = mt_size_words(verdict->needs),
-               *gap = mt_size_words(verdict->card.capacity - verdict->needs);
+               *difference = mt_size_words(verdict->card.capacity - verdict->needs);
     if (verdict->fits)
-        return mt_format("It fits %s: it needs %s, with %s to spare.", card, needs, gap);
+        return mt_format("It fits %s: it needs %s, with %s to spare.", card, needs, difference);
     if (verdict->failure)
         return mt_format("It does not fit %s.", card);
     return verdict->needs > verdict->card.capacity
-               ? mt_format("It does not fit %s: it needs %s, which is %s too much.", card, needs, gap)
+               ? mt_format("It does not fit %s: it needs %s, which is %s too much.", card, needs, difference)
                : mt_format("It does not fit %s, though it needs only %s: the allocator's cache took the "
-                           "other %s. Try "
-                           "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                           card, needs, gap);
+                           "other %s. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+                           card, needs, difference);
 }
 
 static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict) {
@@ -28,7 +27,7 @@ static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict
                                        mt_when_words(moment->step, moment->phase)));
     mt_role order[MT_ROLES];
     for (size_t i = 0, count = mt_rank_roles(moment->roles, order); i < count; i++)
-        mt_put_named_row(terminal, moment->roles[order[i]], false, mt_role_names[order[i]], "");
+        mt_put_named_row(terminal, moment->roles[order[i]], false, mt_roles[order[i]].name, "");
     mt_put_paragraph(terminal, MT_BOLD, "Estimated");
     mt_put_named_row(terminal, moment->context, false, "context", "");
     if (moment->libraries > 0)

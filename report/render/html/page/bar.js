@@ -1,8 +1,8 @@
 // A bar split by role and overhead, and its legend.
-import { dim, el, percentOf } from "./dom.js";
-import { MEANINGS, largestFirst, overheadTerms, paintOf, roleTerms, termLabel } from "./terms.js";
-import { termFigures, withTooltip } from "./tooltip.js";
-import { shareWords, sized, sizeWords } from "./words.js";
+import { dim, el, percentOf } from "page/dom.js";
+import { MEANINGS, largestFirst, needsWhiteText, overheadTerms, paintOf, roleTerms, termLabel } from "page/terms.js";
+import { termFigures, withTooltip } from "page/tooltip.js";
+import { shareWords, sized, sizeWords } from "page/words.js";
 
 // NVML's figures wander by a few megabytes.
 const LEAST_FOR_OTHERS = 20 << 20;
@@ -28,7 +28,11 @@ export function splitBar(terms, whole) {
         explained(
           el(
             "span",
-            { "data-term": term.name, style: { width: percentOf(term.bytes, whole), background: paintOf(term.name) } },
+            {
+              "data-term": term.name,
+              class: term.colour && needsWhiteText(term.colour) && "on-dark",
+              style: { width: percentOf(term.bytes, whole), background: paintOf(term.name) },
+            },
             el("span", { class: "label" }, term.name),
           ),
           term,

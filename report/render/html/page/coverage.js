@@ -1,5 +1,5 @@
 // Says which moments of a run the page holds in full.
-import { countWords, listWords } from "./words.js";
+import { countWords, listWords } from "page/words.js";
 
 /** The unbroken stretches of full points, as [first, last]. */
 function fullStretches(history) {

@@ -1,14 +1,14 @@
 // The page of two runs.
-import { legend } from "./bar.js";
-import { dim, el, fill, panel } from "./dom.js";
-import { Explorer } from "./explorer.js";
-import { RunHistory } from "./history.js";
-import { commonTop } from "./plot.js";
-import { caveatList } from "./summary.js";
-import { overheadTerms } from "./terms.js";
-import { TIMELINE_HINT, Timeline } from "./timeline.js";
-import { waterfall } from "./waterfall.js";
-import { changeWords, sized } from "./words.js";
+import { legend } from "page/bar.js";
+import { dim, el, fill, panel } from "page/dom.js";
+import { Explorer } from "page/explorer.js";
+import { RunHistory } from "page/history.js";
+import { commonTop } from "page/plot.js";
+import { caveatList } from "page/summary.js";
+import { overheadTerms } from "page/terms.js";
+import { TIMELINE_HINT, Timeline } from "page/timeline.js";
+import { waterfall } from "page/waterfall.js";
+import { changeWords, sized } from "page/words.js";
 
 const SIDE_NAMES = ["First", "Second"];
 

@@ -1,11 +1,11 @@
 // The flamegraph and the tables of the chosen moment, with the controls that they share.
-import { checkbox, dim, el, fill, panel, switcher } from "./dom.js";
-import { Flamegraph } from "./flamegraph.js";
-import { pathFinder } from "./paths.js";
-import { Tables } from "./tables.js";
-import { swatch } from "./terms.js";
-import { Tally, buildTree, searchTree } from "./tree.js";
-import { changeWords, countWords, shareWords, sized } from "./words.js";
+import { checkbox, dim, el, fill, panel, switcher } from "page/dom.js";
+import { Flamegraph } from "page/flamegraph.js";
+import { pathFinder } from "page/paths.js";
+import { Tables } from "page/tables.js";
+import { swatch } from "page/terms.js";
+import { Tally, buildTree, searchTree } from "page/tree.js";
+import { changeWords, countWords, shareWords, sized } from "page/words.js";
 
 const OPTIONS_BY_TREE = {
   stack: { lines: "Line numbers", plumbing: "Framework frames", native: "Native frames" },

@@ -1,9 +1,9 @@
 // Draws a tree with its root at the top, each node as wide as its bytes.
-import { DATA } from "./data.js";
-import { dim, el, fill, onKeys, percentOf } from "./dom.js";
-import { largestFirst, paintOf, roleTerms } from "./terms.js";
-import { figures, hideTooltip, termFigures, withTooltip } from "./tooltip.js";
-import { changeWords, countWords, shareWords, sizeWords } from "./words.js";
+import { DATA } from "page/data.js";
+import { dim, el, fill, onKeys, percentOf } from "page/dom.js";
+import { largestFirst, paintOf, roleTerms } from "page/terms.js";
+import { figures, hideTooltip, termFigures, withTooltip } from "page/tooltip.js";
+import { changeWords, countWords, shareWords, sizeWords } from "page/words.js";
 
 const ROW_HEIGHT = 25;
 const LEAST_DRAWN = 1 / 800; // of the width
@@ -20,7 +20,7 @@ function gradientOf(terms, whole) {
 const AS_LIVE = {
   amount: (node) => sizeWords(node.change),
   style: (node) => ({
-    "--tint": paintOf(DATA.roles[node.mainRole]),
+    "--tint": paintOf(DATA.roles[node.mainRole].name),
     "--split": gradientOf(roleTerms(node.roles), node.change),
   }),
   figures: (node, root) => [

@@ -1,8 +1,12 @@
 // One GPU's run, unpacked from what report/render/html/history.c wrote.
-import { layOutAxis } from "./axis.js";
-import { DATA } from "./data.js";
+import { layOutAxis } from "page/axis.js";
+import { DATA } from "page/data.js";
 
 const FRAME_KINDS = ["own", "plumbing", "node"];
+
+function unpackNumbers(text) {
+  return JSON.parse(`[${text}]`);
+}
 
 function unpackColumn(pairs, length) {
   const values = new Float64Array(length);
@@ -21,9 +25,10 @@ function unpackGroups(packed) {
     kind: FRAME_KINDS[kind],
     isNative,
   }));
+  const [packedCalls, packedGroups] = [packed.calls, packed.groups].map(unpackNumbers);
   const calls = [null];
-  for (let i = 0; i < packed.calls.length; i += 2) {
-    calls.push({ caller: calls[packed.calls[i]], frame: frames[packed.calls[i + 1] - 1] });
+  for (let i = 0; i < packedCalls.length; i += 2) {
+    calls.push({ caller: calls[packedCalls[i]], frame: frames[packedCalls[i + 1] - 1] });
   }
   const kinds = packed.kinds.map(([role, dtype, shape, detail, size]) => ({
     role,
@@ -35,8 +40,8 @@ function unpackGroups(packed) {
   const sites = [null, ...packed.sites.map(([at, user]) => ({ at: unpackPlace(at), user: unpackPlace(user) }))];
   const modules = [null, ...packed.modules.map(([name, pattern, className]) => ({ name, pattern, className }))];
   const groups = [];
-  for (let i = 0; i < packed.groups.length; i += 4) {
-    const [kind, call, site, module] = packed.groups.slice(i, i + 4);
+  for (let i = 0; i < packedGroups.length; i += 4) {
+    const [kind, call, site, module] = packedGroups.slice(i, i + 4);
     groups.push({ kind: kinds[kind], call: calls[call], site: sites[site], module: modules[module] });
   }
   return groups;
@@ -45,7 +50,7 @@ function unpackGroups(packed) {
 export class RunHistory {
   constructor(gpu) {
     const packed = gpu.history;
-    const column = (name) => unpackColumn(packed.columns[name], packed.points);
+    const column = (name) => unpackColumn(unpackNumbers(packed.columns[name]), packed.points);
     this.gpu = gpu;
     this.length = packed.points;
     this.bookmarks = packed.bookmarks;
@@ -55,7 +60,7 @@ export class RunHistory {
       "phase",
       "range",
       "full",
-      "refused",
+      "oomRequest",
       "reserved",
       "libraries",
       "context",
@@ -66,12 +71,13 @@ export class RunHistory {
     /** Each point's place among all the changes of the run. */
     this.change = column("skipped").map((skipped, point) => skipped + point);
     this.changes = this.change[this.length - 1];
-    this.roles = DATA.roles.map(column);
+    this.roles = DATA.roles.map(({ name }) => column(name));
     this.allocated = new Float64Array(this.length);
     for (const bytes of this.roles) {
       for (let point = 0; point < this.length; point++) this.allocated[point] += bytes[point];
     }
     this.groups = unpackGroups(packed);
+    this.groupChanges = unpackNumbers(packed.changes);
     this.x = layOutAxis(this);
     this.end = this.x[this.length];
   }
@@ -135,7 +141,7 @@ export class RunHistory {
 
   /** {group, count, bytes} for each group that is live at a full point. */
   liveAt(point) {
-    const { changes } = this.gpu.history;
+    const changes = this.groupChanges;
     const counts = new Float64Array(this.groups.length);
     const bytes = new Float64Array(this.groups.length);
     for (let i = 0, at = 0; i < changes.length && (at += changes[i]) <= point; i += 4) {

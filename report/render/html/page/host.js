@@ -1,10 +1,10 @@
 // The host's RAM: its course, and what held it at the peak.
-import { dim, el, panel, percentOf, table } from "./dom.js";
-import { HOST_TERMS, MEANINGS, paintOf, sumOf, termLabel } from "./terms.js";
-import { hideTooltip, showTooltip, termFigures, withTooltip } from "./tooltip.js";
-import { countWords, sized, sizeWords, timeWords } from "./words.js";
+import { dim, el, panel, percentOf, table } from "page/dom.js";
+import { HOST_TERMS, MEANINGS, paintOf, sumOf, termLabel } from "page/terms.js";
+import { hideTooltip, showTooltip, termFigures, withTooltip } from "page/tooltip.js";
+import { countWords, sized, sizeWords, timeWords } from "page/words.js";
 
-// Of the limit. Below it the limit is left out of the picture, which would otherwise be a sliver.
+// If the peak is below this share of the limit, the limit is not drawn, since the picture would be a sliver.
 const LEAST_SHARE_FOR_LIMIT = 0.5;
 
 /** A point is its time in milliseconds, and then the bytes of each term. */
@@ -12,7 +12,7 @@ function hostTerms([, ...bytes]) {
   return HOST_TERMS.map((name, term) => ({ name, bytes: bytes[term] }));
 }
 
-/** The first terms together. Each sample holds until the next. */
+/** The area of the first `terms` terms together. Each sample holds until the next. */
 function hostLayer(course, terms, duration, top) {
   const corners = course.flatMap((point, i) => {
     const y = percentOf(top - sumOf(hostTerms(point).slice(0, terms)), top);

@@ -1,6 +1,6 @@
 // CUDA allocations that are not tensors.
-import { dim, el, panel, table } from "./dom.js";
-import { sized } from "./words.js";
+import { dim, el, panel, table } from "page/dom.js";
+import { sized } from "page/words.js";
 
 export function librariesView(run, gpu) {
   if (gpu.libraries.length === 0) return null;

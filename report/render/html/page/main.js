@@ -1,8 +1,8 @@
-import { DATA } from "./data.js";
-import { diffPage } from "./diff_page.js";
-import { dim, el } from "./dom.js";
-import { reportPage } from "./report_page.js";
-import { themeButton } from "./theme.js";
+import { DATA } from "page/data.js";
+import { diffPage } from "page/diff_page.js";
+import { dim, el } from "page/dom.js";
+import { reportPage } from "page/report_page.js";
+import { themeButton } from "page/theme.js";
 
 function pageHeader(title) {
   const isPrediction = DATA.runs.some((run) => run.isVirtual);

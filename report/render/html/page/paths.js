@@ -1,6 +1,6 @@
 // Where a group of tensors lies in each of the flamegraph's trees: a list of {key, label, detail, title}.
-import { DATA } from "./data.js";
-import { placeWords, shapeWords, withoutFolders } from "./words.js";
+import { DATA } from "page/data.js";
+import { placeWords, shapeWords, withoutFolders } from "page/words.js";
 
 function placeStep(place, withLine) {
   const shown = withLine ? place : { file: place.file };
@@ -14,7 +14,7 @@ function placeStep(place, withLine) {
 
 // Frozen or not, weights are the same tensors, so a diff does not show them as one loss and one gain.
 function tensorStep({ kind }) {
-  const role = DATA.roles[kind.role].replace(/^weights_.*/, "weights");
+  const role = DATA.roles[kind.role].isWeights ? "weights" : DATA.roles[kind.role].name;
   const label = `${shapeWords(kind)}${kind.dtype ? ` ${kind.dtype}` : ""}`;
   return { key: `\n${role}\n${label}`, label, isTensor: true };
 }
@@ -52,7 +52,7 @@ export function pathFinder(options) {
     stack: ({ call }) => remembered(call, () => stackSteps(call, options)),
     module: ({ module }) => remembered(module, () => moduleSteps(module, options)),
     role: ({ kind, site }) => [
-      namedStep(DATA.roles[kind.role]),
+      namedStep(DATA.roles[kind.role].name),
       site?.at ? placeStep(site.at, true) : namedStep("(no stack)"),
     ],
   }[options.tree];

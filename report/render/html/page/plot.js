@@ -1,9 +1,9 @@
 // Paints a timeline on a canvas.
-import { Columns } from "./columns.js";
-import { DATA } from "./data.js";
-import { STACKING } from "./terms.js";
-import { colourOf } from "./theme.js";
-import { sizeWords } from "./words.js";
+import { Columns } from "page/columns.js";
+import { DATA } from "page/data.js";
+import { STACKING } from "page/terms.js";
+import { colourOf } from "page/theme.js";
+import { sizeWords } from "page/words.js";
 
 export const PLOT_MARGIN = { left: 64, right: 8, top: 20, bottom: 42 };
 const STRIP_HEIGHT = 17;
@@ -69,7 +69,7 @@ function write(pen, text, x, y, colour, align) {
   pen.fillText(text, x, y);
 }
 
-// Top first, each from the floor, so that no seam shows between two.
+// The top layer is painted first, and each reaches the floor, so that no seam shows between two.
 function paintLayers(pen, columns, yOf) {
   const { history } = columns;
   let heights = new Float64Array(columns.count);
@@ -78,7 +78,7 @@ function paintLayers(pen, columns, yOf) {
   layers.reverse().forEach((layer, i) => {
     const below = layers[i + 1]?.heights;
     if (layer.heights.some((bytes, column) => bytes > (below?.[column] ?? 0)))
-      fillUnder(pen, layer.heights, yOf, DATA.roles[layer.role]);
+      fillUnder(pen, layer.heights, yOf, DATA.roles[layer.role].name);
   });
 }
 
@@ -127,7 +127,7 @@ function roundInterval(range, most) {
   return power * [1, 2, 5, 10].find((factor) => range / (power * factor) <= most);
 }
 
-// Too many steps for a box each: round numbers alone.
+// Where there are too many steps to give each a box, only round numbers are marked.
 function paintStepTicks(pen, steps, width, y) {
   const interval = roundInterval(steps[steps.length - 1].key - steps[0].key, width / 100);
   steps.forEach(({ key, start }, i) => {
@@ -167,11 +167,11 @@ function paintSteps(pen, columns, floor) {
   paintStrip(pen, steps, floor + 5 + STRIP_HEIGHT, (step) => [`step ${step}`, `${step}`]);
 }
 
-function paintRefusals(pen, history, view, width, floor) {
+function paintOoms(pen, history, view, width, floor) {
   const places = new Set();
   for (let point = history.pointAt(view.from); point < history.length && history.x[point] <= view.to; point++) {
     const x = Math.floor(((history.middleOf(point) - view.from) / (view.to - view.from)) * width);
-    if (history.refused[point] && x >= 0 && x <= width) places.add(x);
+    if (history.oomRequest[point] && x >= 0 && x <= width) places.add(x);
   }
   for (const x of places) {
     rule(pen, "alarm", [], [x, -4], [x, floor]);
@@ -209,7 +209,7 @@ export function paintPlot(canvas, history, view, top) {
   if (showsProcess) stroke(pen, "dim", [2, 3], () => trace(pen, process, yOf));
   paintCapacity(pen, columns, top, yOf);
   paintSteps(pen, columns, floor);
-  paintRefusals(pen, history, view, width, floor);
+  paintOoms(pen, history, view, width, floor);
   return { top, showsProcess };
 }
 

@@ -1,8 +1,8 @@
 // Every GPU of a job, side by side.
-import { splitBar, termsOnCard } from "./bar.js";
-import { barTable, dim, el, panel } from "./dom.js";
-import { sumOf } from "./terms.js";
-import { countWords, sized, whenWords } from "./words.js";
+import { splitBar, termsOnCard } from "page/bar.js";
+import { barTable, dim, el, panel } from "page/dom.js";
+import { sumOf } from "page/terms.js";
+import { countWords, sized, whenWords } from "page/words.js";
 
 function rankRow(gpu, whole, isShown, onChoose) {
   const name = `rank ${gpu.rank}, ${gpu.device}`;
@@ -26,6 +26,7 @@ export function ranksView(run, shown, onChoose) {
         `and has ${detailed} in detail. For another, use --rank N.`;
   const rows = run.gpus.map((gpu) => rankRow(gpu, whole, gpu === shown, onChoose));
   const columns = [{}, { className: "figure" }, { className: "wide" }, {}];
-  const imbalance = run.imbalance && el("p", { class: "finding", "data-kind": "imbalance" }, run.imbalance);
-  return panel("ranks", `${run.title}, by rank`, dim(note), imbalance, barTable(columns, rows));
+  const { ranksFinding: found } = run;
+  const finding = found && el("p", { class: "finding", "data-kind": found.kind }, found.text);
+  return panel("ranks", `${run.title}, by rank`, dim(note), finding, barTable(columns, rows));
 }

@@ -1,16 +1,16 @@
 // The page of one run.
-import { legend } from "./bar.js";
-import { dim, el, fill, panel } from "./dom.js";
-import { Explorer } from "./explorer.js";
-import { RunHistory } from "./history.js";
-import { hostView } from "./host.js";
-import { librariesView } from "./libraries.js";
-import { ranksView } from "./ranks.js";
-import { segmentsView } from "./segments.js";
-import { summaryView } from "./summary.js";
-import { overheadTerms } from "./terms.js";
-import { TIMELINE_HINT, Timeline } from "./timeline.js";
-import { sized } from "./words.js";
+import { legend } from "page/bar.js";
+import { dim, el, fill, panel } from "page/dom.js";
+import { Explorer } from "page/explorer.js";
+import { RunHistory } from "page/history.js";
+import { hostView } from "page/host.js";
+import { librariesView } from "page/libraries.js";
+import { ranksView } from "page/ranks.js";
+import { segmentsView } from "page/segments.js";
+import { summaryView } from "page/summary.js";
+import { overheadTerms } from "page/terms.js";
+import { TIMELINE_HINT, Timeline } from "page/timeline.js";
+import { sized } from "page/words.js";
 
 function gpuViews(run, gpu, onChooseGpu) {
   const history = new RunHistory(gpu);

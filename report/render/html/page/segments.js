@@ -1,11 +1,11 @@
 // How tensors and holes lie in the allocator's segments.
-import { DATA } from "./data.js";
-import { barTable, dim, el, panel, percentOf } from "./dom.js";
-import { paintOf } from "./terms.js";
-import { termFigures, withTooltip } from "./tooltip.js";
-import { countWords, sized, sizeWords, withoutFolders } from "./words.js";
+import { DATA } from "page/data.js";
+import { barTable, dim, el, panel, percentOf } from "page/dom.js";
+import { paintOf } from "page/terms.js";
+import { termFigures, withTooltip } from "page/tooltip.js";
+import { countWords, sized, sizeWords, withoutFolders } from "page/words.js";
 
-// Of the largest. Segments with smaller holes are left out, since a huge full one would dwarf those that matter.
+// A segment is drawn only if its hole is this share of the largest, since a huge full one would dwarf the rest.
 const LEAST_HOLE = 1 / 16;
 
 const SEGMENT_COLUMNS = [
@@ -22,11 +22,11 @@ function segmentBar(segment, sites, whole) {
         style: {
           left: percentOf(offset, segment.size),
           width: percentOf(bytes, segment.size),
-          background: paintOf(DATA.roles[role]),
+          background: paintOf(DATA.roles[role].name),
         },
       }),
       () => [
-        termFigures([{ name: DATA.roles[role], bytes }]),
+        termFigures([{ name: DATA.roles[role].name, bytes }]),
         dim(count > 1 ? `${count} small tensors, the largest from ` : "", sites[site]),
       ],
     ),
@@ -42,7 +42,7 @@ export function segmentsView(gpu) {
   const largest = Math.max(...drawn.map((segment) => segment.size));
   // A request that dwarfs every segment is cut off, so that they stay readable.
   const whole = Math.max(largest, Math.min(request, 2 * largest));
-  const refused = el("div", {
+  const requestBar = el("div", {
     class: `segment request${request > whole ? " cut" : ""}`,
     style: { width: percentOf(Math.min(request, whole), whole) },
   });
@@ -51,11 +51,11 @@ export function segmentsView(gpu) {
     segmentBar(segment, segments.sites, whole),
     sized(segment.hole),
     [
-      segment.pin && el("span", { title: segment.pin }, withoutFolders(segment.pin)),
+      segment.besideHole && el("span", { title: segment.besideHole }, withoutFolders(segment.besideHole)),
       segment.isForGraph && dim(" (CUDA graph)"),
     ],
   ]);
-  if (request) rows.unshift([sized(request), refused, null, el("span", { class: "alarm" }, "the refused request")]);
+  if (request) rows.unshift([sized(request), requestBar, null, el("span", { class: "alarm" }, "the failed request")]);
   const shown = segments.count > drawn.length ? ", of which these have the largest holes" : "";
   return panel(
     "segments",

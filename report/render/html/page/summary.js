@@ -1,10 +1,10 @@
 // A report's first screen: the moment against the card, and what it means in words.
-import { legend, splitBar, termsOnCard } from "./bar.js";
-import { dim, el, percentOf } from "./dom.js";
-import { overheadTerms, sumOf } from "./terms.js";
-import { momentWords, shareWords, sized, sizeWords, whenWords } from "./words.js";
+import { legend, splitBar, termsOnCard } from "page/bar.js";
+import { dim, el, percentOf } from "page/dom.js";
+import { overheadTerms, sumOf } from "page/terms.js";
+import { momentWords, shareWords, sized, sizeWords, whenWords } from "page/words.js";
 
-// Of the card. Below it the roles would be slivers, so the bar is magnified.
+// Below this share of the card the roles would be slivers, so the bar is magnified.
 const LEAST_SHARE_DRAWN = 0.2;
 
 /** With a line at the capacity, if the terms pass it. */
@@ -39,7 +39,7 @@ function barCaption(state, terms, { capacity, isCpu }, drawn) {
       : [sized(process), " in all, as nvidia-smi counts it"];
   const free = state.free ?? capacity - sumOf(terms);
   const right = capacity !== null && free >= 0 && state.context !== null && [sized(free), " free of "];
-  // It ends where the card does.
+  // The caption ends at the card's capacity, even if the bar goes further.
   const width = capacity !== null && sumOf(drawn) > capacity ? percentOf(capacity, sumOf(drawn)) : "auto";
   return el(
     "div",
@@ -49,12 +49,12 @@ function barCaption(state, terms, { capacity, isCpu }, drawn) {
   );
 }
 
-function findingCard({ kind, isAlarm, isOwn, text, advice }, picture) {
+function findingCard({ kind, isAlarm, showsOom, text, advice }, picture) {
   return el(
     "li",
     { class: `finding${isAlarm ? "" : " calm"}`, "data-kind": kind },
     el("p", {}, text),
-    kind === "oom" && isOwn && picture,
+    showsOom && picture,
     advice.map((each) => el("p", { class: `advice${each.helps ? "" : " futile"}` }, each.text)),
   );
 }
@@ -75,11 +75,11 @@ export function summaryView(run, gpu, history) {
   const state = gpu.moment ?? history.stateAt(own.point);
   const terms = termsOnCard(state);
   const atOom = history.bookmark("oom") && history.stateAt(history.bookmark("oom").point);
-  const refused = { name: "refused", bytes: gpu.request };
+  const request = { name: "request", bytes: gpu.request };
   // The request goes on the main bar if nothing came between the moment and the OOM, and else on one of its own.
   const isAtOom = atOom?.allocated === state.allocated && atOom.step === state.step;
-  const drawn = isAtOom ? [...terms, refused] : terms;
-  const oomBar = atOom && !isAtOom && limitedBar([...termsOnCard(atOom), refused], gpu.capacity ?? 0);
+  const drawn = isAtOom ? [...terms, request] : terms;
+  const oomBar = atOom && !isAtOom && limitedBar([...termsOnCard(atOom), request], gpu.capacity ?? 0);
   const ofCard =
     gpu.capacity !== null && dim(` of ${sizeWords(gpu.capacity)} (${shareWords(state.allocated, gpu.capacity)})`);
   return el(

@@ -1,9 +1,9 @@
 // Tables of the tensors that the flamegraph's zoom and search leave.
-import { DATA } from "./data.js";
-import { dim, el, fill, percentOf, switcher, table } from "./dom.js";
-import { paintOf, termLabel } from "./terms.js";
-import { Tally } from "./tree.js";
-import { changeWords, countWords, placeWords, shapeWords, sized, withoutFolders } from "./words.js";
+import { DATA } from "page/data.js";
+import { dim, el, fill, percentOf, switcher, table } from "page/dom.js";
+import { paintOf, termLabel } from "page/terms.js";
+import { Tally } from "page/tree.js";
+import { changeWords, countWords, placeWords, shapeWords, sized, withoutFolders } from "page/words.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
@@ -35,8 +35,8 @@ const siteColumn = (shorten) =>
 const roleColumn = (title, roleOf) =>
   textColumn(
     title,
-    (row) => DATA.roles[roleOf(row)],
-    (row) => termLabel(DATA.roles[roleOf(row)]),
+    (row) => DATA.roles[roleOf(row)].name,
+    (row) => termLabel(DATA.roles[roleOf(row)].name),
   );
 
 function modulesCell({ modules }) {
@@ -95,7 +95,7 @@ const LIVE_FIGURES = [
   figureColumn(
     "Size",
     (row) => row.change,
-    (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole]),
+    (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole].name),
   ),
   figureColumn(
     "Count",

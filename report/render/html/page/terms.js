@@ -1,22 +1,9 @@
-// The roles and the overheads: their order, their meaning and their colour, which is in colours.css.
-import { DATA } from "./data.js";
-import { el } from "./dom.js";
+// The terms into which memory is split, roles and overheads: their order, meaning and colour.
+import { DATA } from "page/data.js";
+import { el } from "page/dom.js";
 
-// What lasts longest is at the bottom of a stack, so that the layers above it are not shaken.
-const ROLE_MEANINGS = {
-  weights_frozen: "Parameters that are not trained.",
-  weights_trainable: "Parameters that are trained.",
-  master_weights: "An optimizer's own higher-precision copy of the weights.",
-  buffers: "Modules' buffers.",
-  optimizer_state: "Moments and the like.",
-  communication: "Buckets, and buffers for gathers and reductions.",
-  workspace: "Scratch that cuBLAS and the like take from the allocator.",
-  other: "What fits no other role.",
-  gradients: "The gradients of the trained parameters.",
-  inputs: "Batches.",
-  activations: "Made by a forward pass and kept, usually for backward.",
-  temporaries: "Made and freed within one step.",
-};
+// Roles come with the data, and their colours become CSS variables like those of colours.css.
+for (const { name, colour } of DATA.roles) document.documentElement.style.setProperty(`--${name}`, colour);
 
 const OVERHEAD_MEANINGS = {
   cache: "Free blocks that the allocator keeps for later tensors.",
@@ -35,17 +22,23 @@ const HOST_MEANINGS = {
 export const HOST_TERMS = Object.keys(HOST_MEANINGS);
 
 export const MEANINGS = {
-  ...ROLE_MEANINGS,
+  ...Object.fromEntries(DATA.roles.map(({ name, meaning }) => [name, meaning])),
   ...OVERHEAD_MEANINGS,
   ...HOST_MEANINGS,
-  refused: "The request that found no room.",
+  request: "The request that found no room.",
 };
 
 /** Indices into DATA.roles, bottom first. */
-export const STACKING = Object.keys(ROLE_MEANINGS).map((name) => DATA.roles.indexOf(name));
+export const STACKING = [...DATA.roles.keys()].sort((a, b) => DATA.roles[a].layer - DATA.roles[b].layer);
 
 export function paintOf(name) {
   return `var(--${name.replace(" ", "-")})`;
+}
+
+/** Whether white text reads better than black on a colour of the form #rrggbb, by its luminance. */
+export function needsWhiteText(colour) {
+  const [red, green, blue] = colour.match(/\w\w/g).map((hex) => (parseInt(hex, 16) / 255) ** 2.2);
+  return 0.21 * red + 0.72 * green + 0.07 * blue < 0.18;
 }
 
 export function swatch(name) {
@@ -56,16 +49,16 @@ export function termLabel(name) {
   return el("span", { class: "term" }, swatch(name), name);
 }
 
-/** {name, bytes} for each role that has some, bottom first. */
+/** The row of each role that has some bytes, with `bytes` added, bottom first. */
 export function roleTerms(roles) {
-  return STACKING.map((role) => ({ name: DATA.roles[role], bytes: roles[role] })).filter((term) => term.bytes);
+  return STACKING.map((role) => ({ ...DATA.roles[role], bytes: roles[role] })).filter((term) => term.bytes);
 }
 
 export function largestFirst(terms) {
   return [...terms].sort((a, b) => Math.abs(b.bytes) - Math.abs(a.bytes));
 }
 
-/** Whenever NVML gave it, the unexplained is listed, even if it is nothing. */
+/** Leaves out terms of no bytes, but for `unexplained`, whose zero is worth showing. */
 export function overheadTerms(state) {
   return ["cache", "libraries", "context", "unexplained"]
     .map((name) => ({ name, bytes: state[name] }))

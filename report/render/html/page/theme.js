@@ -1,5 +1,5 @@
 // Light or dark: the system's choice, until the reader makes another.
-import { el } from "./dom.js";
+import { el } from "page/dom.js";
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const colourProbe = el("span", { hidden: true });

@@ -1,11 +1,11 @@
 // A timeline that can be zoomed and panned, and on which a moment is chosen.
-import { coverageWords, isThinned } from "./coverage.js";
-import { clamp, dim, el, onKeys, percentOf } from "./dom.js";
-import { PLOT_MARGIN, paintOverview, paintPlot } from "./plot.js";
-import { roleTerms } from "./terms.js";
-import { onThemeChange } from "./theme.js";
-import { figures, hideTooltip, showTooltip, termFigures } from "./tooltip.js";
-import { momentWords, sizeWords, timeWords, whenWords } from "./words.js";
+import { coverageWords, isThinned } from "page/coverage.js";
+import { clamp, dim, el, onKeys, percentOf } from "page/dom.js";
+import { PLOT_MARGIN, paintOverview, paintPlot } from "page/plot.js";
+import { roleTerms } from "page/terms.js";
+import { onThemeChange } from "page/theme.js";
+import { figures, hideTooltip, showTooltip, termFigures } from "page/tooltip.js";
+import { momentWords, sizeWords, timeWords, whenWords } from "page/words.js";
 
 const FEWEST_IN_VIEW = 8;
 const LEAST_DRAG = 5;
@@ -182,8 +182,8 @@ export class Timeline {
     this.hover.style.left = this.leftOf(history.middleOf(point));
     showTooltip(event.clientX, event.clientY, [
       el("div", {}, el("b", {}, this.words(point)), dim(` at ${timeWords(history.milliseconds[point])}`)),
-      history.refused[point] > 0 &&
-        el("div", { class: "alarm" }, `Out of memory: ${sizeWords(history.refused[point])} refused`),
+      history.oomRequest[point] > 0 &&
+        el("div", { class: "alarm" }, `Out of memory: ${sizeWords(history.oomRequest[point])} requested`),
       figures([
         ["allocated", sizeWords(history.allocated[point])],
         ["reserved", sizeWords(history.reserved[point])],

@@ -1,9 +1,9 @@
 // One tooltip, for the pointer and for the keyboard's focus.
-import { clamp, el, fill } from "./dom.js";
-import { largestFirst, termLabel } from "./terms.js";
-import { sizeWords } from "./words.js";
+import { clamp, el, fill } from "page/dom.js";
+import { largestFirst, termLabel } from "page/terms.js";
+import { sizeWords } from "page/words.js";
 
-const TOOLTIP_GAP = 14;
+const TOOLTIP_OFFSET = 14;
 const tooltip = el("div", { id: "tooltip", role: "tooltip", hidden: true });
 document.body.append(tooltip);
 
@@ -15,8 +15,8 @@ export function showTooltip(x, y, content) {
   fill(tooltip, content).hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const { clientWidth, clientHeight } = document.documentElement;
-  const left = x + TOOLTIP_GAP + width < clientWidth ? x + TOOLTIP_GAP : x - TOOLTIP_GAP - width;
-  const top = y + TOOLTIP_GAP + height < clientHeight ? y + TOOLTIP_GAP : y - TOOLTIP_GAP - height;
+  const left = x + TOOLTIP_OFFSET + width < clientWidth ? x + TOOLTIP_OFFSET : x - TOOLTIP_OFFSET - width;
+  const top = y + TOOLTIP_OFFSET + height < clientHeight ? y + TOOLTIP_OFFSET : y - TOOLTIP_OFFSET - height;
   tooltip.style.translate = `${clamp(left, 0, clientWidth)}px ${clamp(top, 0, clientHeight)}px`;
 }
 
@@ -29,7 +29,7 @@ export function withTooltip(element, describe) {
     requestAnimationFrame(() => {
       // once it has been scrolled to
       const box = element.getBoundingClientRect();
-      if (element.matches(":focus-visible")) showTooltip(box.left, box.bottom - TOOLTIP_GAP / 2, describe());
+      if (element.matches(":focus-visible")) showTooltip(box.left, box.bottom - TOOLTIP_OFFSET / 2, describe());
     }),
   );
   return element;

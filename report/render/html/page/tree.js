@@ -1,6 +1,6 @@
 // Sums live tensors into a flamegraph's tree. An item is {group, count, bytes, side}; a report's side is
 // always 1, and a diff's first run is side 0.
-import { DATA } from "./data.js";
+import { DATA } from "page/data.js";
 
 /** Bytes and counts by side, and the change from the first to the second, in all and by role. */
 export class Tally {
@@ -107,7 +107,7 @@ export function searchTree(root, top, text) {
           group.module?.pattern,
           group.module?.className,
           group.site?.at?.file,
-          DATA.roles[group.kind.role],
+          DATA.roles[group.kind.role].name,
         ),
     );
     found.forEach((item) => matches.add(item));

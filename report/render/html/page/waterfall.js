@@ -1,14 +1,14 @@
 // From one run's moment to the other's, role by role: first what was saved, then what was added.
-import { splitBar } from "./bar.js";
-import { el, percentOf } from "./dom.js";
-import { largestFirst, paintOf, roleTerms, termLabel } from "./terms.js";
-import { changeWords, sized } from "./words.js";
+import { splitBar } from "page/bar.js";
+import { el, percentOf } from "page/dom.js";
+import { largestFirst, paintOf, roleTerms, termLabel } from "page/terms.js";
+import { changeWords, sized } from "page/words.js";
 
 export function waterfall(first, second, changes) {
   const whole = Math.max(first.allocated, second.allocated);
   const terms = largestFirst(roleTerms(changes));
   // The two kinds of weights meet in the middle, since one often just becomes the other.
-  const turnOf = ({ name, bytes }) => Math.sign(bytes) * (name.startsWith("weights_") ? 1 : 2);
+  const turnOf = ({ isWeights, bytes }) => Math.sign(bytes) * (isWeights ? 1 : 2);
   let level = first.allocated;
   const link = (bytes) => el("span", { class: "link", style: { left: percentOf(bytes, whole) } });
   const row = (attributes, label, figure, ...drawing) =>

@@ -1,6 +1,6 @@
 // Figures and names, worded as the terminal's report words them.
-import { DATA } from "./data.js";
-import { el } from "./dom.js";
+import { DATA } from "page/data.js";
+import { el } from "page/dom.js";
 
 const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 

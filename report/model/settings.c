@@ -1,4 +1,4 @@
-#include "report/query/diffs/settings.h"
+#include "report/model/settings.h"
 
 #include <inttypes.h>
 
@@ -12,7 +12,7 @@ static const char *count_or_null(int64_t count) {
     return count == MT_UNKNOWN ? NULL : mt_count_words(count);
 }
 
-/* In brief, only the weights' and those that differ from it. */
+/* The brief form gives the weights' dtype, and then only the dtypes that differ from it. */
 static void add_dtypes(mt_settings *settings, const mt_configuration *ran) {
     static const mt_role roles[] = {MT_WEIGHTS_TRAINABLE, MT_WEIGHTS_FROZEN,  MT_MASTER_WEIGHTS,
                                     MT_GRADIENTS,         MT_OPTIMIZER_STATE, MT_ACTIVATIONS};
@@ -39,13 +39,12 @@ static void add_placement(mt_settings *settings, const mt_gpu *gpu) {
     int64_t ranks = gpu->world_size > 1 ? gpu->world_size : 1;
     add(settings, "world size", mt_format("%" PRId64, ranks),
         ranks > 1 ? mt_format("%" PRId64 " ranks", ranks) : NULL);
-    add(settings, "framework", *ran->frameworks ? ran->frameworks : "none",
-        *ran->frameworks ? ran->frameworks : NULL);
+    add(settings, "framework", ran->frameworks ? ran->framework_words : "none", ran->framework_words);
     add(settings, "sharded", *sharded ? sharded : "nothing",
-        ran->sharded == MT_SHARDS_ALL   ? "fully sharded"
-        : *sharded                      ? mt_format("sharded %s", sharded)
-        : ranks > 1 || *ran->frameworks ? "no sharding"
-                                        : NULL);
+        ran->sharded == MT_SHARDS_ALL  ? "fully sharded"
+        : *sharded                     ? mt_format("sharded %s", sharded)
+        : ranks > 1 || ran->frameworks ? "no sharding"
+                                       : NULL);
     add(settings, "offloaded", *offloaded ? offloaded : "nothing",
         *offloaded ? mt_format("%s on the CPU", offloaded) : NULL);
 }

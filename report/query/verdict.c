@@ -1,4 +1,4 @@
-#include "report/model/verdict.h"
+#include "report/query/verdict.h"
 
 #include <inttypes.h>
 
@@ -19,10 +19,8 @@ static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
 }
 
 static void list_cures(mt_verdict *verdict) {
-    const mt_findings *findings = &verdict->worst->findings;
     mt_keys seen = {0};
-    for (const mt_finding *finding = findings->items; finding < findings->items + findings->count;
-         finding++) {
+    MT_EACH(finding, verdict->worst->findings) {
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
             size_t known = seen.count;
@@ -49,10 +47,11 @@ static void list_warnings(mt_verdict *verdict, int64_t gpus) {
                                         "or with another PYTHONPATH.";
     if (verdict->fits == true && worst->ooms.count > 0)
         *MT_APPEND(verdict->warnings) = "It fits only by catching an OOM and going on.";
-    for (size_t i = 0; i < verdict->report->distinct_findings && verdict->fits == true; i++)
-        if (strcmp(verdict->report->findings.items[i].kind, "growth") == 0)
-            *MT_APPEND(verdict->warnings) =
-                mt_format("It may not fit for long. %s", verdict->report->findings.items[i].text);
+    for (size_t i = 0; i < verdict->report->distinct_findings && verdict->fits == true; i++) {
+        const mt_finding *finding = &verdict->report->findings.items[i];
+        if (finding->gpu && finding->kind->urgency == MT_RISING)
+            *MT_APPEND(verdict->warnings) = mt_format("It may not fit for long. %s", finding->text);
+    }
     if ((int64_t)verdict->report->gpus.count < gpus)
         *MT_APPEND(verdict->warnings) =
             mt_format("It used %zu of the %" PRId64
