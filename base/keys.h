@@ -13,6 +13,12 @@ typedef struct {
 
 size_t mt_key_number(mt_keys *keys, const void *key, size_t size);
 
+/* Numbers the key, and says whether this is its first appearance. */
+static inline bool mt_is_new_key(mt_keys *keys, const void *key, size_t size) {
+    size_t known = keys->count;
+    return mt_key_number(keys, key, size) == known;
+}
+
 /* SIZE_MAX if the key has not appeared. */
 size_t mt_find_key(const mt_keys *keys, const void *key, size_t size);
 

@@ -25,6 +25,9 @@
 #define MT_EACH(item, list)                                                                                  \
     for (__typeof__ (&*(list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
 
+/* A pointer to a list of at most that many of the first items, which it shares with the whole list. */
+#define MT_FIRST(list, most) (&(__typeof__(list)){(list).items, mt_smaller((list).count, most)})
+
 /* Stable, so that equal items keep their order and output repeats. */
 #define MT_SORT(list, compare) mt_sort((list).items, (list).count, sizeof *(list).items, compare)
 

@@ -26,8 +26,7 @@ static bool is_advised(const mt_gpu *gpu, const char *kind) {
     return false;
 }
 
-/* Drops the last finding if it only sums up several others and would push one out of sight. Its advice stays.
- */
+/* Drops the last finding if it only sums up others and would push one out of sight. Its advice stays. */
 static void drop_summary_finding(mt_gpu *gpu) {
     if (gpu->findings.count <= FINDINGS_SHOWN)
         return;
@@ -89,8 +88,7 @@ static size_t put_repeats_last(mt_findings *all) {
             mt_frame at;
         } key = {finding->kind, finding->gpu ? NULL : mt_intern(finding->advice[0].kind),
                  finding->kind->is_of_last_oom ? (mt_frame){0} : finding->site.at};
-        size_t known = seen.count;
-        *(mt_key_number(&seen, &key, sizeof key) == known ? &all->items[known] : MT_APPEND(repeats)) =
+        *(mt_is_new_key(&seen, &key, sizeof key) ? &all->items[seen.count - 1] : MT_APPEND(repeats)) =
             *finding;
     }
     size_t distinct = seen.count;

@@ -7,8 +7,8 @@
 
 int64_t mt_earliest_start(const mt_report *report) {
     int64_t earliest = INT64_MAX;
-    MT_EACH(gpu, report->gpus)
-    earliest = gpu->started < earliest ? gpu->started : earliest;
+    for (size_t i = 0; i < report->gpus.count; i++)
+        earliest = report->gpus.items[i].started < earliest ? report->gpus.items[i].started : earliest;
     return earliest;
 }
 

@@ -21,8 +21,7 @@ typedef enum {
 extern const char *const mt_phase_names[MT_PHASES];
 extern const char *const mt_memory_kind_names[MT_MEMORY_KINDS];
 
-/* Every kind of row begins with its bytes, so that mt_largest_first can sort it. In a diff they are signed.
- */
+/* Every row begins with its bytes, so that mt_largest_first can sort it. In a diff they are signed. */
 typedef struct {
     int64_t bytes;
     mt_site site;

@@ -80,14 +80,11 @@ static bool is_temporary(const evidence *of) {
            (phase == MT_PHASE_BACKWARD || phase == MT_PHASE_OPTIMIZER || phase == MT_PHASE_EVAL);
 }
 
-/* For blocks with no label. The first that fits wins. */
-static const struct {
-    mt_role role;
-    bool (*fits)(const evidence *of);
-} rules[] = {
-    {MT_GRADIENTS, is_unlabelled_gradient}, {MT_COMMUNICATION, is_communication},
-    {MT_WORKSPACE, is_workspace},           {MT_INPUTS, is_input},
-    {MT_ACTIVATIONS, is_activation},        {MT_TEMPORARIES, is_temporary},
+/* For tensors with no label. The first role whose test fits wins. */
+static bool (*const tests[MT_ROLES])(const evidence *of) = {
+    [MT_GRADIENTS] = is_unlabelled_gradient, [MT_COMMUNICATION] = is_communication,
+    [MT_WORKSPACE] = is_workspace,           [MT_INPUTS] = is_input,
+    [MT_ACTIVATIONS] = is_activation,        [MT_TEMPORARIES] = is_temporary,
 };
 
 static mt_role role_of(const evidence *of) {
@@ -96,9 +93,9 @@ static mt_role role_of(const evidence *of) {
         return mt_role_of_label[kind];
     if (of->context->is_older)
         return kind ? MT_INPUTS : MT_OTHER;
-    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
-        if (rules[i].fits(of))
-            return rules[i].role;
+    for (mt_role role = 0; role < MT_ROLES; role++)
+        if (tests[role] && tests[role](of))
+            return role;
     return MT_OTHER;
 }
 

@@ -23,10 +23,9 @@ static void list_cures(mt_verdict *verdict) {
     MT_EACH(finding, verdict->worst->findings) {
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
-            size_t known = seen.count;
             if (advice->peak != MT_UNKNOWN && advice->saves > 0 && !advice->is_futile &&
                 advice->peak + verdict->estimated <= verdict->card.capacity &&
-                mt_key_number(&seen, advice->kind, strlen(advice->kind)) == known)
+                mt_is_new_key(&seen, advice->kind, strlen(advice->kind)))
                 *MT_APPEND(verdict->cures) = *advice;
         }
     }

@@ -1,6 +1,5 @@
 #include "report/assembly/report.h"
 #include "report/render/sentences.h"
-#include "report/render/text/findings.h"
 #include "report/render/text/parts.h"
 #include "tools/arguments.h"
 #include "tools/size.h"
@@ -147,15 +146,6 @@ static mt_error doubt_of(const mt_report *report, demands asked) {
     return doubt || !asked.no_growth ? doubt : doubt_growth(report);
 }
 
-static void put_caveats(const mt_terminal *terminal, const mt_report *report) {
-    mt_caveats caveats = mt_caveats_of(report, report->lead);
-    for (size_t i = 0; i < caveats.count; i++)
-        mt_put_paragraph(terminal, MT_DIM, caveats.items[i].text);
-    free(caveats.items);
-    if (report->is_virtual)
-        mt_put_prediction_notice(terminal);
-}
-
 /* A failure that the run proves stands however little else it shows. A pass is given only for a whole run. */
 static mt_error judge(const mt_terminal *terminal, const mt_report *report, demands asked) {
     bool has_limit = asked.max_peak != MT_UNKNOWN;
@@ -179,7 +169,7 @@ static mt_error judge(const mt_terminal *terminal, const mt_report *report, dema
     } else if (!has_limit && may_pass) {
         put_verdict(terminal, true, "the job did not die. For more, give --max-peak or --no-growth.");
     }
-    put_caveats(terminal, report);
+    mt_put_caveats(terminal, report, MT_DIM);
     fflush(terminal->out);
     return died || is_over || grows ? mt_negative_verdict
            : doubt                  ? mt_format("cannot tell: %s", doubt)

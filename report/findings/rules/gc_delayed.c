@@ -10,8 +10,7 @@ static bool is_overdue(const mt_peak_window *window, const mt_allocation *alloca
            (allocation->life.is_collected || allocation->life.died == MT_NEVER);
 }
 
-/* Evaluation and other work after an update count in the next step, but their tensors are due when they end.
- */
+/* Work after an update counts in the next step, but its tensors are due as soon as that work ends. */
 static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
     if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_EVAL)
         return span->end;

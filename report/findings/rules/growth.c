@@ -1,6 +1,5 @@
-/* GPU memory grows: one line has made tensors in many steps, and none of them is freed. Judging by tensors
- * and not by the total means that state made in step 1, workspaces and batches of varying shape do not count.
- */
+/* GPU memory grows: one line has made tensors in many steps, and none of them is freed. The rule looks at
+ * tensors and not at the total, so that state made in step 1 and batches of varying shape do not count. */
 #include "report/findings/rules.h"
 
 /* A tick is a step or a module call. Any job keeps tensors from two: its batch, and the one fetched ahead. */

@@ -134,7 +134,9 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
     if (!mt_steps_between(rank, process->seen_at, process->seen_until, FEWEST_STEPS_FOR_SAMPLES, &steps))
         return;
     uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
-    mt_trend trend = {.may_lag = own != rank}; /* What a fork has copied shows only at a walk. */
+    mt_trend trend = {
+        .may_lag =
+            own != rank}; /* The pages that a forked process has copied are counted only now and then. */
     mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
     int64_t least = LEAST_UNEXPLAINED;
     if (own) {

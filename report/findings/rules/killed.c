@@ -1,5 +1,4 @@
-/* A process ended with no record of its exit. Where several did, this names the one whose death came first.
- */
+/* A process ended with no record of its exit. Of several, this names the one whose death came first. */
 #include "report/findings/rules.h"
 
 #include <inttypes.h>

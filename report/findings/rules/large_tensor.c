@@ -59,8 +59,7 @@ static uint64_t side_of(const mt_peak_window *window, const mt_gpu *gpu, const m
                : 0;
 }
 
-/* Feature maps are square too, but only attention also has queries, shaped [..., length, less than length].
- */
+/* Feature maps are square too, but only attention has queries, shaped [..., length, less than length]. */
 static bool has_queries(const mt_peak_window *window, uint64_t length) {
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);

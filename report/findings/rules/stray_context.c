@@ -48,8 +48,7 @@ static void find_stray_contexts(mt_report *report) {
         const mt_gpu *home = home_of(gpus, gpu);
         if (home == gpu || gpu->trainable_parameters + gpu->frozen_parameters > 0)
             continue;
-        /* If other ranks were not recorded, the owner may be unknown. Then only GPU 0, the default, counts.
-         */
+        /* If the owner may be a rank that was not recorded, only GPU 0 counts, which is the default. */
         const mt_gpu *owner = owner_of(gpus, gpu);
         if (owner || (report->ranks < gpu->world_size && gpu->device == 0))
             *MT_APPEND(report->findings) = stray_finding(gpu, home, owner);

@@ -21,6 +21,7 @@ struct mt_perfetto {
     const mt_report *report;
     bool has_events;
     int64_t process;
+    int64_t earliest_start;
     uint64_t offset; /* of this process's start from the earliest, in microseconds */
     mt_map names;
     mt_keys range_threads;
@@ -111,7 +112,7 @@ static void update_counter(mt_perfetto *writer, counter *of, const mt_point *poi
     char *at = mt_write_text(begin_event(writer, "\"ph\":\"C\",\"name\":\""), of->name);
     at = mt_write_text(write_time(writer, mt_write_text(at, "\""), point->microseconds), ",\"args\":{");
     for (size_t i = 0; i < of->count; i++) {
-        at = mt_write_text(i > 0 ? mt_write_text(at, ",\"") : mt_write_text(at, "\""), of->series[i]);
+        at = mt_write_text(mt_write_text(at, i > 0 ? ",\"" : "\""), of->series[i]);
         at = write_field(at, "\":", of->values[i] = values[i]);
     }
     end_event(writer, mt_write_text(at, "}"));
@@ -153,6 +154,7 @@ mt_perfetto *mt_begin_perfetto(FILE *out, const mt_report *report) {
     mt_perfetto *writer = mt_allocate(1, sizeof *writer);
     writer->buffer.out = out;
     writer->report = report;
+    writer->earliest_start = mt_earliest_start(report);
     fputs("{\"traceEvents\":[", out);
     return writer;
 }
@@ -160,7 +162,7 @@ mt_perfetto *mt_begin_perfetto(FILE *out, const mt_report *report) {
 void mt_put_perfetto_gpu(mt_perfetto *perfetto, const mt_gpu *gpu) {
     const mt_report *report = perfetto->report;
     perfetto->process++;
-    perfetto->offset = ((uint64_t)gpu->started - (uint64_t)mt_earliest_start(report)) * 1000000;
+    perfetto->offset = ((uint64_t)gpu->started - (uint64_t)perfetto->earliest_start) * 1000000;
     mt_keys_free(&perfetto->range_threads);
     name_thread(perfetto, 0,
                 mt_format("%s%s", mt_device_words(report, gpu), gpu->is_virtual ? ", a prediction" : ""));

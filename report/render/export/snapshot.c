@@ -250,8 +250,8 @@ void mt_end_torch_snapshot(mt_torch_snapshot *snapshot, const mt_segments *segme
     put_entry(snapshot, SNAPSHOT, &(mt_action){.microseconds = snapshot->gpu->moment.microseconds}, UNKNOWN);
     put_code(snapshot, MT_PICKLE_APPEND);
     begin_list_item(snapshot, "segments");
-    MT_EACH(segment, *segments)
-    put_segment(snapshot, segment);
+    for (size_t i = 0; i < segments->count; i++)
+        put_segment(snapshot, &segments->items[i]);
     put_code(snapshot, MT_PICKLE_END_DICT MT_PICKLE_STOP);
     mt_flush(&snapshot->buffer);
     mt_keys_free(&snapshot->texts);

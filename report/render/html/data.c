@@ -1,8 +1,5 @@
 #include "report/render/html/data.h"
 
-#include "report/render/html/history.h"
-#include "report/render/html/host.h"
-#include "report/render/json/parts.h"
 #include "report/render/sentences.h"
 
 /* Limits on all that is not part of a history, so that the page's size is bounded. */
@@ -52,13 +49,6 @@ static json_t *library_row_json(const mt_library_row *row) {
                      (json_int_t)row->bytes, "site",
                      mt_json_shown(row->count ? location_of(&row->site) : NULL), "when",
                      mt_json_shown(mt_when_words(row->step, row->phase)));
-}
-
-static json_t *libraries_json(const mt_moment *moment) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < moment->library_rows.count && i < LIBRARY_ROWS_LISTED; i++)
-        json_array_append_new(array, library_row_json(&moment->library_rows.items[i]));
-    return array;
 }
 
 /* Neighbours too small to be told apart are one part, which the largest of them describes. */
@@ -139,7 +129,8 @@ static void set_details(json_t *object, const mt_report *report, const mt_gpu *g
     MT_SET("usesTorch", json_boolean(gpu->uses_torch));
     MT_SET("findings", findings_json(report, gpu));
     MT_SET("summary", MT_ARRAY_OF(gpu->summary, sentence_json));
-    MT_SET("libraries", libraries_json(&gpu->moment));
+    MT_SET("libraries",
+           MT_ARRAY_OF(*MT_FIRST(gpu->moment.library_rows, LIBRARY_ROWS_LISTED), library_row_json));
     size_t segments =
         gpu == report->lead || gpu == report->out_of_memory ? SEGMENTS_DRAWN : SEGMENTS_DRAWN / 4;
     MT_SET("segments", segments_json(report->has_segments ? &gpu->moment : &gpu->at_last_oom, segments));

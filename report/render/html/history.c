@@ -1,7 +1,6 @@
-#include "report/render/html/history.h"
+#include "report/render/html/data.h"
 
 #include "report/render/buffer.h"
-#include "report/render/json/parts.h"
 
 /* A long list of integers goes into the page as one string, with commas between them, since a JSON value for
  * each would take most of the time. */

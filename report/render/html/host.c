@@ -1,7 +1,6 @@
-#include "report/render/html/host.h"
+#include "report/render/html/data.h"
 
 #include "report/model/host.h"
-#include "report/render/json/parts.h"
 #include "report/render/sentences.h"
 
 enum { ROWS_LISTED = 12, PROCESSES_LISTED = 40, POINTS_DRAWN = 600, NOTES_LISTED = 8, LONGEST_SITE = 200 };
@@ -38,12 +37,6 @@ static json_t *process_json(const mt_host_process *process) {
                      mt_json_shown(process->name), "growth", (json_int_t)process->unexplained_growth);
 }
 
-#define FIRST_OF(list, most, item_json)                                                                      \
-    __extension__({                                                                                          \
-        __typeof__(list) first_ = {(list).items, (list).count < (most) ? (list).count : (most)};             \
-        MT_ARRAY_OF(first_, item_json);                                                                      \
-    })
-
 static json_t *sentences_json(const mt_host *host) {
     json_t *array = json_array();
     if (mt_startup_sentence(host))
@@ -71,9 +64,9 @@ json_t *mt_host_page_data(const mt_report *report) {
                              : json_null());
     MT_SET("course", course_json(host));
     MT_SET("sentences", sentences_json(host));
-    MT_SET("sites", FIRST_OF(host->tensors.sites, ROWS_LISTED, site_json));
-    MT_SET("tensors", FIRST_OF(host->tensors.tensors, ROWS_LISTED, tensor_json));
-    MT_SET("processes", FIRST_OF(host->processes, PROCESSES_LISTED, process_json));
+    MT_SET("sites", MT_ARRAY_OF(*MT_FIRST(host->tensors.sites, ROWS_LISTED), site_json));
+    MT_SET("tensors", MT_ARRAY_OF(*MT_FIRST(host->tensors.tensors, ROWS_LISTED), tensor_json));
+    MT_SET("processes", MT_ARRAY_OF(*MT_FIRST(host->processes, PROCESSES_LISTED), process_json));
     MT_SET("processCount", json_integer((json_int_t)host->processes.count));
     return object;
 }

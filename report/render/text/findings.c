@@ -1,5 +1,4 @@
-#include "report/render/text/findings.h"
-
+/* Findings, and their advice. */
 #include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 
@@ -24,11 +23,6 @@ void mt_put_finding(const mt_terminal *terminal, const mt_report *report, const 
         put_advice(terminal, &finding->advice[i]);
 }
 
-static bool is_new(mt_keys *said, const mt_advice *advice) {
-    size_t known = said->count;
-    return mt_key_number(said, advice->text, strlen(advice->text)) == known;
-}
-
 void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_findings_room room,
                      bool are_urgent) {
     mt_keys said = {0};
@@ -47,7 +41,7 @@ void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_fi
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
             size_t *given = advice->is_futile ? &futile : &cures;
-            if (*given == room.advice || !is_new(&said, advice))
+            if (*given == room.advice || !mt_is_new_key(&said, advice->text, strlen(advice->text)))
                 continue;
             ++*given;
             if (is_shown)

@@ -1,11 +1,11 @@
-#include "report/render/text/host.h"
-
+/* The host's RAM. */
 #include "report/model/host.h"
 #include "report/render/sentences.h"
+#include "report/render/text/parts.h"
 
 #include <inttypes.h>
 
-enum { NOTES_SHOWN = 3, PROCESSES_SHOWN = 6, BAR_WIDTH = 36 };
+enum { NOTES_SHOWN = 3, PROCESSES_SHOWN = 6 };
 
 void mt_put_host_in_brief(const mt_terminal *terminal, const mt_report *report) {
     const mt_host *host = report->host;
@@ -20,14 +20,8 @@ void mt_put_host_in_brief(const mt_terminal *terminal, const mt_report *report) 
 }
 
 static void put_part(const mt_terminal *terminal, const char *name, int64_t bytes, int64_t total) {
-    if (bytes <= 0)
-        return;
-    mt_put_row_size(terminal, bytes, false);
-    mt_put_cell(terminal, MT_PLAIN, name, MT_ROLE_WIDTH + 1);
-    const char *bar = mt_bar(terminal, (double)bytes / (double)total, BAR_WIDTH);
-    fprintf(terminal->out, "%3.0f%%%s", 100 * (double)bytes / (double)total, *bar ? "  " : "");
-    mt_put(terminal, MT_BLUE, bar);
-    fputc('\n', terminal->out);
+    if (bytes > 0)
+        mt_put_share_row(terminal, bytes, name, total, total);
 }
 
 static void put_processes(const mt_terminal *terminal, const mt_host *host) {

@@ -1,4 +1,5 @@
-#include "report/render/text/overhead.h"
+/* What a process holds beside its tensors. */
+#include "report/render/text/parts.h"
 
 #include <inttypes.h>
 
@@ -23,12 +24,11 @@ static const char *library_names(const mt_terminal *terminal, const mt_moment *m
     mt_keys listed = {0};
     for (size_t i = 0; i < moment->library_rows.count; i++) {
         const mt_library_row *row = &moment->library_rows.items[i];
-        size_t known = listed.count;
         if (!row->library || !mt_is_on_card(row->kind) ||
-            mt_key_number(&listed, &row->library, sizeof row->library) < known)
+            !mt_is_new_key(&listed, &row->library, sizeof row->library))
             continue;
         const char *longer = mt_listed(names, mt_printable(row->library));
-        if (known > 0 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
+        if (listed.count > 1 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
             break;
         names = longer;
     }

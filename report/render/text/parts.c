@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, TENSORS_SHOWN = 4, LONGEST_FUNCTION = 24 };
+enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, TENSORS_SHOWN = 4, LONGEST_FUNCTION = 24, BAR_WIDTH = 36 };
 
 static const char *signed_size_words(int64_t bytes) {
     return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
@@ -31,6 +31,30 @@ void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed
     mt_put(terminal, MT_PLAIN, mt_fitted(name, terminal->width - (MT_SIZE_WIDTH + 3) - mt_columns(remark)));
     mt_put(terminal, MT_DIM, remark);
     fputc('\n', terminal->out);
+}
+
+void mt_put_share_row(const mt_terminal *terminal, int64_t bytes, const char *name, int64_t total,
+                      int64_t longest) {
+    mt_put_row_size(terminal, bytes, false);
+    mt_put_cell(terminal, MT_PLAIN, name, MT_ROLE_WIDTH + 1);
+    const char *bar = mt_bar(terminal, (double)bytes / (double)longest, BAR_WIDTH);
+    fprintf(terminal->out, "%3.0f%%%s", 100 * (double)bytes / (double)total, *bar ? "  " : "");
+    mt_put(terminal, MT_BLUE, bar);
+    fputc('\n', terminal->out);
+}
+
+void mt_put_facts(const mt_terminal *terminal, const mt_gpu *gpu) {
+    const char *facts = mt_facts_sentence(gpu), *settings = mt_settings_sentence(gpu);
+    mt_put_paragraph(terminal, MT_PLAIN, settings ? mt_format("%s %s", facts, settings) : facts);
+}
+
+void mt_put_caveats(const mt_terminal *terminal, const mt_report *report, mt_style style) {
+    mt_caveats caveats = mt_caveats_of(report, report->lead);
+    for (size_t i = 0; i < caveats.count; i++)
+        mt_put_paragraph(terminal, caveats.items[i].is_grave ? MT_RED : style, caveats.items[i].text);
+    free(caveats.items);
+    if (report->is_virtual)
+        mt_put_prediction_notice(terminal);
 }
 
 static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool is_signed) {

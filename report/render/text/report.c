@@ -1,15 +1,13 @@
 #include "report/model/host.h"
 #include "report/render/sentences.h"
-#include "report/render/text/findings.h"
-#include "report/render/text/host.h"
-#include "report/render/text/overhead.h"
+#include "report/render/text/parts.h"
 #include "report/render/text/text.h"
 
 #include <inttypes.h>
 
 #define CHOICE_HINT "Choose one with --rank."
 
-enum { BAR_WIDTH = 36, RANKS_SHOWN = 8, RANGES_SHOWN = 4, LONGEST_RANGE = 40, SCREEN_LINES = 40 };
+enum { RANKS_SHOWN = 8, RANGES_SHOWN = 4, LONGEST_RANGE = 40, SCREEN_LINES = 40 };
 
 /* The most rows of each part. */
 typedef struct {
@@ -23,8 +21,6 @@ static const layout layouts[] = {
     {{3, 1}, 3, 2, 2}, {{3, 1}, 3, 1, 2}, {{3, 1}, 3, 0, 2}, {{3, 1}, 3, 0, 0},
     {{3, 1}, 1, 0, 0}, {{3, 1}, 0, 0, 0}, {{2, 1}, 0, 0, 0}, {{1, 1}, 0, 0, 0},
 };
-
-#define FIRST(rows, most) (&(__typeof__(rows)){(rows).items, (rows).count < (most) ? (rows).count : (most)})
 
 static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     const mt_gpu *gpu = report->lead;
@@ -43,17 +39,7 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     mt_put_paragraph(terminal, MT_BOLD,
                      mt_format("%s: %s%s on %s", mt_moment_title(report->lead->moment.name),
                                mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
-    const char *facts = mt_facts_sentence(gpu), *settings = mt_settings_sentence(gpu);
-    mt_put_paragraph(terminal, MT_PLAIN, settings ? mt_format("%s %s", facts, settings) : facts);
-}
-
-static void put_warnings(const mt_terminal *terminal, const mt_report *report) {
-    mt_caveats caveats = mt_caveats_of(report, report->lead);
-    for (size_t i = 0; i < caveats.count; i++)
-        mt_put_paragraph(terminal, caveats.items[i].is_grave ? MT_RED : MT_PLAIN, caveats.items[i].text);
-    free(caveats.items);
-    if (report->is_virtual)
-        mt_put_prediction_notice(terminal);
+    mt_put_facts(terminal, gpu);
 }
 
 static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
@@ -62,15 +48,9 @@ static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
     size_t count = mt_rank_roles(moment->roles, order);
     if (count > 0 || moment->has_process || moment->cache || moment->libraries)
         fputc('\n', terminal->out);
-    for (size_t i = 0; i < count; i++) {
-        double bytes = (double)moment->roles[order[i]];
-        mt_put_row_size(terminal, moment->roles[order[i]], false);
-        mt_put_cell(terminal, MT_PLAIN, mt_roles[order[i]].name, MT_ROLE_WIDTH + 1);
-        const char *bar = mt_bar(terminal, bytes / (double)moment->roles[order[0]], BAR_WIDTH);
-        fprintf(terminal->out, "%3.0f%%%s", 100 * bytes / (double)moment->allocated, *bar ? "  " : "");
-        mt_put(terminal, MT_BLUE, bar);
-        fputc('\n', terminal->out);
-    }
+    for (size_t i = 0; i < count; i++)
+        mt_put_share_row(terminal, moment->roles[order[i]], mt_roles[order[i]].name, moment->allocated,
+                         moment->roles[order[0]]);
     mt_put_overhead(terminal, gpu);
 }
 
@@ -125,19 +105,19 @@ static void put_other_gpus(const mt_terminal *terminal, const mt_report *report)
 }
 
 static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const layout *rows) {
-    mt_put_sites(terminal, FIRST(gpu->moment.sites, rows->sites), false);
+    mt_put_sites(terminal, MT_FIRST(gpu->moment.sites, rows->sites), false);
     put_ranges(terminal, &gpu->ranges);
     if (gpu->ranges.count == 0) /* The user's own ranges say more than modules do. */
-        mt_put_modules(terminal, FIRST(gpu->moment.module_groups, rows->modules), false);
+        mt_put_modules(terminal, MT_FIRST(gpu->moment.module_groups, rows->modules), false);
     if (gpu->uses_torch)
-        mt_put_tensors(terminal, FIRST(gpu->moment.tensors, rows->tensors));
+        mt_put_tensors(terminal, MT_FIRST(gpu->moment.tensors, rows->tensors));
 }
 
 static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_text_subject subject,
                     const layout *rows) {
     bool with_libraries = subject == MT_OF_LIBRARIES;
     put_headline(terminal, report);
-    put_warnings(terminal, report);
+    mt_put_caveats(terminal, report, MT_PLAIN);
     put_roles(terminal, report->lead);
     if (subject == MT_OF_TROUBLE) /* Findings are about the peak, and would mislead beside another moment. */
         mt_put_findings(terminal, report, rows->room, false);
@@ -169,7 +149,7 @@ static void put_host(const mt_terminal *terminal, const mt_report *report, bool 
     mt_put_host(terminal, report, was_asked_for || report->host->tensors.sites.count == 0);
     fputc('\n', terminal->out);
     put_headline(terminal, report);
-    put_warnings(terminal, report);
+    mt_put_caveats(terminal, report, MT_PLAIN);
     mt_put_paragraph(terminal, MT_DIM,
                      mt_format("Next: --findings, --html FILE, --stacks, %sor --at peak for %s.",
                                was_asked_for ? "" : "--host for its processes, ",
@@ -178,7 +158,7 @@ static void put_host(const mt_terminal *terminal, const mt_report *report, bool 
 
 static void put_all_findings(const mt_terminal *terminal, const mt_report *report) {
     put_headline(terminal, report);
-    put_warnings(terminal, report);
+    mt_put_caveats(terminal, report, MT_PLAIN);
     for (size_t i = 0; i < report->distinct_findings; i++) {
         mt_put_heading(terminal, report->findings.items[i].kind->name);
         mt_put_finding(terminal, report, &report->findings.items[i]);

@@ -1,6 +1,3 @@
-#include "base/text.h"
-#include "report/render/sentences.h"
-#include "report/render/text/findings.h"
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
 
@@ -83,8 +80,7 @@ void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
         mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
     if (verdict->failure)
         mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
-    const char *facts = mt_facts_sentence(verdict->worst), *settings = mt_settings_sentence(verdict->worst);
-    mt_put_paragraph(&terminal, MT_PLAIN, settings ? mt_format("%s %s", facts, settings) : facts);
+    mt_put_facts(&terminal, verdict->worst);
     for (size_t i = 0; i < verdict->warnings.count; i++)
         mt_put_paragraph(&terminal, MT_RED, verdict->warnings.items[i]);
     mt_put_prediction_notice(&terminal);

@@ -1,6 +1,6 @@
 // The page of two runs.
 import { legend } from "page/bar.js";
-import { dim, el, fill, panel } from "page/dom.js";
+import { dim, el, fill, listItems, panel } from "page/dom.js";
 import { Explorer } from "page/explorer.js";
 import { RunHistory } from "page/history.js";
 import { commonTop } from "page/plot.js";
@@ -33,11 +33,7 @@ function diffSummary(runs, gpus, { roles, differences, explanation: [headline, .
       el(
         "div",
         {},
-        el(
-          "ul",
-          { id: "findings" },
-          reasons.map((text) => el("li", {}, text)),
-        ),
+        el("ul", { id: "findings" }, listItems(reasons)),
         differences && el("p", { id: "differences" }, differences),
         el("dl", {}, runs.map(runLine)),
       ),

@@ -29,6 +29,10 @@ export function dim(...children) {
   return el("span", { class: "dim" }, children);
 }
 
+export function listItems(texts) {
+  return texts.map((text) => el("li", {}, text));
+}
+
 export function percentOf(part, whole) {
   return `${whole ? (100 * part) / whole : 0}%`;
 }

@@ -4,6 +4,11 @@ import { DATA } from "page/data.js";
 
 const FRAME_KINDS = ["own", "plumbing", "node"];
 
+const PLAIN_COLUMNS = [
+  ...["milliseconds", "step", "phase", "range", "full", "oomRequest"],
+  ...["reserved", "libraries", "context", "unexplained"],
+];
+
 function unpackNumbers(text) {
   return JSON.parse(`[${text}]`);
 }
@@ -54,20 +59,7 @@ export class RunHistory {
     this.gpu = gpu;
     this.length = packed.points;
     this.bookmarks = packed.bookmarks;
-    for (const name of [
-      "milliseconds",
-      "step",
-      "phase",
-      "range",
-      "full",
-      "oomRequest",
-      "reserved",
-      "libraries",
-      "context",
-      "unexplained",
-    ]) {
-      this[name] = column(name);
-    }
+    for (const name of PLAIN_COLUMNS) this[name] = column(name);
     /** Each point's place among all the changes of the run. */
     this.change = column("skipped").map((skipped, point) => skipped + point);
     this.changes = this.change[this.length - 1];

@@ -1,5 +1,5 @@
 // The host's RAM: its course, and what held it at the peak.
-import { dim, el, panel, percentOf, table } from "page/dom.js";
+import { dim, el, listItems, panel, percentOf, table } from "page/dom.js";
 import { HOST_TERMS, MEANINGS, paintOf, sumOf, termLabel } from "page/terms.js";
 import { hideTooltip, showTooltip, termFigures, withTooltip } from "page/tooltip.js";
 import { countWords, sized, sizeWords, timeWords } from "page/words.js";
@@ -88,11 +88,7 @@ export function hostView(host) {
     dim(`${host.hostname ?? "An unknown host"}: ${host.processCount} of the job's processes${listed}`),
     hostPlot(host),
     hostLegend(host),
-    el(
-      "ul",
-      { class: "sentences" },
-      host.sentences.map((text) => el("li", {}, text)),
-    ),
+    el("ul", { class: "sentences" }, listItems(host.sentences)),
     el(
       "div",
       { class: "halves even" },

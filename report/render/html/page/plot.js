@@ -27,13 +27,7 @@ function penFor(canvas) {
 
 function trace(pen, heights, yOf) {
   for (let column = 0; column < heights.length; column++) {
-    if (
-      column > 0 &&
-      column + 1 < heights.length &&
-      heights[column] === heights[column - 1] &&
-      heights[column] === heights[column + 1]
-    )
-      continue;
+    if (heights[column] === heights[column - 1] && heights[column] === heights[column + 1]) continue;
     pen.lineTo(column, yOf(heights[column]));
     pen.lineTo(column + 1, yOf(heights[column]));
   }
@@ -100,14 +94,9 @@ function paintCapacity(pen, { history, count }, top, yOf) {
   if (capacity === null) return;
   const isShown = capacity <= top;
   if (isShown) rule(pen, "ink", [6, 4], [0, yOf(capacity)], [count, yOf(capacity)]);
-  write(
-    pen,
-    `capacity ${sizeWords(capacity)}${isShown ? "" : " ↑"}`,
-    2,
-    isShown ? yOf(capacity) - 8 : -8,
-    isShown ? "ink" : "dim",
-    "left",
-  );
+  const label = `capacity ${sizeWords(capacity)}`;
+  if (isShown) write(pen, label, 2, yOf(capacity) - 8, "ink", "left");
+  else write(pen, `${label} ↑`, 2, -8, "dim", "left");
 }
 
 /** `labelsOf` gives a stretch's names, longest first. One whose key is null is left empty. */
@@ -144,14 +133,8 @@ function paintSteps(pen, columns, floor) {
   if (!history.gpu.hasSteps) {
     const ranges = columns.stretches((point) => history.rangeAt(point));
     paintStrip(pen, ranges, floor + 4, (range) => [range]);
-    write(
-      pen,
-      "allocations and frees, in order →",
-      count / 2,
-      floor + 14 + (ranges.some(({ key }) => key) ? STRIP_HEIGHT : 0),
-      "dim",
-      "center",
-    );
+    const y = floor + 14 + (ranges.some(({ key }) => key) ? STRIP_HEIGHT : 0);
+    write(pen, "allocations and frees, in order →", count / 2, y, "dim", "center");
     return;
   }
   const steps = columns.stretches((point) => history.step[point]);

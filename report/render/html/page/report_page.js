@@ -49,12 +49,6 @@ export function reportPage(run) {
     fill(page, gpuViews(run, gpu, chooseGpu));
     page.querySelector("#ranks [aria-pressed=true]").focus();
   };
-  return fill(
-    page,
-    gpuViews(
-      run,
-      run.gpus.find((gpu) => gpu.leads),
-      chooseGpu,
-    ),
-  );
+  const lead = run.gpus.find((gpu) => gpu.leads);
+  return fill(page, gpuViews(run, lead, chooseGpu));
 }

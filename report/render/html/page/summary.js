@@ -1,6 +1,6 @@
 // A report's first screen: the moment against the card, and what it means in words.
 import { legend, splitBar, termsOnCard } from "page/bar.js";
-import { dim, el, percentOf } from "page/dom.js";
+import { dim, el, listItems, percentOf } from "page/dom.js";
 import { overheadTerms, sumOf } from "page/terms.js";
 import { momentWords, shareWords, sized, sizeWords, whenWords } from "page/words.js";
 
@@ -60,14 +60,7 @@ function findingCard({ kind, isAlarm, showsOom, text, advice }, picture) {
 }
 
 export function caveatList(caveats) {
-  return (
-    caveats.length > 0 &&
-    el(
-      "ul",
-      { class: "caveats" },
-      caveats.map((text) => el("li", {}, text)),
-    )
-  );
+  return caveats.length > 0 && el("ul", { class: "caveats" }, listItems(caveats));
 }
 
 export function summaryView(run, gpu, history) {
@@ -106,7 +99,7 @@ export function summaryView(run, gpu, history) {
       "ul",
       { id: "findings" },
       gpu.findings.map((finding) => findingCard(finding, oomBar)),
-      gpu.summary.map((text) => el("li", {}, text)),
+      listItems(gpu.summary),
     ),
     caveatList(gpu.caveats),
   );

@@ -91,35 +91,18 @@ function withMeter(bytes, largest, words, colour) {
   );
 }
 
+const sizeMeter = (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole].name);
+const changeMeter = (bytes, row, largest) => withMeter(bytes, largest, changeWords, bytes > 0 ? "more" : "less");
+
 const LIVE_FIGURES = [
-  figureColumn(
-    "Size",
-    (row) => row.change,
-    (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole].name),
-  ),
-  figureColumn(
-    "Count",
-    (row) => row.counts[1],
-    (count) => countWords(count),
-  ),
+  figureColumn("Size", (row) => row.change, sizeMeter),
+  figureColumn("Count", (row) => row.counts[1], (count) => countWords(count)),
 ];
 
 const CHANGE_FIGURES = [
-  figureColumn(
-    "Change",
-    (row) => row.change,
-    (bytes, row, largest) => withMeter(bytes, largest, changeWords, bytes > 0 ? "more" : "less"),
-  ),
-  figureColumn(
-    "First",
-    (row) => row.bytes[0],
-    (bytes) => sized(bytes),
-  ),
-  figureColumn(
-    "Second",
-    (row) => row.bytes[1],
-    (bytes) => sized(bytes),
-  ),
+  figureColumn("Change", (row) => row.change, changeMeter),
+  figureColumn("First", (row) => row.bytes[0], (bytes) => sized(bytes)),
+  figureColumn("Second", (row) => row.bytes[1], (bytes) => sized(bytes)),
 ];
 
 function sumRows(items, keyOf) {

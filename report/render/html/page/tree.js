@@ -85,6 +85,10 @@ export function buildTree(items, pathOf, onlyChanges) {
   return root;
 }
 
+function textsOf({ module, site, kind }) {
+  return [module?.name, module?.pattern, module?.className, site?.at?.file, DATA.roles[kind.role].name];
+}
+
 function mentions(query, ...texts) {
   return texts.some((text) => text?.toLowerCase().includes(query));
 }
@@ -96,20 +100,8 @@ export function searchTree(root, top, text) {
   const visit = (node, isUnderMatch) => {
     const isSought = query !== "" && !isUnderMatch && node !== root;
     node.isMatch = isSought && mentions(query, node.step.label, node.step.title);
-    const found = node.items.filter(
-      ({ group }) =>
-        !query ||
-        isUnderMatch ||
-        node.isMatch ||
-        mentions(
-          query,
-          group.module?.name,
-          group.module?.pattern,
-          group.module?.className,
-          group.site?.at?.file,
-          DATA.roles[group.kind.role].name,
-        ),
-    );
+    const takesAll = !query || isUnderMatch || node.isMatch;
+    const found = node.items.filter(({ group }) => takesAll || mentions(query, ...textsOf(group)));
     found.forEach((item) => matches.add(item));
     node.isMatch = node.isMatch || (isSought && found.length > 0);
     node.hasMatch = found.length > 0;
