@@ -289,7 +289,7 @@ def test_light_and_dark_and_one_colour_for_each_role(lora, open_page):
 @pytest.mark.parametrize("vision", [None, "protan", "deutan", "tritan"])
 def test_roles_can_be_told_apart(lora, vision):
     table = (ROOT / "report/model/roles.def").read_text()
-    sheet = dict(re.findall(r'"(\w+)", "[^"]+", \d+, "(#\w{6})"', table))
+    sheet = dict(re.findall(r'"(\w+)", "[^"]+", "(#\w{6})"', table))
     seen = {
         role: Color(sheet[role]).filter(vision) if vision else Color(sheet[role])
         for role in lora.at("peak")["roles"]

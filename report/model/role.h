@@ -24,8 +24,8 @@ enum {
 typedef struct {
     const char *name;   /* in JSON and in tables */
     const char *words;  /* in a sentence */
-    int layer;          /* the page stacks roles by this, with the steadiest lowest */
     const char *colour; /* on the page, in both themes */
+    int layer;          /* the page stacks roles by this, with the steadiest lowest */
     unsigned traits;
     const char *meaning; /* for the page's tooltips */
 } mt_role_row;
