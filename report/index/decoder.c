@@ -46,11 +46,12 @@ static mt_short_event *decode_short(mt_decoder *decoder, mt_short_event *out, co
                 break;
             *out = (mt_short_event){event.time, event.free.address, .size = MT_SHORT_FREE};
         } else {
-            if (!size || event.alloc.restated || event.alloc.size >= MT_MAX_SIZE || event.alloc.address == UINT64_MAX ||
-                event.alloc.context > contexts || event.alloc.shape > shapes)
+            if (!size || event.alloc.restated || event.alloc.size >= MT_MAX_SIZE ||
+                event.alloc.address == UINT64_MAX || event.alloc.context > contexts ||
+                event.alloc.shape > shapes)
                 break;
-            *out = (mt_short_event){event.time, event.alloc.address, event.alloc.size, (uint32_t)event.alloc.context,
-                                    (uint32_t)event.alloc.shape};
+            *out = (mt_short_event){event.time, event.alloc.address, event.alloc.size,
+                                    (uint32_t)event.alloc.context, (uint32_t)event.alloc.shape};
         }
         codec = next;
         in += size;
@@ -64,7 +65,8 @@ static void fill(mt_decoder *decoder, buffer *into, size_t most) {
     mt_cursor *cursor = &decoder->cursor;
     mt_short_event *out = into->events, *full = out + most;
     uint64_t bytes_before = cursor->bytes_read;
-    for (mt_record *other = into->others; cursor->status == MT_READ_OK && other < into->others + most / EVENTS_FOR_EACH_OTHER;) {
+    for (mt_record *other = into->others;
+         cursor->status == MT_READ_OK && other < into->others + most / EVENTS_FOR_EACH_OTHER;) {
         if ((out = decode_short(decoder, out, full)) == full)
             break;
         if (!mt_next_event(decoder->trace->reader, cursor, other)) {
@@ -103,7 +105,8 @@ mt_decoder *mt_new_decoder(const mt_trace *trace, uint64_t file_size) {
     mt_decoder *decoder = mt_allocate(1, sizeof *decoder);
     decoder->trace = trace;
     decoder->has_thread = file_size >= SMALLEST_FILE_FOR_THREAD && mt_count_cores() > 1 &&
-                          sem_init(&decoder->filled, 0, 0) == 0 && sem_init(&decoder->emptied, 0, BUFFERS - 1) == 0 &&
+                          sem_init(&decoder->filled, 0, 0) == 0 &&
+                          sem_init(&decoder->emptied, 0, BUFFERS - 1) == 0 &&
                           pthread_create(&decoder->thread, NULL, fill_all, decoder) == 0;
     return decoder;
 }

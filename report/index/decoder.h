@@ -25,7 +25,8 @@ typedef struct mt_decoder mt_decoder;
 
 mt_decoder *mt_new_decoder(const mt_trace *trace, uint64_t file_size);
 
-/* A batch is valid until the next call. False at the end, after which a refresh of the trace may give more. */
+/* A batch is valid until the next call. False at the end, after which a refresh of the trace may give more.
+ */
 bool mt_next_batch(mt_decoder *decoder, mt_batch *batch);
 
 /* Once mt_next_batch has been false. */

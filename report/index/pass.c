@@ -133,12 +133,14 @@ static uint32_t add_plain_tensor(mt_pass *pass, const mt_short_event *event) {
         if (allocated > pass->run.highest.bytes)
             pass->run.highest = (mt_peak){allocated, pass->run.last + 1};
     } else {
-        note_first_request(pass, (mt_requests){context, .size = block->size, .microseconds = event->microseconds});
+        note_first_request(pass,
+                           (mt_requests){context, .size = block->size, .microseconds = event->microseconds});
         pass->activity = context->activity;
     }
     if (pass->live.new_segment)
         note_new_segment(pass);
-    return mt_add_row(&pass->index->rows, block, event->address, event->size, event->context, event->shape, pass->range);
+    return mt_add_row(&pass->index->rows, block, event->address, event->size, event->context, event->shape,
+                      pass->range);
 }
 
 static uint32_t free_plain_tensor(mt_pass *pass, const mt_short_event *event) {
@@ -150,10 +152,10 @@ static uint32_t free_plain_tensor(mt_pass *pass, const mt_short_event *event) {
     return end_row(pass, &block, false);
 }
 
-/* Takes short events for as long as nothing else needs doing, with no call on the way. Returns the first that is
- * left. follow_event gives the same result, more slowly. */
-__attribute__((flatten)) static const mt_short_event *follow_plain_tensors(mt_pass *pass, const mt_short_event *event,
-                                                                           const mt_short_event *end) {
+/* Takes short events for as long as nothing else needs doing, with no call on the way. Returns the first that
+ * is left. follow_event gives the same result, more slowly. */
+__attribute__((flatten)) static const mt_short_event *
+follow_plain_tensors(mt_pass *pass, const mt_short_event *event, const mt_short_event *end) {
     mt_rows *rows = &pass->index->rows;
     if (pass->live.is_in_gap || pass->is_before_gpu)
         return event;
@@ -162,7 +164,8 @@ __attribute__((flatten)) static const mt_short_event *follow_plain_tensors(mt_pa
         mt_map_prefetch(&pass->live.maps[MT_TENSORS], event[MT_LOOK_AHEAD].address + 1, sizeof(mt_block));
         __builtin_prefetch(&pass->index->trace.contexts[event[MT_LOOK_AHEAD].context]);
         mt_add_event(rows, event->microseconds,
-                     event->size == MT_SHORT_FREE ? free_plain_tensor(pass, event) : add_plain_tensor(pass, event));
+                     event->size == MT_SHORT_FREE ? free_plain_tensor(pass, event)
+                                                  : add_plain_tensor(pass, event));
     }
     return event;
 }
@@ -183,7 +186,8 @@ static uint32_t follow_tensor(mt_pass *pass, const mt_record *event, mt_effect e
     bool is_from_queue = effect.space == MT_HOST_BLOCKS && block->kind != MT_HOST_PRIVATE;
     note_first_request(pass, (mt_requests){&index->trace.contexts[block->context], .size = block->size,
                                            .microseconds = event->time, .is_from_queue = is_from_queue});
-    uint32_t link = mt_add_row(&index->rows, block, event->alloc.address, block->size, block->context, event->alloc.shape, pass->range);
+    uint32_t link = mt_add_row(&index->rows, block, event->alloc.address, block->size, block->context,
+                               event->alloc.shape, pass->range);
     mt_row *row = mt_row_of(&index->rows, block->tag, &(uint64_t){0});
     row->kind = block->kind;
     row->is_direct = block->is_direct;
@@ -343,14 +347,17 @@ static void follow_record(mt_pass *pass, const mt_record *event) {
 }
 
 static void follow_batch(mt_pass *pass, mt_batch batch) {
-    for (const mt_short_event *next = batch.events; (next = follow_plain_tensors(pass, next, batch.end)) < batch.end; next++) {
+    for (const mt_short_event *next = batch.events;
+         (next = follow_plain_tensors(pass, next, batch.end)) < batch.end; next++) {
         if (next->size == MT_NOT_SHORT)
             follow_record(pass, batch.others++);
         else if (next->size == MT_SHORT_FREE)
-            follow_record(pass, &(mt_record){MT_BLOCK_FREE, next->microseconds, .free.address = next->address});
+            follow_record(pass,
+                          &(mt_record){MT_BLOCK_FREE, next->microseconds, .free.address = next->address});
         else
             follow_record(pass, &(mt_record){MT_BLOCK_ALLOC, next->microseconds,
-                                             .alloc = {next->address, next->size, next->context, .shape = next->shape}});
+                                             .alloc = {next->address, next->size, next->context,
+                                                       .shape = next->shape}});
     }
 }
 

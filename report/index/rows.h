@@ -105,7 +105,8 @@ static inline void mt_add_event(mt_rows *rows, uint64_t microseconds, uint32_t l
 }
 
 /* These two return the event's link. */
-static inline uint32_t mt_add_row(mt_rows *rows, mt_block *block, uint64_t address, uint64_t size, uint64_t context, uint64_t shape, uint64_t range) {
+static inline uint32_t mt_add_row(mt_rows *rows, mt_block *block, uint64_t address, uint64_t size,
+                                  uint64_t context, uint64_t shape, uint64_t range) {
     uint32_t slot = rows->current.rows++;
     uint64_t born = rows->events - rows->current.start;
     /* Field by field and in place: GCC builds a whole struct of bit-fields on the stack, which stalls. */

@@ -3,7 +3,5 @@
 
 #include "report/query/allocations.h"
 
-extern const mt_role mt_role_of_label[MT_LABELS_END];
-
 /* The allocation needs only what its row gives. Sets the label, where that is inferred from another step. */
 mt_role mt_role_of(mt_query *query, const mt_row *row, const mt_allocation *allocation, mt_label *label);

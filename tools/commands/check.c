@@ -1,6 +1,5 @@
 #include "report/assembly/report.h"
 #include "report/render/sentences.h"
-#include "report/render/text/findings.h"
 #include "report/render/text/parts.h"
 #include "tools/arguments.h"
 #include "tools/size.h"
@@ -28,7 +27,7 @@ static void put_verdict(const mt_terminal *terminal, bool passes, const char *te
 }
 
 static bool is_death(const mt_finding *finding) {
-    return mt_is_kind(finding, "killed") || (mt_is_kind(finding, "oom") && mt_died_of_oom(finding->gpu));
+    return finding->kind->urgency == MT_FATAL && !finding->was_survived;
 }
 
 static bool is_growth(const mt_finding *finding) {
@@ -66,9 +65,8 @@ static const char *peak_words(const mt_report *report, int64_t limit) {
         mt_is_cpu(gpu) ? " The job put nothing on a GPU, so the limit was applied to its CPU tensors." : "");
 }
 
-/* The rest of these say why the run cannot show what was asked: a pass must not come from seeing too little.
- */
-
+/* Each doubt_ function says why the run cannot show what was asked, or returns NULL. A pass must not come
+ * from seeing too little. */
 static mt_error doubt_coverage(const mt_report *report) {
     const mt_coverage *coverage = &report->coverage;
     if (coverage->lost_preload && (coverage->missing > 0 || report->lead->steps == 0))
@@ -88,8 +86,7 @@ static mt_error doubt_coverage(const mt_report *report) {
         if (report->gpus.items[i].max_allocated > 0)
             return NULL;
     return "the job allocated no tensor and no GPU memory. Check that it reached its work, and that it can "
-           "use the "
-           "GPU.";
+           "use the GPU.";
 }
 
 static mt_error doubt_peak(const mt_report *report) {
@@ -109,8 +106,7 @@ static mt_error doubt_peak(const mt_report *report) {
     return NULL;
 }
 
-/* Of the rank that made fewest, leaving aside those that make none while others do. Devices are in rank
- * order. */
+/* The steps of the rank that made fewest, ignoring ranks that made none. Devices are sorted by rank. */
 static uint64_t steps_seen(const mt_report *report) {
     uint64_t fewest = 0, own = 0;
     for (const mt_gpu *gpu = report->gpus.items, *end = gpu + report->gpus.count; gpu < end; gpu++) {
@@ -150,15 +146,6 @@ static mt_error doubt_of(const mt_report *report, demands asked) {
     return doubt || !asked.no_growth ? doubt : doubt_growth(report);
 }
 
-static void put_caveats(const mt_terminal *terminal, const mt_report *report) {
-    mt_caveats caveats = mt_caveats_of(report, report->lead);
-    for (size_t i = 0; i < caveats.count; i++)
-        mt_put_paragraph(terminal, MT_DIM, caveats.items[i].text);
-    free(caveats.items);
-    if (report->is_virtual)
-        mt_put_prediction_notice(terminal);
-}
-
 /* A failure that the run proves stands however little else it shows. A pass is given only for a whole run. */
 static mt_error judge(const mt_terminal *terminal, const mt_report *report, demands asked) {
     bool has_limit = asked.max_peak != MT_UNKNOWN;
@@ -182,7 +169,7 @@ static mt_error judge(const mt_terminal *terminal, const mt_report *report, dema
     } else if (!has_limit && may_pass) {
         put_verdict(terminal, true, "the job did not die. For more, give --max-peak or --no-growth.");
     }
-    put_caveats(terminal, report);
+    mt_put_caveats(terminal, report, MT_DIM);
     fflush(terminal->out);
     return died || is_over || grows ? mt_negative_verdict
            : doubt                  ? mt_format("cannot tell: %s", doubt)

@@ -1,4 +1,5 @@
-#include "report/render/text/overhead.h"
+/* What a process holds beside its tensors. */
+#include "report/render/text/parts.h"
 
 #include <inttypes.h>
 
@@ -17,18 +18,17 @@ static void put_term(const mt_terminal *terminal, int64_t bytes, const char *nam
     fputc('\n', terminal->out);
 }
 
-/* The first names that fit, largest first. */
+/* The names of the largest libraries, as many as fit on a row. */
 static const char *library_names(const mt_terminal *terminal, const mt_moment *moment) {
     const char *names = "";
     mt_keys listed = {0};
     for (size_t i = 0; i < moment->library_rows.count; i++) {
         const mt_library_row *row = &moment->library_rows.items[i];
-        size_t known = listed.count;
         if (!row->library || !mt_is_on_card(row->kind) ||
-            mt_key_number(&listed, &row->library, sizeof row->library) < known)
+            !mt_is_new_key(&listed, &row->library, sizeof row->library))
             continue;
         const char *longer = mt_listed(names, mt_printable(row->library));
-        if (known > 0 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
+        if (listed.count > 1 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
             break;
         names = longer;
     }
@@ -92,13 +92,8 @@ static const char *map_of(const mt_terminal *terminal, const mt_segment *segment
     static const char *const cells[2][3] = {{".", "+", "#"}, {"·", "▒", "█"}};
     const char *map = "";
     for (uint64_t cell = 0; cell < MAP_WIDTH; cell++) {
-        uint64_t start = segment->size * cell / MAP_WIDTH, end = segment->size * (cell + 1) / MAP_WIDTH,
-                 used = 0;
-        for (size_t i = 0; i < segment->blocks.count; i++) {
-            uint64_t from = segment->blocks.items[i].offset, to = from + segment->blocks.items[i].size;
-            if (from < end && to > start)
-                used += (to < end ? to : end) - (from > start ? from : start);
-        }
+        uint64_t start = segment->size * cell / MAP_WIDTH, end = segment->size * (cell + 1) / MAP_WIDTH;
+        uint64_t used = mt_bytes_used_between(segment, start, end);
         map = mt_format("%s%s", map, cells[terminal->has_blocks][(used > 0) + (used == end - start)]);
     }
     return map;

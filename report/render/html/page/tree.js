@@ -1,6 +1,6 @@
 // Sums live tensors into a flamegraph's tree. An item is {group, count, bytes, side}; a report's side is
 // always 1, and a diff's first run is side 0.
-import { DATA } from "./data.js";
+import { DATA } from "page/data.js";
 
 /** Bytes and counts by side, and the change from the first to the second, in all and by role. */
 export class Tally {
@@ -85,6 +85,10 @@ export function buildTree(items, pathOf, onlyChanges) {
   return root;
 }
 
+function textsOf({ module, site, kind }) {
+  return [module?.name, module?.pattern, module?.className, site?.at?.file, DATA.roles[kind.role].name];
+}
+
 function mentions(query, ...texts) {
   return texts.some((text) => text?.toLowerCase().includes(query));
 }
@@ -96,20 +100,8 @@ export function searchTree(root, top, text) {
   const visit = (node, isUnderMatch) => {
     const isSought = query !== "" && !isUnderMatch && node !== root;
     node.isMatch = isSought && mentions(query, node.step.label, node.step.title);
-    const found = node.items.filter(
-      ({ group }) =>
-        !query ||
-        isUnderMatch ||
-        node.isMatch ||
-        mentions(
-          query,
-          group.module?.name,
-          group.module?.pattern,
-          group.module?.className,
-          group.site?.at?.file,
-          DATA.roles[group.kind.role],
-        ),
-    );
+    const takesAll = !query || isUnderMatch || node.isMatch;
+    const found = node.items.filter(({ group }) => takesAll || mentions(query, ...textsOf(group)));
     found.forEach((item) => matches.add(item));
     node.isMatch = node.isMatch || (isSought && found.length > 0);
     node.hasMatch = found.length > 0;
