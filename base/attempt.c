@@ -1,5 +1,6 @@
 #include "base/attempt.h"
 
+#include "base/hash.h"
 #include "base/launchers.h"
 #include "base/process.h"
 
@@ -8,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #define RESTARTS_VARIABLE "TORCHELASTIC_RESTART_COUNT"
 

@@ -1,5 +1,6 @@
 #include "base/launchers.h"
 
+#include "base/hash.h"
 #include "base/process.h"
 
 #include <dirent.h>
@@ -8,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 /* The first that is set counts. The tasks of an mpirun inside a Slurm job inherit that job's SLURM_PROCID, so
  * where there is a sign of mpirun itself, it comes first. */

@@ -57,10 +57,8 @@ static inline bool mt_map_grow(mt_map *map, size_t size) {
     return true;
 }
 
-/* The key's entry, which is otherwise zero if it is new. NULL if memory ran out. */
-static inline void *mt_map_enter(mt_map *map, uint64_t key, size_t size) {
-    /* Sparse while that is cheap, since each collision is a mispredicted branch. */
-    size_t room = map->mask < 1 << 16 ? map->mask / 8 : map->mask / 2;
+/* Grows the map first if it has `room` entries. */
+static inline void *mt_map_enter_within(mt_map *map, uint64_t key, size_t size, size_t room) {
     if ((!map->slots || map->count >= room) && !mt_map_grow(map, size))
         return NULL;
     uint64_t *slot = mt_map_probe(map, key, size);
@@ -68,6 +66,23 @@ static inline void *mt_map_enter(mt_map *map, uint64_t key, size_t size) {
     *slot = key;
     return slot;
 }
+
+/* The key's entry, which is otherwise zero if it is new. NULL if memory ran out. */
+static inline void *mt_map_enter(mt_map *map, uint64_t key, size_t size) {
+    /* Sparse while that is cheap, since each collision is a mispredicted branch. */
+    return mt_map_enter_within(map, key, size, map->mask < 1 << 16 ? map->mask / 8 : map->mask / 2);
+}
+
+/* The same with at most four slots an entry, for a map that lasts and takes the job's memory. Key 0 gives
+ * NULL. */
+static inline void *mt_map_enter_densely(mt_map *map, uint64_t key, size_t size) {
+    return key ? mt_map_enter_within(map, key, size, map->mask / 2) : NULL;
+}
+
+/* Visits every slot, the empty ones too: their key is 0. Removing an entry may move another into its slot. */
+#define MT_EACH_SLOT(type, slot, map)                                                                        \
+    for (type *slot = (type *)(map).slots; /* NOLINT(bugprone-macro-parentheses) */                          \
+         (slot) < (type *)(map).slots + mt_map_capacity(&(map)); (slot)++)
 
 static inline void mt_map_remove(mt_map *map, void *entry, size_t size) {
     size_t hole = (size_t)((char *)entry - (char *)map->slots) / size;

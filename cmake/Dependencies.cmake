@@ -9,7 +9,6 @@ function(require_header variable header package)
   include_directories(SYSTEM ${${variable}})
 endfunction()
 
-require_header(UTHASH_INCLUDE uthash.h uthash-dev)
 require_header(XXHASH_INCLUDE xxhash.h libxxhash-dev)
 require_header(LIBUNWIND_INCLUDE libunwind.h libunwind-dev)
 require_header(JANSSON_INCLUDE jansson.h libjansson-dev)

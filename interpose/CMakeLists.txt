@@ -15,7 +15,7 @@ add_library(memtrace_preload SHARED
   stack/native.c stack/python.c stack/python_api.c stack/python_layouts.c
   torch/allocator.c torch/backward.c torch/callback_lock.c torch/helper.c torch/known_functions.c torch/library.c
   torch/modules.c torch/ranges.c torch/release.c torch/safe_points.c torch/shapes.c torch/tensor_facts.c torch/walk_budget.c
-  torch/labels/array.c torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c
+  torch/labels/frameworks.c torch/labels/gradients.c torch/labels/heap.c torch/labels/labeller.c
   torch/labels/models.c torch/labels/objects.c torch/labels/registry.c torch/labels/snapshot.c torch/labels/tensors.c
   torch/labels/walk.c)
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)

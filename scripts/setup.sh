@@ -93,7 +93,7 @@ find_cuda_headers() {
 }
 
 install_build_tools() {
-    install_packages gcc libc6-dev make cmake libunwind-dev libdw-dev libjansson-dev libxxhash-dev uthash-dev
+    install_packages gcc libc6-dev make cmake libunwind-dev libdw-dev libjansson-dev libxxhash-dev
     find_cuda_headers
 }
 

@@ -47,6 +47,9 @@ def endure(folder, *command, **variables):
 def test_the_library_exports_only_its_hooks():
     listed = execute("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).stdout
     assert sorted(listed.split()) == EXPORTED
+    # Running out of memory must never end the job, so the function that ends the command is not linked.
+    linked = execute("nm", "--format=just-symbols", LIBRARY).stdout.split()
+    assert "mt_grow" in linked and "mt_out_of_memory" not in linked
 
 
 def test_sigkill_at_any_moment_loses_no_finished_record(hardships, tmp_path):

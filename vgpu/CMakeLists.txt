@@ -23,7 +23,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memtrace)
 function(add_vgpu_library target)
   add_library(${target} SHARED ${ARGN})
   target_include_directories(${target} SYSTEM PRIVATE ${CUDA_INCLUDE} ${CUPTI_INCLUDE})
-  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE base ${CMAKE_DL_LIBS})
   # As in NVIDIA's libraries, calls within one library cannot be interposed.
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,defs)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
@@ -73,11 +73,10 @@ refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
 add_vgpu_library(vgpu_runtime
   runtime/arrays.c runtime/device.c runtime/errors.c runtime/execution.c runtime/graphs.c runtime/memory.c
   runtime/pools.c runtime/properties.c libraries/cudnn.c libraries/unsupported.c)
-target_link_libraries(vgpu_runtime PRIVATE vgpu_driver preload_watch base)
+target_link_libraries(vgpu_runtime PRIVATE vgpu_driver preload_watch)
 set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
 
 # Not part of the GPU: it makes the sandbox easier for a job to live in.
 add_vgpu_library(vgpu_sandbox sandbox/calls.c sandbox/large_files.c sandbox/notices.c sandbox/renames.c)
-target_link_libraries(vgpu_sandbox PRIVATE base)
 set_target_properties(vgpu_sandbox PROPERTIES OUTPUT_NAME memtrace-sandbox)

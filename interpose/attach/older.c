@@ -25,8 +25,7 @@ void mt_note_newer_block(unsigned device, uint64_t address) {
         return;
     pthread_mutex_lock(&lock);
     has_newer[device] = true;
-    if (is_restating && !mt_cache_find(&newer, &address, sizeof address) &&
-        !mt_cache_add(&newer, &address, sizeof address, (mt_cached){0}))
+    if (is_restating && !mt_cache_add(&newer, &address, sizeof address, (mt_cached){0}))
         mt_count_loss();
     pthread_mutex_unlock(&lock);
 }

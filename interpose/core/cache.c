@@ -1,6 +1,6 @@
 #include "interpose/core/cache.h"
 
-#include "interpose/core/hash.h"
+#include "base/hash.h"
 
 #include <pthread.h>
 
@@ -8,19 +8,24 @@
  */
 enum { THREAD_CACHE_LIMIT = 4 << 20, SMALL_CACHE = 64 << 10, LIMIT_OF_ALL = 10 << 20 };
 
-/* The second is malloc's header and a share of the buckets. */
-enum { CACHE_LINE = 64, HIDDEN_BYTES = 32 };
+/* OVERHEAD is what an entry takes besides itself: malloc's header, and up to four slots of the map. */
+enum { CACHE_LINE = 64, OVERHEAD = 80 };
 
+/* Allocated one by one, since entries point at each other and a map's slots move. */
 typedef struct mt_cache_entry {
-    UT_hash_handle hh;
     struct mt_cache_entry *successor;
-    size_t size; /* as in hh, but next to the key */
+    size_t size;
     mt_cached value;
     unsigned char key[];
 } entry;
 
+typedef struct {
+    uint64_t hash;
+    entry *entry;
+} slot;
+
 static pthread_key_t threads_caches;
-static bool has_key;
+static bool has_thread_key;
 static _Atomic size_t bytes_of_threads;
 
 static void make_latest(mt_cache *cache, entry *used) {
@@ -33,10 +38,23 @@ static void make_latest(mt_cache *cache, entry *used) {
     }
 }
 
+static bool has_key(const entry *known, const void *key, size_t size) {
+    return known->size == size && memcmp(known->key, key, size) == 0;
+}
+
+/* Gives the map's key for these bytes too: their hash, or the next free one if other bytes have that. */
+static entry *look_up(const mt_cache *cache, const void *key, size_t size, uint64_t *hash) {
+    for (*hash = XXH3_64bits(key, size) | 1;; *hash += 2) {
+        const slot *found = mt_map_find(&cache->map, *hash, sizeof *found);
+        if (!found || has_key(found->entry, key, size))
+            return found ? found->entry : NULL;
+    }
+}
+
 const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size) {
     entry *found = cache->latest ? cache->latest->successor : NULL;
-    if (!found || found->size != size || memcmp(found->key, key, size) != 0)
-        HASH_FIND(hh, cache->entries, key, size, found);
+    if (!found || !has_key(found, key, size))
+        found = look_up(cache, key, size, &(uint64_t){0});
     if (!found)
         return NULL;
     make_latest(cache, found);
@@ -44,31 +62,30 @@ const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size) {
 }
 
 bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value) {
+    uint64_t hash;
+    if (look_up(cache, key, size, &hash))
+        return true;
     entry *added = malloc(sizeof *added + size);
-    if (!added)
-        return false;
-    *added = (entry){.size = size, .value = value};
-    memcpy(added->key, key, size);
-    HASH_ADD_KEYPTR(hh, cache->entries, added->key, size, added);
-    if (!MT_HASH_ADDED(added)) {
+    slot *taken = added ? mt_map_enter_densely(&cache->map, hash, sizeof *taken) : NULL;
+    if (!taken) {
         free(added);
         return false;
     }
-    cache->bytes += sizeof *added + size + HIDDEN_BYTES;
+    *added = (entry){.size = size, .value = value};
+    memcpy(added->key, key, size);
+    taken->entry = added;
+    cache->bytes += sizeof *added + size + OVERHEAD;
     if (cache->is_threads_own)
-        bytes_of_threads += sizeof *added + size + HIDDEN_BYTES;
+        bytes_of_threads += sizeof *added + size + OVERHEAD;
     make_latest(cache, added);
     return true;
 }
 
 void mt_cache_clear(mt_cache *cache) {
-    entry *next = cache->entries;
-    HASH_CLEAR(hh, cache->entries);
-    while (next) {
-        entry *cleared = next;
-        next = cleared->hh.next;
-        free(cleared);
-    }
+    MT_EACH_SLOT(slot, each, cache->map)
+        free(each->entry);
+    free(cache->map.slots);
+    cache->map = (mt_map){0};
     if (cache->is_threads_own)
         bytes_of_threads -= cache->bytes;
     cache->latest = NULL;
@@ -84,20 +101,20 @@ static void clear_at_thread_exit(void *first) {
 
 void mt_abandon_threads_caches(void) {
     bytes_of_threads = 0;
-    for (mt_cache *cache = has_key ? pthread_getspecific(threads_caches) : NULL; cache;
+    for (mt_cache *cache = has_thread_key ? pthread_getspecific(threads_caches) : NULL; cache;
          cache = cache->next_of_thread)
         *cache = (mt_cache){.is_threads_own = true, .next_of_thread = cache->next_of_thread};
 }
 
 static void create_key(void) {
-    has_key = pthread_key_create(&threads_caches, clear_at_thread_exit) == 0;
+    has_thread_key = pthread_key_create(&threads_caches, clear_at_thread_exit) == 0;
 }
 
 void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value) {
     if (!cache->is_threads_own) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, create_key);
-        if (!has_key)
+        if (!has_thread_key)
             return;
         cache->next_of_thread = pthread_getspecific(threads_caches);
         if (pthread_setspecific(threads_caches, cache) != 0)

@@ -5,9 +5,7 @@
  * Not thread-safe: a cache is either one thread's or under a lock. Start it zeroed. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/map.h"
 
 typedef struct {
     uint32_t id;
@@ -15,7 +13,8 @@ typedef struct {
 } mt_cached;
 
 typedef struct mt_cache {
-    struct mt_cache_entry *entries, *latest;
+    mt_map map;
+    struct mt_cache_entry *latest;
     size_t bytes;
     bool is_threads_own;
     struct mt_cache *next_of_thread;
@@ -23,7 +22,7 @@ typedef struct mt_cache {
 
 const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size);
 
-/* False if memory ran out. */
+/* A key that is there already keeps its value. False if memory ran out. */
 bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value);
 
 /* For a thread-local cache of what can be worked out again: it is bounded, and freed with its thread. */

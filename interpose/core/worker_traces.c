@@ -1,5 +1,6 @@
 #include "interpose/core/worker_traces.h"
 
+#include "base/list.h"
 #include "base/process.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/recorder.h"
@@ -33,8 +34,7 @@ typedef struct {
 } ended_trace;
 
 typedef struct {
-    ended_trace *ended;
-    size_t count, capacity;
+    MT_LIST(ended_trace) ended;
     long ancestors[MOST_ANCESTORS]; /* the parent first; then zeros */
     int eldest_traced;              /* an index into those, or -1 */
     bool is_of_worker;
@@ -62,18 +62,12 @@ static void count_trace(census *found, int folder, const char *name, mt_trace_na
     for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
         if (found->ancestors[i] == pid)
             found->eldest_traced = i;
-    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH)
+    bool has_ended = kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+    ended_trace *added = has_ended && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0
+                             ? MT_TRY_APPEND(found->ended)
+                             : NULL;
+    if (!added)
         return;
-    if (found->count == found->capacity) {
-        ended_trace *larger = realloc(found->ended, (2 * found->capacity + 16) * sizeof *larger);
-        if (!larger)
-            return;
-        found->ended = larger;
-        found->capacity = 2 * found->capacity + 16;
-    }
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return;
-    ended_trace *added = &found->ended[found->count++];
     *added = (ended_trace){.size = (uint64_t)status.st_size, .begun = parts.time, .written = status.st_mtim};
     snprintf(added->name, sizeof added->name, "%s", name);
 }
@@ -123,9 +117,9 @@ static int by_worth(const void *first, const void *second) {
 
 static bool is_within(const census *found, uint64_t cap) {
     uint64_t size = 0;
-    for (size_t i = 0; i < found->count; i++)
-        size += found->ended[i].size;
-    return found->count <= MOST_ENDED && size <= cap;
+    for (size_t i = 0; i < found->ended.count; i++)
+        size += found->ended.items[i].size;
+    return found->ended.count <= MOST_ENDED && size <= cap;
 }
 
 /* Leaves only the expendable traces of this job. */
@@ -133,31 +127,31 @@ static void find_expendable(const char *folder, census *found) {
     time_t since = start_of_job(found);
     char path[PATH_MAX + NAME_MAX];
     size_t kept = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        ended_trace *each = &found->ended[i];
+    for (size_t i = 0; i < found->ended.count; i++) {
+        ended_trace *each = &found->ended.items[i];
         snprintf(path, sizeof path, "%s/%s", folder, each->name);
         if (each->begun < since)
             continue;
         if (strcmp(strstr(each->name, MT_TRACE_SUFFIX), MT_TRACE_SUFFIX MT_DRAFT_SUFFIX) == 0)
             unlink(path); /* Its process was killed while abridging. */
         else if (mt_with_file(path, 0, read_worth, &each->worth) && each->worth)
-            found->ended[kept++] = *each;
+            found->ended.items[kept++] = *each;
     }
-    found->count = kept;
+    found->ended.count = kept;
 }
 
 /* Down to three quarters, so that the next workers need not open every trace again. */
 static bool remove_least_worth(const char *folder, census *found, uint64_t cap) {
     if (!is_within(found, cap))
         find_expendable(folder, found);
-    if (found->count == 0 || is_within(found, cap))
+    if (found->ended.count == 0 || is_within(found, cap))
         return false;
-    qsort(found->ended, found->count, sizeof *found->ended, by_worth);
+    qsort(found->ended.items, found->ended.count, sizeof(ended_trace), by_worth);
     char path[PATH_MAX + NAME_MAX];
     uint64_t size = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        size += found->ended[i].size;
-        snprintf(path, sizeof path, "%s/%s", folder, found->ended[i].name);
+    for (size_t i = 0; i < found->ended.count; i++) {
+        size += found->ended.items[i].size;
+        snprintf(path, sizeof path, "%s/%s", folder, found->ended.items[i].name);
         if (i > 0 && (i >= MOST_ENDED / 4 * 3 || size > cap / 4 * 3))
             unlink(path);
     }
@@ -172,7 +166,7 @@ static mt_admission make_room(const char *folder, bool is_worker, bool is_ending
     mt_admission admission = {.is_expendable = is_worker || found.eldest_traced >= 0};
     admission.has_removed =
         (admission.is_expendable || is_ending) && remove_least_worth(folder, &found, mt_read_cap());
-    free(found.ended);
+    free(found.ended.items);
     return admission;
 }
 

@@ -1,6 +1,6 @@
 #include "interpose/cuda/ledger.h"
 
-#include "interpose/core/hash.h"
+#include "base/map.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
 
@@ -12,15 +12,18 @@
 enum { NAME_STRIDE = 512 };
 
 typedef struct {
-    uint64_t key;  /* its address, or its handle */
     uint64_t name; /* in the trace; 0 while an import's size is still to come */
     uint64_t size, born;
     uint64_t owner; /* the context whose end frees it, if any */
     unsigned device, references, mappings;
     mt_memory_kind kind;
     mt_origin origin;
-    UT_hash_handle hh;
 } allocation;
+
+typedef struct {
+    uint64_t inverted_key; /* since a handle may be 0, and a map's key may not */
+    allocation *memory;
+} slot;
 
 typedef struct {
     uint64_t address, size, born;
@@ -28,7 +31,7 @@ typedef struct {
 } mapping;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static allocation *by_address, *by_handle;
+static mt_map by_address, by_handle;
 static void *mappings; /* a tsearch tree */
 static _Atomic uint64_t births, changes;
 static struct { _Atomic uint64_t resident, managed, tensors; } totals[MT_MAX_DEVICES];
@@ -69,26 +72,29 @@ static void free_if_unused(allocation *memory) {
     free(memory);
 }
 
-static allocation *find(allocation *table, uint64_t key) {
-    allocation *found;
-    HASH_FIND(hh, table, &key, sizeof key, found);
-    return found;
+static slot *slot_of(const mt_map *table, uint64_t key) {
+    return mt_map_find(table, ~key, sizeof(slot));
 }
 
-static void forget_key(allocation **table, allocation *memory) {
-    HASH_DEL(*table, memory); /* NOLINT(clang-analyzer-core.NullDereference): it is in the table */
-    memory->references = 0;
-    free_if_unused(memory);
+static allocation *find(const mt_map *table, uint64_t key) {
+    const slot *found = slot_of(table, key);
+    return found ? found->memory : NULL;
 }
 
-static bool give_key(allocation **table, allocation *memory, uint64_t key) {
-    allocation *displaced = find(*table, key);
-    if (displaced)
-        forget_key(table, displaced);
-    memory->key = key;
-    HASH_ADD(hh, *table, key, sizeof key, memory);
-    memory->references = MT_HASH_ADDED(memory);
-    return memory->references > 0;
+static void forget(mt_map *table, slot *known) {
+    known->memory->references = 0;
+    free_if_unused(known->memory);
+    mt_map_remove(table, known, sizeof *known);
+}
+
+static bool give_key(mt_map *table, allocation *memory, uint64_t key) {
+    slot *taken = slot_of(table, key);
+    if (taken)
+        forget(table, taken);
+    if ((taken = mt_map_enter_densely(table, ~key, sizeof *taken)))
+        taken->memory = memory;
+    memory->references = taken != NULL;
+    return taken != NULL;
 }
 
 static mt_memory_kind kind_of(const mt_cuda_call *call) {
@@ -102,8 +108,8 @@ static mt_memory_kind kind_of(const mt_cuda_call *call) {
 }
 
 /* NULL if it is not new: importing the same memory again only adds a reference. */
-static allocation *add(allocation **table, uint64_t key, const mt_cuda_call *call, mt_origin origin) {
-    allocation *known = find(*table, key);
+static allocation *add(mt_map *table, uint64_t key, const mt_cuda_call *call, mt_origin origin) {
+    allocation *known = find(table, key);
     if (known && known->kind == MT_MEMORY_IMPORTED && call->memory == MT_IN_OTHER_PROCESS) {
         known->references++;
         return NULL;
@@ -126,10 +132,10 @@ static allocation *add(allocation **table, uint64_t key, const mt_cuda_call *cal
     return NULL;
 }
 
-static void release(allocation **table, uint64_t key, uint64_t ticket) {
-    allocation *memory = find(*table, key);
-    if (memory && memory->born <= ticket && --memory->references == 0)
-        forget_key(table, memory);
+static void release(mt_map *table, uint64_t key, uint64_t ticket) {
+    slot *known = slot_of(table, key);
+    if (known && known->memory->born <= ticket && --known->memory->references == 0)
+        forget(table, known);
 }
 
 static int by_overlap(const void *a, const void *b) {
@@ -161,7 +167,7 @@ static void unmap(uint64_t start, uint64_t end, uint64_t ticket) {
 
 static void map(const mt_cuda_call *call) {
     unmap(call->address, call->address + call->size, births);
-    allocation *memory = find(by_handle, call->handle);
+    allocation *memory = find(&by_handle, call->handle);
     if (!memory || call->size == 0) /* Such as a multicast object, which holds no memory of its own. */
         return;
     mapping *added = malloc(sizeof *added);
@@ -189,11 +195,9 @@ static void retain(const mt_cuda_call *call) {
 }
 
 static void close_context(uint64_t context, uint64_t ticket) {
-    allocation *memory, *next;
-    HASH_ITER(hh, by_address, memory, next) {
-        if (context && memory->owner == context && memory->born <= ticket)
-            forget_key(&by_address, memory);
-    }
+    MT_EACH_SLOT(slot, each, by_address)
+        while (context && each->memory && each->memory->owner == context && each->memory->born <= ticket)
+            forget(&by_address, each);
 }
 
 void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin) {
@@ -234,13 +238,17 @@ void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin
     pthread_mutex_unlock(&lock);
 }
 
+static void forget_all(mt_map *table) {
+    MT_EACH_SLOT(slot, each, *table)
+        while (each->memory)
+            forget(table, each);
+}
+
 void mt_ledger_clear(void) {
     pthread_mutex_lock(&lock);
     unmap(0, FIRST_NAME, births);
-    while (by_address)
-        forget_key(&by_address, by_address);
-    while (by_handle)
-        forget_key(&by_handle, by_handle);
+    forget_all(&by_address);
+    forget_all(&by_handle);
     changes++;
     pthread_mutex_unlock(&lock);
 }

@@ -1,5 +1,6 @@
 /* NVTX's ranges. NVTX is compiled into each library that uses it, and each copy asks us for its functions.
  * The numbers and layouts are those of nvToolsExt.h and nvtxTypes.h. */
+#include "base/hash.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
@@ -8,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { CALLBACKS_TABLE = 1, MODULE_CORE = 1, MODULE_CORE2 = 5 };
 enum { MESSAGE_ASCII = 1, MESSAGE_WIDE, MESSAGE_REGISTERED };

@@ -1,7 +1,7 @@
 #include "interpose/cuda/pools.h"
 
+#include "base/map.h"
 #include "cupti/abi.h"
-#include "interpose/core/hash.h"
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/driver.h"
 
@@ -11,30 +11,23 @@ typedef struct {
     uint64_t handle;
     unsigned device;
     mt_cuda_memory memory;
-    UT_hash_handle hh;
 } pool;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pool *pools;
+static mt_map pools;
 static struct {
     bool is_used, uses_default, knows_default;
     uint64_t graphs, reserved;
 } devices[MT_MAX_DEVICES];
 
 static pool *find(uint64_t handle) {
-    pool *found;
-    HASH_FIND(hh, pools, &handle, sizeof handle, found);
-    return found;
+    return mt_map_find(&pools, handle, sizeof(pool));
 }
 
 static void add(uint64_t handle, unsigned device, mt_cuda_memory memory) {
-    pool *added = find(handle) ? NULL : malloc(sizeof *added);
-    if (!added)
-        return;
-    *added = (pool){.handle = handle, .device = device, .memory = memory};
-    HASH_ADD(hh, pools, handle, sizeof handle, added);
-    if (!MT_HASH_ADDED(added))
-        free(added);
+    pool *added = find(handle) ? NULL : mt_map_enter_densely(&pools, handle, sizeof *added);
+    if (added)
+        *added = (pool){handle, device, memory};
 }
 
 void mt_open_pool(const mt_cuda_call *call) {
@@ -47,9 +40,8 @@ void mt_close_pool(uint64_t handle) {
     pthread_mutex_lock(&lock);
     pool *found = find(handle);
     if (found)
-        HASH_DEL(pools, found);
+        mt_map_remove(&pools, found, sizeof *found);
     pthread_mutex_unlock(&lock);
-    free(found);
 }
 
 void mt_place_in_pool(mt_cuda_call *call) {
@@ -81,8 +73,8 @@ static uint64_t ask_driver(const mt_driver_calls *driver, unsigned device, bool 
     if (with_graphs && driver->graph_attribute((int)device, MT_GRAPH_RESERVED_CURRENT, &value) == 0)
         devices[device].graphs = value;
     uint64_t total = devices[device].graphs;
-    for (const pool *each = pools; each; each = each->hh.next)
-        if (each->device == device && each->memory == MT_IN_POOL &&
+    MT_EACH_SLOT(const pool, each, pools)
+        if (each->handle && each->device == device && each->memory == MT_IN_POOL &&
             driver->pool_attribute(each->handle, MT_POOL_RESERVED_CURRENT, &value) == 0)
             total += value;
     return total;

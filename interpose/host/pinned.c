@@ -1,7 +1,7 @@
 #include "interpose/host/pinned.h"
 
+#include "base/map.h"
 #include "interpose/context.h"
-#include "interpose/core/hash.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
@@ -25,11 +25,10 @@ typedef struct {
     uintptr_t address;
     uint64_t size;
     place counted;
-    UT_hash_handle hh;
 } pinned_range;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pinned_range *ranges;
+static mt_map ranges;
 static uint64_t totals[PLACES];
 static _Atomic bool has_any;
 
@@ -50,31 +49,28 @@ static void count(const pinned_range *range, uint64_t change) {
 }
 
 static bool remove_range(uintptr_t address) {
-    pinned_range *range;
     pthread_mutex_lock(&lock);
-    HASH_FIND(hh, ranges, &address, sizeof address, range);
+    pinned_range *range = mt_map_find(&ranges, address, sizeof *range);
     if (range) {
-        HASH_DEL(ranges, range);
         count(range, -range->size);
+        mt_map_remove(&ranges, range, sizeof *range);
     }
     pthread_mutex_unlock(&lock);
-    free(range);
     return range != NULL;
 }
 
 void mt_record_pinning(uintptr_t address, uint64_t size) {
-    pinned_range *range = size && mt_records_host() ? malloc(sizeof *range) : NULL;
-    if (!range)
+    if (!size || !mt_records_host())
         return;
     remove_range(address);
-    *range = (pinned_range){address, size, .counted = place_of(address, size)};
+    const pinned_range added = {address, size, place_of(address, size)};
     has_any = true;
     pthread_mutex_lock(&lock);
-    HASH_ADD(hh, ranges, address, sizeof address, range);
-    if (MT_HASH_ADDED(range))
+    pinned_range *range = mt_map_enter_densely(&ranges, address, sizeof *range);
+    if (range) {
+        *range = added;
         count(range, size);
-    else
-        free(range);
+    }
     pthread_mutex_unlock(&lock);
 
     mt_host_block tensor;
@@ -134,8 +130,9 @@ PIN_HOOK(hook_pin_for_cuda, PIN_FOR_CUDA "St8optionalIN3c106DeviceEE")
 PIN_HOOK(hook_pin_before_std_optional, PIN_FOR_CUDA "N3c108optionalINS4_6DeviceEEE")
 
 void mt_clear_pinned(void) {
-    while (ranges)
-        remove_range(ranges->address);
+    MT_EACH_SLOT(const pinned_range, each, ranges)
+        while (each->address)
+            remove_range(each->address);
 }
 
 void mt_abandon_pinned(void) {

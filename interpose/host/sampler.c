@@ -82,10 +82,10 @@ static void take_sample(sampler *own, int64_t now) {
     mt_measure_tree(&own->usage, &own->tree, &record.host);
 
     MT_GUARD(guard);
-    if (!guard.entered || own->tree.count == 0)
+    if (!guard.entered || own->tree.members.count == 0)
         return;
-    for (size_t i = 0; i < own->tree.count; i++)
-        record_member(&own->tree.members[i]);
+    for (size_t i = 0; i < own->tree.members.count; i++)
+        record_member(&own->tree.members.items[i]);
     if (is_news(&record.host, &own->recorded) || now - own->recorded_at >= LONGEST_SILENCE) {
         own->recorded = record.host;
         own->recorded_at = now;

@@ -1,5 +1,6 @@
 #include "interpose/host/tensors.h"
 
+#include "base/hash.h"
 #include "interpose/context.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -18,9 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #define ALLOCATE "_ZN3c109alloc_cpuEm"
 #define FREE "_ZN3c108free_cpuEPv"

@@ -34,8 +34,8 @@ long mt_find_root(void) {
 }
 
 static bool is_member(const mt_tree *tree, long pid) {
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->members[i].pid == pid)
+    for (size_t i = 0; i < tree->members.count; i++)
+        if (tree->members.items[i].pid == pid)
             return true;
     return false;
 }
@@ -63,11 +63,9 @@ static bool admit(mt_tree *tree, long pid) {
     bool is_child = is_member(tree, facts.parent);
     if (!is_child && pid != tree->root && pid != getpid())
         return false;
-    mt_member *grown = realloc(tree->members, (tree->count + 1) * sizeof *grown);
-    if (!grown)
+    mt_member *member = MT_TRY_APPEND(tree->members);
+    if (!member)
         return false;
-    tree->members = grown;
-    mt_member *member = &grown[tree->count++];
     *member = (mt_member){pid, facts.parent, is_child && is_fork(tree, pid, &facts), .is_new = true};
     snprintf(member->folder, sizeof member->folder, "/proc/%d", (int)pid);
     return true;
@@ -85,31 +83,23 @@ static int by_number(const void *a, const void *b) {
     return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
-static long *list_pids(size_t *count) {
-    long *pids = NULL;
-    size_t room = 0;
-    *count = 0;
+static mt_pid_list list_pids(void) {
+    mt_pid_list pids = {0};
     DIR *listing = opendir("/proc");
-    if (!listing)
-        return NULL;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        long pid = strtol(entry->d_name, NULL, 10);
-        if (pid <= 0)
-            continue;
-        long *grown = *count < room ? pids : realloc(pids, (room = 2 * room + 256) * sizeof *pids);
-        if (!grown)
-            break;
-        pids = grown;
-        pids[(*count)++] = pid;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        long pid = strtol(entry->d_name, NULL, 10), *added = pid > 0 ? MT_TRY_APPEND(pids) : NULL;
+        if (added)
+            *added = pid;
     }
-    closedir(listing);
-    if (pids)
-        qsort(pids, *count, sizeof *pids, by_number);
+    if (listing)
+        closedir(listing);
+    if (pids.items)
+        qsort(pids.items, pids.count, sizeof *pids.items, by_number);
     return pids;
 }
 
 static bool was_listed(const mt_tree *tree, long pid) {
-    return tree->listed && bsearch(&pid, tree->listed, tree->listed_count, sizeof pid, by_number);
+    return tree->listed.items && bsearch(&pid, tree->listed.items, tree->listed.count, sizeof pid, by_number);
 }
 
 /* Only the pids that are new are looked into. Pids wrap round, so a child may come before its parent. */
@@ -117,17 +107,15 @@ static void discover(mt_tree *tree) {
     long newest = newest_pid();
     if (newest && newest == tree->newest_pid)
         return;
-    size_t count;
-    long *pids = list_pids(&count);
+    mt_pid_list pids = list_pids();
     admit(tree, tree->root);
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (size_t i = 0; i < count; i++)
-            has_grown |= !was_listed(tree, pids[i]) && admit(tree, pids[i]);
+        for (size_t i = 0; i < pids.count; i++)
+            has_grown |= !was_listed(tree, pids.items[i]) && admit(tree, pids.items[i]);
     }
-    free(tree->listed);
+    free(tree->listed.items);
     tree->listed = pids;
-    tree->listed_count = count;
     tree->newest_pid = newest;
 }
 
@@ -153,35 +141,34 @@ static bool gives_only_sums(void) {
 }
 
 void mt_refresh_tree(mt_tree *tree) {
-    if (!tree->listed)
+    if (!tree->listed.items)
         tree->has_only_sums = gives_only_sums();
     size_t kept = 0;
-    for (size_t i = 0; i < tree->count; i++) {
-        tree->members[i].is_new = false;
-        if (!tree->members[i].is_gone)
-            tree->members[kept++] = tree->members[i];
+    for (size_t i = 0; i < tree->members.count; i++) {
+        tree->members.items[i].is_new = false;
+        if (!tree->members.items[i].is_gone)
+            tree->members.items[kept++] = tree->members.items[i];
     }
-    tree->count = kept;
+    tree->members.count = kept;
     discover(tree);
-    for (size_t i = 0; i < tree->count; i++)
-        read_counters(tree, &tree->members[i]);
+    for (size_t i = 0; i < tree->members.count; i++)
+        read_counters(tree, &tree->members.items[i]);
 }
 
 bool mt_has_tree_changed(const mt_tree *tree) {
-    size_t count = 0;
-    long *pids = newest_pid() == tree->newest_pid ? NULL : list_pids(&count);
+    mt_pid_list pids = newest_pid() == tree->newest_pid ? (mt_pid_list){0} : list_pids();
     bool has_changed = false;
     mt_process_facts facts;
-    for (size_t i = 0; i < count && !has_changed; i++)
-        has_changed =
-            !was_listed(tree, pids[i]) && mt_read_process(pids[i], &facts) && is_member(tree, facts.parent);
-    free(pids);
-    for (size_t i = 0; i < tree->count && !has_changed; i++)
-        has_changed = !tree->members[i].is_gone && !mt_read_process(tree->members[i].pid, &facts);
+    for (size_t i = 0; i < pids.count && !has_changed; i++)
+        has_changed = !was_listed(tree, pids.items[i]) && mt_read_process(pids.items[i], &facts) &&
+                      is_member(tree, facts.parent);
+    free(pids.items);
+    for (size_t i = 0; i < tree->members.count && !has_changed; i++)
+        has_changed = !tree->members.items[i].is_gone && !mt_read_process(tree->members.items[i].pid, &facts);
     return has_changed;
 }
 
 void mt_tree_free(mt_tree *tree) {
-    free(tree->members);
-    free(tree->listed);
+    free(tree->members.items);
+    free(tree->listed.items);
 }

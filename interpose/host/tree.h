@@ -1,9 +1,7 @@
 /* The processes of a job on this host. For one thread only. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/list.h"
 
 typedef struct {
     long pid, parent;
@@ -18,13 +16,13 @@ typedef struct {
     uint64_t recorded_bytes, recorded_name;
 } mt_member;
 
+typedef MT_LIST(long) mt_pid_list;
+
 /* Start it zeroed, with its root. */
 typedef struct {
     long root;
-    mt_member *members;
-    size_t count;
-    long *listed; /* every pid of the latest listing, in order */
-    size_t listed_count;
+    MT_LIST(mt_member) members;
+    mt_pid_list listed; /* every pid of the latest listing, in order */
     long newest_pid;
     bool has_only_sums; /* as under gVisor: a member's anonymous figure then counts files and shared memory
                            too */

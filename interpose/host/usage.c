@@ -21,7 +21,8 @@ static const mt_budget for_walks = {.one_in = 200, .most_credit = 1500000};
 static const mt_budget for_descriptors = {.one_in = 400, .most_credit = 100000};
 
 #define EACH_MEMBER(member, tree)                                                                            \
-    for (mt_member * (member) = (tree)->members; (member) < (tree)->members + (tree)->count; (member)++)     \
+    for (mt_member * (member) = (tree)->members.items;                                                       \
+         (member) < (tree)->members.items + (tree)->members.count; (member)++)                               \
         if (!(member)->is_gone)
 
 static uint64_t less(uint64_t whole, uint64_t part) {
@@ -168,7 +169,7 @@ static void adopt(mt_usage *usage, mt_tree *tree, const share *shares) {
     uint64_t all = 0, assigned = 0;
     usage->shared_at_walk = usage->swap_twice = 0;
     EACH_MEMBER(member, tree) {
-        const share *own = &shares[member - tree->members];
+        const share *own = &shares[member - tree->members.items];
         member->inherited = member->is_forked ? less(own->resident_anonymous, own->private_bytes) : 0;
         assigned += own->resident_anonymous - member->inherited;
         all += own->anonymous;
@@ -180,10 +181,10 @@ static void adopt(mt_usage *usage, mt_tree *tree, const share *shares) {
 
 void mt_walk_tree(mt_usage *usage, mt_tree *tree) {
     int64_t began = mt_clock(CLOCK_THREAD_CPUTIME_ID);
-    share *shares = calloc(tree->count, sizeof *shares);
+    share *shares = calloc(tree->members.count, sizeof *shares);
     bool is_whole = shares != NULL;
     EACH_MEMBER(member, tree)
-    is_whole = is_whole && (walk(member, &shares[member - tree->members]) || !member->is_forked);
+        is_whole = is_whole && (walk(member, &shares[member - tree->members.items]) || !member->is_forked);
     /* The shares of two different sets of processes do not add up. */
     if (is_whole && !mt_has_tree_changed(tree))
         adopt(usage, tree, shares);

@@ -1,8 +1,8 @@
 #include "interpose/stack/native.h"
 
+#include "base/hash.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/fork_gate.h"
-#include "interpose/core/hash.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/fingerprint.h"

@@ -1,17 +1,15 @@
 #include "vgpu/driver/address_space.h"
 
+#include "base/list.h"
 #include "vgpu/driver/driver.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t space_start, space_end;
-static vgpu_region *regions; /* sorted by start */
-static size_t count;
+static MT_LIST(vgpu_region) regions; /* sorted by start */
 
 static void reserve_space(void) {
     /* A limit on address space may refuse the first sizes. */
@@ -26,10 +24,10 @@ static void reserve_space(void) {
 }
 
 static size_t first_ending_after(uint64_t address) {
-    size_t low = 0, high = count;
+    size_t low = 0, high = regions.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (regions[middle].start + regions[middle].size <= address)
+        if (regions.items[middle].start + regions.items[middle].size <= address)
             low = middle + 1;
         else
             high = middle;
@@ -39,14 +37,12 @@ static size_t first_ending_after(uint64_t address) {
 
 static bool insert(const vgpu_region *region) {
     size_t at = first_ending_after(region->start);
-    if (at < count && regions[at].start < region->start + region->size)
+    if (at < regions.count && regions.items[at].start < region->start + region->size)
         return false;
-    vgpu_region *grown = realloc(regions, (count + 1) * sizeof *regions);
-    if (!grown)
+    if (!MT_TRY_APPEND(regions))
         return false;
-    regions = grown;
-    memmove(regions + at + 1, regions + at, (count++ - at) * sizeof *regions);
-    regions[at] = *region;
+    memmove(regions.items + at + 1, regions.items + at, (regions.count - 1 - at) * sizeof *regions.items);
+    regions.items[at] = *region;
     return true;
 }
 
@@ -54,13 +50,14 @@ static bool insert(const vgpu_region *region) {
 static uint64_t find_gap(uint64_t size, uint64_t alignment) {
     uint64_t top = space_end;
     for (size_t above = first_ending_after(top);; above--) {
-        bool is_lowest = above == 0 || regions[above - 1].start < space_start;
-        uint64_t bottom = is_lowest ? space_start : regions[above - 1].start + regions[above - 1].size;
+        bool is_lowest = above == 0 || regions.items[above - 1].start < space_start;
+        uint64_t bottom =
+            is_lowest ? space_start : regions.items[above - 1].start + regions.items[above - 1].size;
         if (size <= top - bottom && (top - size) / alignment * alignment >= bottom)
             return (top - size) / alignment * alignment;
         if (is_lowest)
             return 0;
-        top = regions[above - 1].start;
+        top = regions.items[above - 1].start;
     }
 }
 
@@ -82,14 +79,14 @@ bool vgpu_add_region(const vgpu_region *region) {
 }
 
 static void take_out(size_t at, vgpu_region *removed) {
-    *removed = regions[at];
-    memmove(regions + at, regions + at + 1, (--count - at) * sizeof *regions);
+    *removed = regions.items[at];
+    memmove(regions.items + at, regions.items + at + 1, (--regions.count - at) * sizeof *regions.items);
 }
 
 bool vgpu_remove_any_region_of(const void *owner, vgpu_region *removed) {
     pthread_mutex_lock(&lock);
-    size_t at = count;
-    while (at > 0 && regions[at - 1].owner != owner)
+    size_t at = regions.count;
+    while (at > 0 && regions.items[at - 1].owner != owner)
         at--;
     if (at > 0)
         take_out(at - 1, removed);
@@ -100,7 +97,7 @@ bool vgpu_remove_any_region_of(const void *owner, vgpu_region *removed) {
 bool vgpu_remove_region(uint64_t start, vgpu_region_kind kind, vgpu_region *removed) {
     pthread_mutex_lock(&lock);
     size_t at = first_ending_after(start);
-    bool found = at < count && regions[at].start == start && regions[at].kind == kind;
+    bool found = at < regions.count && regions.items[at].start == start && regions.items[at].kind == kind;
     if (found)
         take_out(at, removed);
     pthread_mutex_unlock(&lock);
@@ -110,9 +107,9 @@ bool vgpu_remove_region(uint64_t start, vgpu_region_kind kind, vgpu_region *remo
 bool vgpu_find_region(uint64_t address, vgpu_region *found) {
     pthread_mutex_lock(&lock);
     size_t at = first_ending_after(address);
-    bool inside = at < count && regions[at].start <= address;
+    bool inside = at < regions.count && regions.items[at].start <= address;
     if (inside)
-        *found = regions[at];
+        *found = regions.items[at];
     pthread_mutex_unlock(&lock);
     return inside;
 }

@@ -1,13 +1,10 @@
 #include "vgpu/libraries/nccl_queue.h"
 
-#include <stdlib.h>
+#include "base/list.h"
 
 /* The operations of a group go on together: one thread may drive several ranks, or send and receive. */
-static _Thread_local struct {
-    int depth;
-    vgpu_operation *items;
-    size_t count;
-} queue;
+static _Thread_local MT_LIST(vgpu_operation) queue;
+static _Thread_local int group_depth;
 
 int vgpu_copy(void *to, const void *from, size_t bytes) {
     return cuMemcpy((uintptr_t)to, (uintptr_t)from, bytes) == CUDA_SUCCESS ? NCCL_SUCCESS : NCCL_CUDA_ERROR;
@@ -98,19 +95,18 @@ static int run_queue(void) {
 int vgpu_submit(vgpu_operation operation) {
     if (!operation.group || operation.peer < 0 || operation.peer >= operation.group->ranks)
         return NCCL_INVALID_ARGUMENT;
-    vgpu_operation *items = reallocarray(queue.items, queue.count + 1, sizeof *items);
-    if (!items)
+    vgpu_operation *added = MT_TRY_APPEND(queue);
+    if (!added)
         return NCCL_SYSTEM_ERROR;
-    queue.items = items;
-    items[queue.count++] = operation;
-    return queue.depth > 0 ? NCCL_SUCCESS : run_queue();
+    *added = operation;
+    return group_depth > 0 ? NCCL_SUCCESS : run_queue();
 }
 
 VGPU_API int ncclGroupStart(void) {
-    queue.depth++;
+    group_depth++;
     return NCCL_SUCCESS;
 }
 
 VGPU_API int ncclGroupEnd(void) {
-    return queue.depth == 0 ? NCCL_INVALID_USAGE : --queue.depth > 0 ? NCCL_SUCCESS : run_queue();
+    return group_depth == 0 ? NCCL_INVALID_USAGE : --group_depth > 0 ? NCCL_SUCCESS : run_queue();
 }

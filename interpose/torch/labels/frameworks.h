@@ -12,7 +12,7 @@ typedef struct {
     int kind;
 } mt_holding;
 
-typedef MT_ARRAY(mt_holding) mt_holdings;
+typedef MT_LIST(mt_holding) mt_holdings;
 
 /* Adds the classes that the tables name, of the frameworks that the job has imported. */
 void mt_list_framework_classes(mt_objects *classes);

@@ -1,7 +1,7 @@
 #include "interpose/torch/labels/models.h"
 
+#include "base/hash.h"
 #include "base/map.h"
-#include "interpose/core/hash.h"
 #include "interpose/torch/labels/registry.h"
 #include "interpose/torch/labels/tensors.h"
 #include "interpose/torch/modules.h"
@@ -40,9 +40,9 @@ typedef struct {
 
 /* Each module's dictionaries are read once, into these. */
 typedef struct {
-    MT_ARRAY(node) nodes; /* one for each entry of the registry, with no module if that is none */
-    MT_ARRAY(edge) edges;
-    MT_ARRAY(tree) trees;
+    MT_LIST(node) nodes; /* one for each entry of the registry, with no module if that is none */
+    MT_LIST(edge) edges;
+    MT_LIST(tree) trees;
     mt_objects tensors;
     mt_map title_counts;
     mt_models result;

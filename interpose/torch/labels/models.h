@@ -16,7 +16,7 @@ typedef struct {
     mt_owner owner;
 } mt_member;
 
-typedef MT_ARRAY(mt_member) mt_members;
+typedef MT_LIST(mt_member) mt_members;
 
 /* The model being trained comes first. A weight that several modules share is there for each. */
 typedef struct {

@@ -1,6 +1,21 @@
 #include "interpose/torch/labels/objects.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+void mt_free_pages(void *items, size_t size) {
+    enum { LARGEST_KEPT = 64 << 10 };
+    if (size > LARGEST_KEPT) {
+        size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)items % page;
+        madvise((char *)items + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+        /* Freeing a large block whole would raise glibc's mmap threshold, and so change the job's own heap.
+         */
+        void *shrunk = realloc(items, 1);
+        items = shrunk ? shrunk : items;
+    }
+    free(items);
+}
 
 static bool has_flag(const PyObject *object, unsigned long flags) {
     return object && (mt_type_flags(mt_type_of(object)) & flags);

@@ -2,10 +2,23 @@
  * Everything here needs the GIL, takes NULL for "no such object", and gives borrowed references. */
 #pragma once
 
+#include "base/list.h"
 #include "interpose/stack/python_api.h"
-#include "interpose/torch/labels/array.h"
 
-typedef MT_ARRAY(PyObject *) mt_objects;
+typedef MT_LIST(PyObject *) mt_objects;
+
+/* Appends a value to a list, and is false if memory ran out. */
+#define MT_PUSH(list, ...)                                                                                   \
+    __extension__({                                                                                          \
+        __typeof__(*(list).items) value_ = (__VA_ARGS__), *added_ = MT_TRY_APPEND(list);                     \
+        if (added_)                                                                                          \
+            *added_ = value_;                                                                                \
+        added_ != NULL;                                                                                      \
+    })
+
+/* Frees a list and returns its pages to the kernel. malloc would keep them, as part of the job's memory. */
+#define MT_FREE(list) mt_free_pages((list).items, (list).count * sizeof *(list).items)
+void mt_free_pages(void *items, size_t size);
 
 /* The interned string of a literal, made once. */
 #define MT_KEY(literal)                                                                                      \

@@ -13,7 +13,7 @@ typedef struct {
 } mt_registered;
 
 /* In order of discovery. An entry keeps its index until the next call that takes on objects from the heap. */
-typedef MT_ARRAY(mt_registered) mt_registry;
+typedef MT_LIST(mt_registered) mt_registry;
 extern mt_registry mt_known_objects;
 
 /* Takes on those that were made since the last call. For the start of each collection. */

@@ -16,7 +16,7 @@ typedef struct {
 } mt_tensor;
 
 typedef struct {
-    MT_ARRAY(mt_tensor) dense;
+    MT_LIST(mt_tensor) dense;
     mt_objects sparse;
 } mt_parts;
 

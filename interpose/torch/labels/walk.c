@@ -42,9 +42,9 @@ typedef struct {
     const mt_caller *caller;
     bool reads_gradients, is_quiet;
     bool has_hidden_weights; /* that no module shows */
-    MT_ARRAY(weight) weights;
+    MT_LIST(weight) weights;
     mt_map storages;
-    MT_ARRAY(sparse_tensor) sparse;
+    MT_LIST(sparse_tensor) sparse;
     mt_parts parts;
     uint64_t parameters[MT_MAX_DEVICES][2]; /* trainable, frozen */
     size_t tensors_read;
@@ -70,21 +70,15 @@ static mt_owner owner_of(walk *through, PyObject *tensor) {
     return known ? known->owner : (mt_owner){0};
 }
 
-static weight_entry *entry_at(size_t index) {
-    return (weight_entry *)mt_map_slot(&entries, index, sizeof(weight_entry));
-}
-
 /* Keeps only those that this walk met. Removing one moves another into its slot. */
 static void remember_owners(const walk *through) {
-    for (size_t i = 0; i < mt_map_capacity(&entries); i++)
-        while (entry_at(i)->object && !entry_at(i)->number)
-            mt_map_remove(&entries, entry_at(i), sizeof(weight_entry));
-    for (size_t i = 0; i < mt_map_capacity(&entries); i++) {
-        weight_entry *entry = entry_at(i);
+    MT_EACH_SLOT(weight_entry, entry, entries)
+        while (entry->object && !entry->number)
+            mt_map_remove(&entries, entry, sizeof *entry);
+    MT_EACH_SLOT(weight_entry, entry, entries)
         if (entry->number)
             *entry = (weight_entry){entry->object,
                                     .module = through->weights.items[entry->number - 1].owner.module};
-    }
 }
 
 static bool storage_is(const walk *through, uint64_t address, uint64_t flag) {
