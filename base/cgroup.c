@@ -1,6 +1,7 @@
 #include "base/cgroup.h"
 
 #include "base/kernel_text.h"
+#include "base/list.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -122,10 +123,6 @@ uint64_t mt_oom_kills(const char *folder) {
     return mt_number_after(text, "oom_kill");
 }
 
-static uint64_t less(uint64_t whole, uint64_t part) {
-    return whole > part ? whole - part : 0;
-}
-
 static void sample_machine(mt_host_sample *sample) {
     char text[LONGEST_FILE];
     mt_read_text("/proc", "meminfo", text, sizeof text);
@@ -133,7 +130,7 @@ static void sample_machine(mt_host_sample *sample) {
     sample->room = mt_number_after(text, "MemAvailable:");
     sample->shared_cache = mt_number_after(text, "Shmem:");
     sample->page_cache =
-        less(mt_number_after(text, "Buffers:") + mt_number_after(text, "Cached:"), sample->shared_cache);
+        mt_less(mt_number_after(text, "Buffers:") + mt_number_after(text, "Cached:"), sample->shared_cache);
 }
 
 /* Returns what the cgroup holds and cannot drop. */
@@ -141,7 +138,7 @@ static uint64_t read_statistics(const char *text, mt_host_sample *sample) {
     bool is_first_version = mt_text_after(text, "total_cache") != NULL;
     sample->shared_cache = mt_number_after(text, is_first_version ? "total_shmem" : "shmem");
     sample->page_cache =
-        less(mt_number_after(text, is_first_version ? "total_cache" : "file"), sample->shared_cache);
+        mt_less(mt_number_after(text, is_first_version ? "total_cache" : "file"), sample->shared_cache);
     return mt_number_after(text, is_first_version ? "total_rss" : "anon") + sample->shared_cache;
 }
 
@@ -150,7 +147,7 @@ static uint64_t read_usage(const char *folder, const mt_host_sample *sample) {
     char text[32];
     if (!mt_read_text(folder, "memory.current", text, sizeof text))
         mt_read_text(folder, "memory.usage_in_bytes", text, sizeof text);
-    return less(strtoull(text, NULL, 10), sample->page_cache);
+    return mt_less(strtoull(text, NULL, 10), sample->page_cache);
 }
 
 void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample) {
@@ -169,6 +166,6 @@ void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample) {
     limit = inherited && inherited < limit ? inherited : limit;
     if (limit < sample->limit) {
         sample->limit = limit;
-        sample->room = less(limit, held) < sample->room ? less(limit, held) : sample->room;
+        sample->room = mt_smaller(mt_less(limit, held), sample->room);
     }
 }

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* Set by `memtrace vgpu` and `memtrace fit`: the card that the virtual GPU imitates. */
+#define VGPU_CARD_VARIABLE "MEMTRACE_VGPU"
+
 typedef enum {
     MT_NO_RANK,
     MT_GLOBAL_RANK, /* given to the very process that trains */

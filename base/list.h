@@ -51,6 +51,11 @@ static inline uint64_t mt_larger(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* A difference that stops at 0. */
+static inline uint64_t mt_less(uint64_t whole, uint64_t part) {
+    return whole > part ? whole - part : 0;
+}
+
 static inline uint64_t mt_magnitude(int64_t value) {
     return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }

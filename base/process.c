@@ -49,20 +49,30 @@ bool mt_is_at_or_below(long pid, long ancestor) {
     return pid == ancestor;
 }
 
-char **mt_first_environment(long pid) {
-    char path[32], *text = NULL;
-    snprintf(path, sizeof path, "/proc/%ld/environ", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
+char *mt_read_proc(long pid, const char *file, size_t *size) {
+    char path[96], part[4096], *text = NULL;
+    snprintf(path, sizeof path, "/proc/%ld/%s", pid, file);
+    FILE *in = fopen(path, "re");
+    if (!in)
         return NULL;
+    FILE *out = open_memstream(&text, size);
+    for (size_t got; out && (got = fread(part, 1, sizeof part, in)) > 0;)
+        fwrite(part, 1, got, out);
+    int error = !out || ferror(in) || ferror(out) ? errno : 0;
+    fclose(in);
+    if (out)
+        fclose(out);
+    if (!error)
+        return text;
+    free(text);
+    errno = error;
+    return NULL;
+}
+
+char **mt_first_environment(long pid) {
     size_t size = 0, count = 0;
-    for (size_t got = 1; got > 0; size += got) {
-        char *grown = realloc(text, size + BUFSIZ);
-        text = grown ? grown : text;
-        got = grown ? fread(text + size, 1, BUFSIZ, file) : 0;
-    }
-    fclose(file);
-    for (size_t at = 0; at < size; at++)
+    char *text = mt_read_proc(pid, "environ", &size);
+    for (size_t at = 0; text && at < size; at++)
         count += text[at] == '\0';
     char **list = text ? calloc(1, (count + 1) * sizeof *list + size) : NULL;
     char *variable = list ? memcpy(list + count + 1, text, size) : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
@@ -18,6 +19,9 @@ uint64_t mt_process_start_time(long pid);
 
 /* Whether the first is the second, or is below it in the tree of processes. Safe in a signal handler. */
 bool mt_is_at_or_below(long pid, long ancestor);
+
+/* A whole file under /proc/PID, followed by a zero. Free it. NULL with errno set on failure. */
+char *mt_read_proc(long pid, const char *file, size_t *size);
 
 /* The environment that it was started with, as a list like `environ`, in one block to free. NULL if it cannot
  * be read. */

@@ -1,11 +1,12 @@
 #include "base/progress.h"
 
+#include "base/clock.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* In milliseconds. */
@@ -20,19 +21,13 @@ static uint64_t total, so_far;
 static int64_t next_frame;
 static bool is_shown;
 
-static int64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void mt_begin_progress(const char *doing, uint64_t work) {
     const char *kind = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (kind && strcmp(kind, "dumb") == 0))
         return;
     total = work + 1;
     so_far = 0;
-    next_frame = milliseconds() + PATIENCE;
+    next_frame = mt_milliseconds() + PATIENCE;
     title = doing;
 }
 
@@ -41,10 +36,10 @@ void mt_advance_progress(uint64_t done) {
         return;
     pthread_mutex_lock(&lock);
     so_far += done;
-    if (milliseconds() >= next_frame) {
+    if (mt_milliseconds() >= next_frame) {
         const int width = sizeof FILLED - 1, percent = so_far < total ? (int)(so_far * 100 / total) : 99;
         fprintf(stderr, ERASE_LINE "%s [%-*.*s] %2d%%", title, width, percent * width / 100, FILLED, percent);
-        next_frame = milliseconds() + FRAME;
+        next_frame = mt_milliseconds() + FRAME;
         is_shown = true;
     }
     pthread_mutex_unlock(&lock);

@@ -1,5 +1,7 @@
 #include "base/sandbox_mark.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -68,8 +70,7 @@ static void resolve_links(const char *root_name, char *path, size_t size) {
 
 const char *mt_real_run_folder(const char *folder, char room[PATH_MAX]) {
     mt_sandbox_mark mark = mt_sandbox_mark_of(0);
-    if (mark.files == MT_FILES_OPEN || !mark.lets_runs_out || !folder ||
-        strncmp(folder, "/proc/", strlen("/proc/")) == 0)
+    if (mark.files == MT_FILES_OPEN || !mark.lets_runs_out || !folder || mt_starts_with(folder, "/proc/"))
         return folder;
     int saved_errno = errno;
     char root[32] = MT_BROKERED_ROOT;

@@ -42,3 +42,11 @@ const char *mt_shell_word(const char *word, char *out, size_t size) {
     memcpy(out + length, "'", 2);
     return out;
 }
+
+char *mt_put_utf8(char *out, uint32_t point) {
+    int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *out++ = (char)((trailing ? 0xff80 >> trailing : 0) | point >> 6 * trailing);
+    while (trailing-- > 0)
+        *out++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
+    return out;
+}

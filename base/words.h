@@ -13,3 +13,6 @@ mt_size_text mt_size(uint64_t bytes);
 
 /* Quotes a word, if it needs it, so that it can be pasted into a shell. Control characters are escaped. */
 const char *mt_shell_word(const char *word, char *out, size_t size);
+
+/* Writes a code point as up to four bytes, and returns their end. */
+char *mt_put_utf8(char *out, uint32_t point);

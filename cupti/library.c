@@ -1,5 +1,7 @@
 #include "cupti/library.h"
 
+#include "base/text.h"
+
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <glob.h>
@@ -28,9 +30,9 @@ static int gather_clues(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
     clues *found = data;
     const char *path = info->dlpi_name, *file = basename(path), *packages = strstr(path, PACKAGES);
-    if (strncmp(file, CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+    if (mt_starts_with(file, CUPTI_STEM))
         copy_up_to(found->cupti, path, path + strlen(path));
-    if (strncmp(file, RUNTIME_STEM, strlen(RUNTIME_STEM)) == 0) {
+    if (mt_starts_with(file, RUNTIME_STEM)) {
         copy_up_to(found->runtime_folder, path, file);
         sscanf(file + strlen(RUNTIME_STEM), "%7[0-9]", found->release);
     }
@@ -152,8 +154,7 @@ bool mt_is_called_by_cupti(void) {
     void *frames[32];
     for (int i = backtrace(frames, sizeof frames / sizeof *frames); i-- > 0;) {
         Dl_info owner;
-        if (dladdr(frames[i], &owner) &&
-            strncmp(basename(owner.dli_fname), CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+        if (dladdr(frames[i], &owner) && mt_starts_with(basename(owner.dli_fname), CUPTI_STEM))
             return true;
     }
     return false;

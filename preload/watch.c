@@ -4,6 +4,7 @@
 #include "base/notes.h"
 #include "base/process.h"
 #include "base/run_folder.h"
+#include "base/text.h"
 #include "base/words.h"
 
 #include <dlfcn.h>
@@ -32,7 +33,7 @@ static struct stat first_error_stream;
 static const char *preload_in(char *const *environment) {
     const char *list = NULL;
     for (; environment && *environment; environment++)
-        if (strncmp(*environment, PRELOAD_PREFIX, strlen(PRELOAD_PREFIX)) == 0)
+        if (mt_starts_with(*environment, PRELOAD_PREFIX))
             list = *environment + strlen(PRELOAD_PREFIX);
     return list;
 }
@@ -57,16 +58,12 @@ __attribute__((constructor)) static void remember_launch(void) {
     errno = saved_errno;
 }
 
-static bool ends_with(const char *text, const char *suffix) {
-    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
-}
-
 static bool names_python(const char *word) {
     const char *name = basename(word);
     size_t stem = strlen("python");
     return (strncmp(name, "python", stem) == 0 && !name[stem + strspn(name + stem, "0123456789.t")]) ||
            strcmp(name, "torchrun") == 0 || strcmp(name, "accelerate") == 0 ||
-           strcmp(name, "deepspeed") == 0 || ends_with(name, ".py");
+           strcmp(name, "deepspeed") == 0 || mt_ends_with(name, ".py");
 }
 
 static bool is_system_tool(const char *program) {
@@ -74,8 +71,7 @@ static bool is_system_tool(const char *program) {
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
         char path[NAME_MAX + sizeof "/usr/sbin/"];
         snprintf(path, sizeof path, "%s%.*s", folders[i], NAME_MAX, program);
-        if (strchr(program, '/') ? strncmp(program, folders[i], strlen(folders[i])) == 0
-                                 : access(path, X_OK) == 0)
+        if (strchr(program, '/') ? mt_starts_with(program, folders[i]) : access(path, X_OK) == 0)
             return true;
     }
     return false;

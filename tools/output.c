@@ -87,3 +87,23 @@ mt_error mt_write_output(const char *path, mt_file_writer *write, void *argument
         unlink(draft);
     return error;
 }
+
+mt_error mt_cannot_record_to(const char *folder) {
+    const char *cause = strerror(errno);
+    return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.", mt_quoted(folder),
+                     cause);
+}
+
+mt_error mt_remove_old_trace(const char *trace, const char *folder, bool force) {
+    if (!force)
+        return mt_format("%s already holds a run. Name another folder with -o, or add --force to replace it.",
+                         mt_quoted(folder));
+    return unlink(trace) == 0 || errno == ENOENT
+               ? NULL
+               : mt_format("cannot remove %s. Name another folder with -o.", mt_quoted(trace));
+}
+
+const char *mt_temporary_folder(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}

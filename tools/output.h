@@ -15,3 +15,12 @@ bool mt_is_standard_output(const char *path);
 mt_error mt_check_output(const char *path);
 
 mt_error mt_write_output(const char *path, mt_file_writer *write, void *argument);
+
+/* What run, fit and attach say of the folder to record to. The first gives errno as the cause. */
+mt_error mt_cannot_record_to(const char *folder);
+
+/* Removes an earlier run's trace from that folder, which takes --force. */
+mt_error mt_remove_old_trace(const char *trace, const char *folder, bool force);
+
+/* TMPDIR, or else /tmp. */
+const char *mt_temporary_folder(void);

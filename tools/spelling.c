@@ -1,27 +1,25 @@
 #include "tools/spelling.h"
 
 #include "base/keys.h"
+#include "base/list.h"
 #include "base/text.h"
 
 #include <ctype.h>
 
 enum { LONGEST = 24, SHORTEST_PREFIX = 3 };
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 /* In letters added, dropped, changed or swapped with a neighbour. */
 static size_t distance_between(const char *a, size_t rows, const char *b, size_t columns) {
     size_t cost[LONGEST + 1][LONGEST + 1];
     for (size_t i = 0; i <= rows; i++) {
         for (size_t j = 0; j <= columns; j++) {
-            cost[i][j] = i == 0 || j == 0
-                             ? i + j
-                             : smaller(smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
-                                       cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]));
+            cost[i][j] =
+                i == 0 || j == 0
+                    ? i + j
+                    : mt_smaller(mt_smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                 cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = smaller(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = mt_smaller(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "tools/launch.h"
+#include "tools/output.h"
 #include "tools/size.h"
 
 #include <inttypes.h>
@@ -20,11 +21,11 @@ static const char *known_cards(void) {
 /* Compilers fold constants and time kernels on the device. What they learn here is wrong, and must never
  * reach the caches that a real run reads. */
 const char *mt_private_cache_folder(void) {
-    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME"), *scratch = getenv("TMPDIR");
+    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     if (!base || base[0] != '/')
         base = home && access(home, W_OK) == 0
                    ? mt_format("%s/.cache", home)
-                   : mt_format("%s/cache-%ld", scratch && *scratch ? scratch : "/tmp", (long)getuid());
+                   : mt_format("%s/cache-%ld", mt_temporary_folder(), (long)getuid());
     return mt_format("%s/memtrace-vgpu/" MEMTRACE_VERSION, base);
 }
 

@@ -1,10 +1,11 @@
 /* The cards that the virtual GPU can be. `memtrace vgpu` passes its choice in these variables. */
 #pragma once
 
+#include "base/launchers.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
-#define VGPU_CARD_VARIABLE "MEMTRACE_VGPU"
 #define VGPU_COUNT_VARIABLE "MEMTRACE_VGPU_COUNT"
 #define VGPU_MEMORY_VARIABLE "MEMTRACE_VGPU_MEMORY"
 

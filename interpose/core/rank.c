@@ -10,7 +10,6 @@
 #include "interpose/core/summary.h"
 #include "interpose/stack/python.h"
 #include "interpose/torch/library.h"
-#include "vgpu/cards.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 #include "interpose/core/trace_file.h"
 
+#include "base/clock.h"
 #include "base/launchers.h"
 #include "base/process.h"
 #include "interpose/core/rank.h"
@@ -11,7 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-static void describe_process(const char *hostname, struct timespec now, bool is_attach) {
+static void describe_process(const char *hostname, bool is_attach) {
+    int64_t now = mt_clock(CLOCK_REALTIME);
     MT_GUARD(guard);
     if (!guard.entered)
         return;
@@ -22,8 +24,8 @@ static void describe_process(const char *hostname, struct timespec now, bool is_
     mt_set_number("pid", getpid());
     mt_set_number("process_start", (long long)mt_process_start_time(getpid()));
     mt_set_number("parent", getppid());
-    mt_set_number("unix_time", now.tv_sec);
-    mt_set_number("unix_microseconds", now.tv_sec * 1000000LL + now.tv_nsec / 1000);
+    mt_set_number("unix_time", now / 1000000);
+    mt_set_number("unix_microseconds", now);
     char boot[MT_BOOT_ID_SIZE];
     mt_read_boot_id(boot);
     mt_set_property("boot", boot);
@@ -47,8 +49,6 @@ bool mt_start_trace(const char *folder, mt_trace_use use, mt_trace_path *path) {
                  (long)getpid(), (long long)now, again);
     if (!mt_recorder_open(path->text, use))
         return false;
-    struct timespec opened;
-    clock_gettime(CLOCK_REALTIME, &opened);
-    describe_process(hostname, opened, use == MT_TRACE_OF_ATTACH);
+    describe_process(hostname, use == MT_TRACE_OF_ATTACH);
     return true;
 }

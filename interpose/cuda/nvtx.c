@@ -1,6 +1,7 @@
 /* NVTX's ranges. NVTX is compiled into each library that uses it, and each copy asks us for its functions.
  * The numbers and layouts are those of nvToolsExt.h and nvtxTypes.h. */
 #include "base/hash.h"
+#include "base/words.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
@@ -37,13 +38,8 @@ static _Atomic uint64_t started_ranges;
 
 static const char *to_utf8(const wchar_t *wide, char text[LONGEST_WIDE_NAME]) {
     char *out = text;
-    for (; wide && *wide && out < text + LONGEST_WIDE_NAME - 4; wide++) {
-        uint32_t point = (uint32_t)*wide & 0x1fffff;
-        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        *out++ = (char)((more ? 0xff80 >> more : 0) | point >> 6 * more);
-        while (more-- > 0)
-            *out++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    }
+    for (; wide && *wide && out < text + LONGEST_WIDE_NAME - 4; wide++)
+        out = mt_put_utf8(out, (uint32_t)*wide & 0x1fffff);
     *out = '\0';
     return text;
 }

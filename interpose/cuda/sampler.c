@@ -1,5 +1,6 @@
 #include "interpose/cuda/sampler.h"
 
+#include "base/clock.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
 #include "interpose/cuda/calls.h"
@@ -12,7 +13,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { PERIOD_MS = 100, PATIENCE_MS = 2000, TRIES = 3, UNCHANGED_SAMPLES_SKIPPED = 9 };
 
@@ -34,18 +34,11 @@ static uint64_t requests, answers;
 static bool is_running, is_too_slow;
 static _Atomic bool is_exiting, skips_waits;
 
-static struct timespec in_milliseconds(long delay) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long nanoseconds = time.tv_nsec + delay % 1000 * 1000000;
-    return (struct timespec){time.tv_sec + delay / 1000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
-
 static void await_round(bool is_last) {
     pthread_mutex_lock(&lock);
     is_exiting |= is_last;
     uint64_t request = ++requests;
-    struct timespec deadline = in_milliseconds(PATIENCE_MS);
+    struct timespec deadline = mt_deadline_after(PATIENCE_MS * 1000);
     if (is_running)
         pthread_cond_signal(&asked);
     while (is_running && answers < request && (is_last || !is_too_slow))
@@ -125,7 +118,7 @@ static void *run(void *unused) {
     mt_claim_thread(true);
     pthread_mutex_lock(&lock);
     while (is_running) {
-        struct timespec next = in_milliseconds(PERIOD_MS);
+        struct timespec next = mt_deadline_after(PERIOD_MS * 1000);
         while (answers == requests && pthread_cond_timedwait(&asked, &lock, &next) != ETIMEDOUT)
             continue;
         uint64_t request = requests;

@@ -2,21 +2,15 @@
  * so that a short job is seen in detail. Times are in microseconds. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdbool.h>
-#include <stdint.h>
-#include <time.h>
 
 typedef struct {
     int64_t one_in;      /* its share of the time */
     int64_t most_credit; /* it saves no more, except toward a turn that costs more */
     int64_t debt, counted_at;
 } mt_budget;
-
-static inline int64_t mt_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 static inline bool mt_can_afford(mt_budget *budget, int64_t cost, int64_t now) {
     int64_t earned = budget->counted_at ? (now - budget->counted_at) / budget->one_in : 0;

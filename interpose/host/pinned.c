@@ -1,6 +1,7 @@
 #include "interpose/host/pinned.h"
 
 #include "base/map.h"
+#include "base/text.h"
 #include "interpose/context.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -37,7 +38,7 @@ static place place_of(uintptr_t address, uint64_t size) {
     static const char *const shared[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"};
     mt_mapping_name name = mt_name_of_mapping(address, size);
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
-        if (strncmp(name.text, shared[i], strlen(shared[i])) == 0)
+        if (mt_starts_with(name.text, shared[i]))
             return IN_SHARED;
     return *name.text ? ELSEWHERE : IN_ANONYMOUS;
 }

@@ -39,11 +39,6 @@ static _Atomic bool takes_requests;
 static _Atomic uint64_t lowest_since_sample, highest;
 static mt_descriptor root_folder;
 
-static struct timespec after(int64_t delay) {
-    int64_t time = mt_clock(CLOCK_MONOTONIC) + delay;
-    return (struct timespec){time / 1000000, time % 1000000 * 1000};
-}
-
 /* The lock ends with its holder, and leaves nothing behind. Where there are no such locks, all lead. */
 static bool take_lead(void) {
     return flock(mt_descriptor_number(&root_folder), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
@@ -124,7 +119,7 @@ static void prepare(sampler *own) {
 
 /* Returns the request that the turn will answer. */
 static uint64_t await_turn(bool *is_last) {
-    struct timespec next = after(PERIOD);
+    struct timespec next = mt_deadline_after(PERIOD);
     pthread_mutex_lock(&lock);
     while (answers == requests && pthread_cond_timedwait(&asked, &lock, &next) != ETIMEDOUT)
         continue;
@@ -168,7 +163,7 @@ static void *run(void *unused) {
 
 static void ask(bool waits, bool is_last) {
     int saved_errno = errno;
-    struct timespec deadline = after(is_last ? 10 * PATIENCE : PATIENCE);
+    struct timespec deadline = mt_deadline_after(is_last ? 10 * PATIENCE : PATIENCE);
     pthread_mutex_lock(&lock);
     uint64_t request = ++requests;
     is_stopping |= is_last && is_running;

@@ -1,6 +1,7 @@
 #include "interpose/host/tensors.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "interpose/context.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -96,8 +97,7 @@ void hook_free(void *address) {
 /* PyTorch names shared memory torch_PID_RANDOM_SERIAL. Any other name stands for itself. */
 static void identify(mt_host_block *block) {
     mt_mapping_name name = mt_name_of_mapping(block->address, block->size);
-    bool is_in_ram = strncmp(name.text, "/dev/shm/", strlen("/dev/shm/")) == 0 ||
-                     strncmp(name.text, "/memfd:", strlen("/memfd:")) == 0;
+    bool is_in_ram = mt_starts_with(name.text, "/dev/shm/") || mt_starts_with(name.text, "/memfd:");
     const char *own = is_in_ram ? strstr(name.text, "torch_") : NULL;
     block->kind = is_in_ram ? MT_HOST_SHARED : MT_HOST_FILE;
     if (own) {

@@ -1,6 +1,7 @@
 #include "interpose/host/usage.h"
 
 #include "base/kernel_text.h"
+#include "base/text.h"
 #include "interpose/core/cache.h"
 
 #include <dirent.h>
@@ -25,19 +26,10 @@ static const mt_budget for_descriptors = {.one_in = 400, .most_credit = 100000};
          (member) < (tree)->members.items + (tree)->members.count; (member)++)                               \
         if (!(member)->is_gone)
 
-static uint64_t less(uint64_t whole, uint64_t part) {
-    return whole > part ? whole - part : 0;
-}
-
-static uint64_t lower(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
 static bool is_shared_memory(int folder, const char *descriptor) {
     char target[16] = "";
     return readlinkat(folder, descriptor, target, sizeof target - 1) > 0 &&
-           (strncmp(target, "/dev/shm/", strlen("/dev/shm/")) == 0 ||
-            strncmp(target, "/memfd:", strlen("/memfd:")) == 0);
+           (mt_starts_with(target, "/dev/shm/") || mt_starts_with(target, "/memfd:"));
 }
 
 /* A batch in a queue is mapped by nobody, and one that has been received is not resident until it is read. */
@@ -92,10 +84,10 @@ static uint64_t anonymous_in_sandbox(mt_usage *usage, const mt_tree *tree, uint6
     }
     if (!whole)
         return own;
-    whole = less(whole, shared);
+    whole = mt_less(whole, shared);
     if (!has_forks)
-        usage->of_outsiders = less(whole, resident);
-    return lower(resident, less(whole, usage->of_outsiders));
+        usage->of_outsiders = mt_less(whole, resident);
+    return mt_smaller(resident, mt_less(whole, usage->of_outsiders));
 }
 
 void mt_measure_tree(mt_usage *usage, mt_tree *tree, mt_host_sample *sample) {
@@ -104,17 +96,17 @@ void mt_measure_tree(mt_usage *usage, mt_tree *tree, mt_host_sample *sample) {
     EACH_MEMBER(member, tree) {
         if (member->is_new || !member->is_forked)
             member->inherited = member->is_forked ? member->anonymous : 0;
-        member->private_bytes = less(member->anonymous, member->inherited);
+        member->private_bytes = mt_less(member->anonymous, member->inherited);
         sample->anonymous += member->private_bytes;
-        most_inherited = member->inherited > most_inherited ? member->inherited : most_inherited;
-        most_shared = member->shared > most_shared ? member->shared : most_shared;
-        most_swap = member->swap > most_swap ? member->swap : most_swap;
+        most_inherited = mt_larger(member->inherited, most_inherited);
+        most_shared = mt_larger(member->shared, most_shared);
+        most_swap = mt_larger(member->swap, most_swap);
         all_shared += member->shared;
         all_swap += member->swap;
     }
     sample->anonymous += most_inherited ? usage->among_children : 0;
-    sample->shared_mapped = most_shared + less(lower(usage->shared_at_walk, all_shared), most_shared);
-    sample->swap = most_swap + less(less(all_swap, usage->swap_twice), most_swap);
+    sample->shared_mapped = most_shared + mt_less(mt_smaller(usage->shared_at_walk, all_shared), most_shared);
+    sample->swap = most_swap + mt_less(mt_less(all_swap, usage->swap_twice), most_swap);
     look_at_descriptors(usage, tree);
     sample->shared_open = usage->shared_open;
     if (tree->has_only_sums)
@@ -155,13 +147,13 @@ static bool walk(const mt_member *member, share *own) {
         return false;
     uint64_t resident = mt_number_after(text, "Anonymous:"), dirty = mt_number_after(text, "Private_Dirty:");
     bool is_split = mt_text_after(text, "Pss_Anon:") != NULL; /* Since Linux 5.3. */
-    *own = (share){resident, is_split ? mt_number_after(text, "Pss_Anon:") : lower(dirty, resident),
+    *own = (share){resident, is_split ? mt_number_after(text, "Pss_Anon:") : mt_smaller(dirty, resident),
                    mt_number_after(text, "Pss_Shmem:"),
-                   less(mt_number_after(text, "Swap:"), mt_number_after(text, "SwapPss:")), 0};
+                   mt_less(mt_number_after(text, "Swap:"), mt_number_after(text, "SwapPss:")), 0};
     /* The private pages may be shared memory's too. Any other counts for a half at most. */
-    uint64_t at_least = less(2 * own->anonymous, resident), at_most = lower(dirty, own->anonymous);
-    uint64_t estimate = less(dirty, own->shared);
-    own->private_bytes = lower(estimate > at_least ? estimate : at_least, at_most);
+    uint64_t at_least = mt_less(2 * own->anonymous, resident), at_most = mt_smaller(dirty, own->anonymous);
+    uint64_t estimate = mt_less(dirty, own->shared);
+    own->private_bytes = mt_smaller(estimate > at_least ? estimate : at_least, at_most);
     return true;
 }
 
@@ -170,13 +162,13 @@ static void adopt(mt_usage *usage, mt_tree *tree, const share *shares) {
     usage->shared_at_walk = usage->swap_twice = 0;
     EACH_MEMBER(member, tree) {
         const share *own = &shares[member - tree->members.items];
-        member->inherited = member->is_forked ? less(own->resident_anonymous, own->private_bytes) : 0;
+        member->inherited = member->is_forked ? mt_less(own->resident_anonymous, own->private_bytes) : 0;
         assigned += own->resident_anonymous - member->inherited;
         all += own->anonymous;
         usage->shared_at_walk += own->shared;
         usage->swap_twice += own->swap_twice;
     }
-    usage->among_children = less(all, assigned);
+    usage->among_children = mt_less(all, assigned);
 }
 
 void mt_walk_tree(mt_usage *usage, mt_tree *tree) {

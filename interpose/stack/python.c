@@ -1,5 +1,6 @@
 #include "interpose/stack/python.h"
 
+#include "base/words.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/recorder.h"
 
@@ -122,18 +123,6 @@ static bool is_incomplete(const mt_python_api *python, const mt_live_frame *fram
            instruction_offset(layout, frame) < 2 * *(const int *)(code + layout->code_first_traceable);
 }
 
-static char *put_utf8(char *out, uint32_t point) {
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) { /* The second: a path's undecodable byte. */
-        *out++ = (char)point;
-        return out;
-    }
-    int trailing = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    *out++ = (char)((0xff80 >> trailing) | point >> 6 * trailing);
-    while (trailing-- > 0)
-        *out++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
-    return out;
-}
-
 static void read_text(const mt_python_layout *layout, const char *text, char out[LONGEST_NAME]) {
     uint8_t state = (uint8_t)text[MT_TEXT_STATE];
     size_t width = state >> 2 & 7;
@@ -143,7 +132,11 @@ static void read_text(const mt_python_layout *layout, const char *text, char out
     for (size_t i = 0; i < length && end < out + LONGEST_NAME - 5; i++) {
         uint32_t point = 0;
         memcpy(&point, points + i * width, width);
-        end = put_utf8(end, point);
+        /* Python keeps a path's undecodable byte as a surrogate, from U+DC80 on. */
+        if (point >= 0xdc80 && point <= 0xdcff)
+            *end++ = (char)point;
+        else
+            end = mt_put_utf8(end, point);
     }
     *end = '\0';
 }

@@ -1,6 +1,7 @@
 #include "interpose/torch/library.h"
 
 #include "base/releases.h"
+#include "base/text.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/message.h"
 #include "interpose/core/rank.h"
@@ -110,6 +111,5 @@ bool mt_torch_runs_backward_task(void) {
 
 bool mt_is_torch_file(const char *path, const char *file) {
     size_t length = strlen(path), tail = strlen("torch") + strlen(file);
-    return length >= tail && strncmp(path + length - tail, "torch", strlen("torch")) == 0 &&
-           strcmp(path + length - strlen(file), file) == 0;
+    return length >= tail && mt_starts_with(path + length - tail, "torch") && mt_ends_with(path, file);
 }

@@ -1,6 +1,7 @@
 #include "interpose/torch/ranges.h"
 
 #include "base/rank_list.h"
+#include "base/text.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -37,7 +38,7 @@ static bool record_range(mt_record_type type, const void *range) {
     if (!name)
         return false;
     mt_record_range(type, name, mt_thread_number(), 0);
-    return strncmp(name, MT_RANGE_OPTIMIZER_PREFIX, strlen(MT_RANGE_OPTIMIZER_PREFIX)) == 0;
+    return mt_starts_with(name, MT_RANGE_OPTIMIZER_PREFIX);
 }
 
 static MT_CXX_RESULT on_begin(MT_CXX_RESULT observer, const void *range) {

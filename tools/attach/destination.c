@@ -4,6 +4,7 @@
 #include "base/sandbox_mark.h"
 #include "report/runs/run.h"
 #include "tools/attach/process.h"
+#include "tools/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,12 +32,8 @@ static mt_error make_room(const char *folder, bool force, long rank) {
         if (found == BEING_WRITTEN)
             error = mt_format("a job is recording that rank to %s. Name another folder with -o.",
                               mt_quoted(folder));
-        else if (found == IN_THE_WAY && !force)
-            error = mt_format(
-                "%s already holds a run. Name another folder with -o, or add --force to replace it.",
-                mt_quoted(folder));
-        else if (found == IN_THE_WAY && unlink(traces.items[i]) != 0)
-            error = mt_format("cannot remove %s. Name another folder with -o.", mt_quoted(traces.items[i]));
+        else if (found == IN_THE_WAY)
+            error = mt_remove_old_trace(traces.items[i], folder, force);
     }
     free(traces.items);
     return error;
@@ -58,11 +55,8 @@ mt_error mt_open_destination(const char *name, bool force, pid_t writer, long ra
     /* Under sudo it is still the job that writes the trace. */
     if (folder->descriptor < 0 ||
         (folder->is_new && geteuid() == 0 && effective_id(writer, "Uid") != 0 &&
-         fchown(folder->descriptor, effective_id(writer, "Uid"), effective_id(writer, "Gid")) != 0)) {
-        const char *cause = strerror(errno);
-        return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
-                         mt_quoted(folder->path), cause);
-    }
+         fchown(folder->descriptor, effective_id(writer, "Uid"), effective_id(writer, "Gid")) != 0))
+        return mt_cannot_record_to(folder->path);
     return make_room(folder->path, force, rank);
 }
 

@@ -4,27 +4,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-char *mt_read_proc(pid_t pid, const char *file, size_t *size) {
-    char path[96], part[4096], *text = NULL;
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
-    FILE *in = fopen(path, "re");
-    if (!in)
-        return NULL;
-    FILE *out = open_memstream(&text, size);
-    if (!out)
-        mt_out_of_memory();
-    for (size_t got; (got = fread(part, 1, sizeof part, in)) > 0;)
-        fwrite(part, 1, got, out);
-    int error = ferror(in) ? errno : 0;
-    fclose(in);
-    fclose(out);
-    if (!error)
-        return text;
-    free(text);
-    errno = error;
-    return NULL;
-}
-
 const char *mt_status_of(pid_t pid, const char *name) {
     const char *heading = mt_format("\n%s:\t", name);
     char *status = mt_read_proc(pid, "status", &(size_t){0}), *line = status ? strstr(status, heading) : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/keys.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <sys/types.h>
@@ -14,9 +15,6 @@ typedef struct {
 
 typedef MT_LIST(mt_mapping) mt_mappings;
 typedef MT_LIST(pid_t) mt_pids;
-
-/* A whole file under /proc/PID, followed by a zero. Free it. NULL with errno set on failure. */
-char *mt_read_proc(pid_t pid, const char *file, size_t *size);
 
 /* A line of /proc/PID/status, after its name; "" if there is none. */
 const char *mt_status_of(pid_t pid, const char *name);

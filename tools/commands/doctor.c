@@ -2,6 +2,7 @@
 #include "tools/arguments.h"
 #include "tools/doctor/checklist.h"
 #include "tools/doctor/self_test.h"
+#include "tools/output.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -69,9 +70,9 @@ static bool check_environment(mt_clinic *clinic) {
 static mt_error run(const mt_arguments *arguments) {
     if (arguments->operand_count != 0)
         return mt_usage_error(&mt_doctor_subcommand, "doctor takes no operand");
-    const char *python = arguments->values[OPTION_PYTHON], *base = getenv("TMPDIR");
+    const char *python = arguments->values[OPTION_PYTHON];
     char scratch[PATH_MAX];
-    snprintf(scratch, sizeof scratch, "%s/memtrace-doctor-XXXXXX", base && *base ? base : "/tmp");
+    snprintf(scratch, sizeof scratch, "%s/memtrace-doctor-XXXXXX", mt_temporary_folder());
     if (!mkdtemp(scratch))
         return mt_format("cannot make a temporary folder (%s). Set TMPDIR to one that you can write.",
                          strerror(errno));

@@ -6,6 +6,7 @@
 #include "report/render/text/text.h"
 #include "report/runs/run.h"
 #include "tools/fit/dry_run.h"
+#include "tools/output.h"
 #include "tools/sandbox/scratch.h"
 
 #include <errno.h>
@@ -33,30 +34,21 @@ static const mt_option options[] = {
 
 static mt_error prepare_folder(const char *named, bool force, const char **folder) {
     char path[PATH_MAX], real[PATH_MAX];
-    const char *parent = getenv("TMPDIR");
     snprintf(path, sizeof path, named ? "%s" : "%s/memtrace-fit-XXXXXX",
-             named               ? named
-             : parent && *parent ? parent
-                                 : "/tmp");
+             named ? named : mt_temporary_folder());
     mt_paths traces = {0};
     char room[PATH_MAX];
     const char *outside = NULL; /* In case fit itself runs under vgpu. */
     if (!(named ? mt_make_folders(path, &(bool){0}) : mkdtemp(path) != NULL) || !realpath(path, real) ||
         !mt_make_folders(outside = mt_real_run_folder(real, room), &(bool){0}) ||
-        !mt_traces_in(outside, &traces)) {
-        const char *cause = strerror(errno);
-        return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
-                         mt_quoted(path), cause);
-    }
+        !mt_traces_in(outside, &traces))
+        return mt_cannot_record_to(path);
     *folder = mt_intern(outside);
-    for (size_t i = 0; i < traces.count && force; i++)
-        unlink(traces.items[i]);
+    mt_error error = NULL;
+    for (size_t i = 0; i < traces.count && !error; i++)
+        error = mt_remove_old_trace(traces.items[i], path, force);
     free(traces.items);
-    return traces.count > 0 && !force
-               ? mt_format(
-                     "%s already holds a run. Name another folder with -o, or add --force to replace it.",
-                     mt_quoted(path))
-               : NULL;
+    return error;
 }
 
 static void move_traces(const char *from, const char *to) {
@@ -74,7 +66,7 @@ static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_repor
     char own[PATH_MAX];
     snprintf(own, sizeof own, "%s/recording-XXXXXX", folder);
     if (!mkdtemp(own))
-        return mt_format("cannot record to %s. Name a folder that you can write with -o.", mt_quoted(folder));
+        return mt_cannot_record_to(folder);
     dry_run->folder = dry_run->permissions.only_run = mt_intern(own);
     mt_error error = mt_do_dry_run(dry_run);
     move_traces(own, folder);

@@ -8,6 +8,7 @@
 #include "base/size.h"
 #include "tools/arguments.h"
 #include "tools/launch.h"
+#include "tools/output.h"
 #include "tools/size.h"
 
 #include <errno.h>
@@ -56,22 +57,12 @@ static mt_error make_room(const char *folder, bool force) {
     mt_paths traces = {0};
     char room[PATH_MAX];
     const char *real = mt_real_run_folder(folder, room);
-    if (!mt_make_folders(real, &(bool){0}) || !mt_traces_in(real, &traces)) {
-        const char *cause = strerror(errno);
-        return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
-                         mt_quoted(folder), cause);
-    }
+    if (!mt_make_folders(real, &(bool){0}) || !mt_traces_in(real, &traces))
+        return mt_cannot_record_to(folder);
     mt_error error = NULL;
-    for (size_t i = 0; i < traces.count && !error; i++) {
-        if (may_be_peer(traces.items[i]))
-            continue;
-        if (!force)
-            error = mt_format(
-                "%s already holds a run. Name another folder with -o, or add --force to replace it.",
-                mt_quoted(folder));
-        else if (unlink(traces.items[i]) != 0 && errno != ENOENT)
-            error = mt_format("cannot remove %s. Name another folder with -o.", mt_quoted(traces.items[i]));
-    }
+    for (size_t i = 0; i < traces.count && !error; i++)
+        if (!may_be_peer(traces.items[i]))
+            error = mt_remove_old_trace(traces.items[i], folder, force);
     free(traces.items);
     if (!error)
         mt_remove_notes(folder);

@@ -1,5 +1,6 @@
 #include "tools/doctor/machine.h"
 
+#include "base/clock.h"
 #include "base/kernel_text.h"
 #include "cupti/library.h"
 #include "report/model/model.h"
@@ -13,7 +14,6 @@
 #include <sys/ptrace.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define WITHOUT_GPU "fit, vgpu and jobs on the CPU work without one."
@@ -95,17 +95,11 @@ mt_cards mt_check_driver(void) {
     return cards;
 }
 
-static long milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void mt_check_nvml(void) {
-    long began = milliseconds();
+    long began = mt_milliseconds();
     void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     int status = nvml ? CALL(nvml, "nvmlInit_v2", (void), ) : -1;
-    long taken = milliseconds() - began;
+    long taken = mt_milliseconds() - began;
     if (status != 0) {
         mt_tick(MT_GAP, "NVML",
                 "%s, so a report has no context, no unexplained memory and no nvidia-smi total. "

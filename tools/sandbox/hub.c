@@ -1,5 +1,6 @@
 #include "tools/sandbox/hub.h"
 
+#include "base/file_copy.h"
 #include "tools/launch.h"
 #include "tools/sandbox/members.h"
 
@@ -58,8 +59,7 @@ int mt_open_hub_gateway(void) {
 
 /* A link that cannot be made costs only a download. */
 static void add_link(const char *target, const char *path) {
-    if (symlink(target, path) != 0)
-        return;
+    (void)!symlink(target, path);
 }
 
 /* The cache's own links are relative, and so are copied. Its refs are too, since a download rewrites them. */
@@ -70,13 +70,9 @@ static void mirror_entry(const FTSENT *entry, const char *to) {
     } else if (entry->fts_info == FTS_SL && readlink(entry->fts_path, text, sizeof text - 1) > 0) {
         add_link(text, to);
     } else if (entry->fts_info == FTS_F && strstr(entry->fts_path, "/refs/")) {
-        FILE *in = fopen(entry->fts_path, "re"), *out = in ? fopen(to, "we") : NULL;
-        if (out) {
-            fwrite(text, 1, fread(text, 1, sizeof text, in), out);
-            fclose(out);
-        }
-        if (in)
-            fclose(in);
+        struct stat status = *entry->fts_statp;
+        status.st_mode = S_IRUSR | S_IWUSR;
+        mt_copy_file(AT_FDCWD, entry->fts_path, AT_FDCWD, to, &status);
     } else if (entry->fts_info == FTS_F) {
         add_link(entry->fts_path, to);
     }

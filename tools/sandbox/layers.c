@@ -1,5 +1,6 @@
 #include "tools/sandbox/layers.h"
 
+#include "base/file_copy.h"
 #include "tools/sandbox/places.h"
 #include "tools/sandbox/sockets.h"
 
@@ -11,7 +12,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -82,18 +82,6 @@ bool mt_can_add_layers(const mt_sandbox *sandbox) {
     return add_layer(sandbox, &over, path_of(over.descriptor), store, 0) && set_read_only(path, true, 0);
 }
 
-static bool copy_file(const char *from, const char *to, const struct stat *status) {
-    int in = status->st_size <= LARGEST_COPIED ? open(from, O_RDONLY | O_CLOEXEC) : -1;
-    int out = in < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_CLOEXEC, status->st_mode & 0777);
-    bool is_copied = out >= 0 && sendfile(out, in, NULL, LARGEST_COPIED) == status->st_size &&
-                     futimens(out, (struct timespec[]){status->st_atim, status->st_mtim}) == 0;
-    if (in >= 0)
-        close(in);
-    if (out >= 0)
-        close(out);
-    return is_copied;
-}
-
 /* A layer cannot lie on a folder that has mounts below it, so it lies on a replica. That has the links and
  * the small files, and an empty entry for each of the others, which are listed to be mounted there. */
 static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_paths *to_mount) {
@@ -105,10 +93,13 @@ static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_pa
         const char *to = mt_format("%s/%s", replica, entry->d_name);
         char target[PATH_MAX] = "";
         struct stat status;
-        if (lstat(from, &status) != 0 ||
-            (S_ISLNK(status.st_mode) && readlink(from, target, sizeof target - 1) > 0 &&
+        if (lstat(from, &status) != 0)
+            continue;
+        status.st_mode &= ~(mode_t)(S_ISUID | S_ISGID); /* A copy has another owner. */
+        if ((S_ISLNK(status.st_mode) && readlink(from, target, sizeof target - 1) > 0 &&
              !symlink(target, to)) ||
-            (S_ISREG(status.st_mode) && copy_file(from, to, &status)))
+            (S_ISREG(status.st_mode) && status.st_size <= LARGEST_COPIED &&
+             mt_copy_file(AT_FDCWD, from, AT_FDCWD, to, &status)))
             continue;
         if ((S_ISDIR(status.st_mode) ? mkdir(to, 0700) : mknod(to, S_IFREG | 0600, 0)) == 0)
             *MT_APPEND(*to_mount) = mt_intern(entry->d_name);

@@ -1,5 +1,6 @@
 #include "tools/sandbox/sandbox.h"
 
+#include "base/clock.h"
 #include "base/control.h"
 #include "base/process.h"
 #include "base/run_folder.h"
@@ -17,7 +18,6 @@
 #include "vgpu/sandbox/requests.h"
 
 #include <errno.h>
-#include <time.h>
 #include <unistd.h>
 
 mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permissions *permissions) {
@@ -142,9 +142,7 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     mt_sandbox sandbox = {
         .mark = {.is_offline = !permissions->network, .lets_runs_out = !permissions->only_run},
         .here = mt_intern(here)};
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    sandbox.mark.salt = (uint64_t)now.tv_nsec & 0x7fffff;
+    sandbox.mark.salt = (uint64_t)mt_clock(CLOCK_REALTIME) & 0x7fffff;
     mt_error error = mt_make_scratch(&sandbox.scratch);
     if (error)
         return error;

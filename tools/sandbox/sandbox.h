@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-enum { MT_OPTION_WRITE, MT_OPTION_NETWORK, MT_OPTION_UNPROTECTED, MT_SANDBOX_OPTIONS };
+enum { MT_OPTION_WRITE, MT_OPTION_NETWORK, MT_OPTION_UNPROTECTED };
 
 #define MT_SANDBOX_USAGE "[--write DIR]... [--network] [--unprotected]"
 

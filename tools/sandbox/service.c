@@ -1,5 +1,6 @@
 #include "tools/sandbox/service.h"
 
+#include "base/clock.h"
 #include "tools/sandbox/discards.h"
 #include "tools/sandbox/file_calls.h"
 #include "tools/sandbox/hub.h"
@@ -12,7 +13,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 /* GRACE_MS lets what the command leaves behind, such as a tee, finish by itself. */
@@ -117,20 +117,14 @@ static void serve_for(service *state, int milliseconds) {
         waited[state->count++] = (struct pollfd){connection, POLLIN, 0};
 }
 
-static int64_t now_in_milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 /* False if processes are still left after that long. */
 static bool serve_the_rest(service *state, int64_t milliseconds, int between_looks) {
-    int64_t began = now_in_milliseconds();
+    int64_t began = mt_milliseconds();
     while (!mt_await_members(state->sandbox, 0)) {
-        int64_t looked = now_in_milliseconds();
+        int64_t looked = mt_milliseconds();
         if (looked - began > milliseconds)
             return false;
-        while (now_in_milliseconds() - looked < between_looks)
+        while (mt_milliseconds() - looked < between_looks)
             serve_for(state, between_looks);
     }
     return true;

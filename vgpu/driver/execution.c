@@ -1,10 +1,10 @@
 /* Streams, events and kernels. A kernel does nothing, at once, so there is never anything to wait for. */
+#include "base/clock.h"
 #include "vgpu/driver/contents.h"
 #include "vgpu/driver/memory.h"
 #include "vgpu/driver/streams.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 /* All modules and functions are alike, since no code is loaded. */
 static char any_code;
@@ -49,9 +49,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
     if (!hEvent)
         return CUDA_ERROR_INVALID_HANDLE;
     hEvent->capture = vgpu_capture_of(hStream);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    hEvent->recorded_ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    hEvent->recorded_ms = (double)mt_microseconds() / 1e3;
     return CUDA_SUCCESS;
 }
 

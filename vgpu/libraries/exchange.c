@@ -1,5 +1,7 @@
 #include "vgpu/libraries/exchange.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -7,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #define TIMEOUT_VARIABLE "MEMTRACE_VGPU_TIMEOUT"
@@ -94,9 +95,7 @@ static double timeout_seconds(void) {
 }
 
 bool vgpu_wait_for(const vgpu_group *group, int peer, vgpu_wait *wait) {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    double now = (double)clock.tv_sec + (double)clock.tv_nsec / 1e9;
+    double now = (double)mt_microseconds() / 1e6;
     if (!wait->pause)
         *wait = (vgpu_wait){now, .pause = 20000};
     pid_t pid = group->board->slots[peer].pid;

@@ -1,13 +1,13 @@
 /* Each of the sandbox's layers is a filesystem of its own, and without root a layer cannot rename a folder
  * that lies below it. Both fail with EXDEV where the real filesystem would not, so the move is made piece by
  * piece. */
+#include "base/file_copy.h"
 #include "vgpu/sandbox/library.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,21 +17,6 @@ typedef struct {
 } name;
 
 static int move(name from, name to, unsigned flags);
-
-static bool copy_contents(name from, name to, const struct stat *status) {
-    int in = openat(from.folder, from.path, O_RDONLY | O_CLOEXEC);
-    int out = in < 0 ? -1 : openat(to.folder, to.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t copied = out < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = TEMP_FAILURE_RETRY(sendfile(out, in, NULL, 1 << 30));
-    bool is_copied = copied == 0 && fchmod(out, status->st_mode & 07777) == 0 &&
-                     futimens(out, (struct timespec[]){status->st_atim, status->st_mtim}) == 0;
-    if (in >= 0)
-        close(in);
-    if (out >= 0)
-        close(out);
-    return is_copied;
-}
 
 static bool copy_link(name from, name to) {
     char target[PATH_MAX] = "";
@@ -44,7 +29,8 @@ static bool move_file(name from, name to, const struct stat *status) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.moving-%d", to.path, getpid());
     name draft = {to.folder, path};
-    if ((S_ISLNK(status->st_mode) ? copy_link(from, draft) : copy_contents(from, draft, status)) &&
+    if ((S_ISLNK(status->st_mode) ? copy_link(from, draft)
+                                  : mt_copy_file(from.folder, from.path, draft.folder, draft.path, status)) &&
         renameat(draft.folder, draft.path, to.folder, to.path) == 0)
         return unlinkat(from.folder, from.path, 0) == 0;
     int error = errno;
