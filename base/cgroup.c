@@ -21,7 +21,8 @@ static bool has_word(const char *list, const char *word) {
     return false;
 }
 
-/* Lines are ID:CONTROLLERS:PATH. Where both versions are mounted, memory belongs to the first. */
+/* Returns the cgroup's version. Lines are ID:CONTROLLERS:PATH; where both are mounted, memory is version
+ * 1's. */
 static int read_membership(const char *process, char path[PATH_MAX]) {
     char text[LONGEST_FILE], *rest = text;
     mt_read_text(process, "cgroup", text, sizeof text);
@@ -156,16 +157,16 @@ void mt_sample_cgroup(const mt_cgroup *cgroup, mt_host_sample *sample) {
     if (!*cgroup->limiting)
         return;
     char text[LONGEST_FILE];
-    uint64_t held = mt_read_text(cgroup->limiting, "memory.stat", text, sizeof text)
+    uint64_t used = mt_read_text(cgroup->limiting, "memory.stat", text, sizeof text)
                         ? read_statistics(text, sample)
                         : read_usage(cgroup->limiting, sample);
 
-    /* Version 1 also gives the limit of what a container cannot see. */
+    /* Version 1 also gives the limits of parent cgroups, which a container cannot see. */
     uint64_t limit = limit_of(cgroup->limiting),
              inherited = mt_number_after(text, "hierarchical_memory_limit");
     limit = inherited && inherited < limit ? inherited : limit;
     if (limit < sample->limit) {
         sample->limit = limit;
-        sample->room = mt_smaller(mt_less(limit, held), sample->room);
+        sample->room = mt_smaller(mt_less(limit, used), sample->room);
     }
 }

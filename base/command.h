@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Just before the exec. Names this process in the environment, by pid and start time. */
+/* Call just before the exec. Names this process in the environment, by pid and start time. */
 void mt_announce_command(void);
 
 typedef struct {
@@ -13,8 +13,7 @@ typedef struct {
     uint64_t start_time;
 } mt_command;
 
-/* From the environment. Call it at load: a shell has a getenv of its own, and a job may clear its variables.
- */
+/* Reads the environment. Call it at load: a shell has its own getenv, and a job may clear its variables. */
 mt_command mt_announced_command(void);
 
 /* False on another node, where the pid means nothing. Safe in a signal handler. */

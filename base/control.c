@@ -27,14 +27,14 @@ bool mt_control_send(int connection, mt_control_kind kind, long rank, const char
     return sendmsg(connection, &envelope, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof message;
 }
 
-/* A message is sent in one call, and so arrives in one. */
+/* No loop is needed: a message is sent in one call, and so arrives whole. */
 bool mt_control_receive(int connection, int milliseconds, mt_control_message *message, int *folder) {
     *folder = -1;
     int ready;
     while ((ready = poll(&(struct pollfd){connection, POLLIN, 0}, 1, milliseconds)) < 0 && errno == EINTR)
         continue;
     descriptor_room room;
-    /* Without the padding, which would have room for a second descriptor. */
+    /* CMSG_LEN, since CMSG_SPACE's padding would admit a second descriptor. */
     struct msghdr envelope = {.msg_iov = &(struct iovec){message, sizeof *message},
                               .msg_iovlen = 1,
                               .msg_control = &room,

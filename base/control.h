@@ -12,7 +12,7 @@
 #define MT_CONTROL_ROOTS "/tmp", "/dev/shm"
 #define MT_CONTROL_FOLDER "memtrace-control-"
 
-/* dlopen hands a library nothing but its name, so attach spells that in a way of its own. */
+/* A library learns nothing from dlopen but its own path, so attach marks itself by this odd spelling. */
 #define MT_NAME_WHEN_INJECTED "/././libmemtrace.so"
 
 typedef enum {

@@ -2,7 +2,8 @@
 
 #include <stdint.h>
 
-/* A process tree at one time, with each page counted once. Pinned memory lies within the first two. */
+/* A process tree's memory at one time, each page counted once. Pinned memory is part of anonymous or
+ * shared. */
 typedef struct {
     uint64_t anonymous;
     uint64_t shared_mapped, shared_open; /* two views of the same pages, each of which may miss some */

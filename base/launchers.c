@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The first that is set counts. The tasks of an mpirun inside a Slurm job inherit that job's SLURM_PROCID, so
- * where there is a sign of mpirun itself, it comes first. */
+/* The first row whose rank is set counts. Tasks of an mpirun inside a Slurm job inherit that job's
+ * SLURM_PROCID, so mpirun comes first if its `sign` variable is set. */
 static const struct {
     const char *rank, *world_size;
     mt_rank_kind kind;
@@ -39,37 +39,37 @@ long mt_count_in(char *const *environment, const char *variable) {
 
 /* The script of sbatch and the shells of salloc and srun --pty are task 0, and are told how many tasks the
  * allocation has, though no other runs the command. */
-static mt_place slurm_place(char *const *environment, mt_place place) {
+static mt_rank_info slurm_rank(char *const *environment, mt_rank_info given) {
     bool has_step =
         mt_count_in(environment, "SLURM_STEP_ID") >= 0 || mt_count_in(environment, "SLURM_STEPID") >= 0;
     long tasks = mt_count_in(environment, "SLURM_STEP_NUM_TASKS");
-    if (place.rank == 0 && !has_step && mt_count_in(environment, "SLURM_JOB_ID") >= 0)
-        return (mt_place){MT_NO_RANK, -1, -1};
-    if (place.rank == 0 && (!has_step || mt_count_in(environment, "SLURM_PTY_PORT") >= 0))
-        place.world_size = -1; /* If there are others, their traces say so. */
+    if (given.rank == 0 && !has_step && mt_count_in(environment, "SLURM_JOB_ID") >= 0)
+        return (mt_rank_info){MT_NO_RANK, -1, -1};
+    if (given.rank == 0 && (!has_step || mt_count_in(environment, "SLURM_PTY_PORT") >= 0))
+        given.world_size = -1; /* If other tasks do run, their own traces give the size. */
     else if (tasks > 0)
-        place.world_size = tasks;
-    return place;
+        given.world_size = tasks;
+    return given;
 }
 
-static mt_place first_place_in(char *const *environment) {
+static mt_rank_info first_rank_in(char *const *environment) {
     for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
-        mt_place place = {launchers[i].kind, mt_count_in(environment, launchers[i].rank),
-                          mt_count_in(environment, launchers[i].world_size)};
-        if (place.rank >= 0 && strcmp(launchers[i].rank, "SLURM_PROCID") == 0)
-            place = slurm_place(environment, place);
-        if (place.rank >= 0 && (!launchers[i].sign || mt_count_in(environment, launchers[i].sign) >= 0))
-            return place;
+        mt_rank_info given = {launchers[i].kind, mt_count_in(environment, launchers[i].rank),
+                              mt_count_in(environment, launchers[i].world_size)};
+        if (given.rank >= 0 && strcmp(launchers[i].rank, "SLURM_PROCID") == 0)
+            given = slurm_rank(environment, given);
+        if (given.rank >= 0 && (!launchers[i].sign || mt_count_in(environment, launchers[i].sign) >= 0))
+            return given;
     }
-    return (mt_place){MT_NO_RANK, -1, -1};
+    return (mt_rank_info){MT_NO_RANK, -1, -1};
 }
 
 /* Lightning starts a process for each GPU, with LOCAL_RANK, NODE_RANK and WORLD_SIZE, and passes on the rank
  * that the pod or the task was given. That one numbers the node, and not the process. */
-static bool is_of_node(char *const *environment, mt_place place, long local_rank) {
-    return place.kind == MT_LOCAL_RANK || place.rank < local_rank ||
-           place.rank == mt_count_in(environment, "NODE_RANK") ||
-           (place.kind == MT_TASK_RANK && place.rank == 0 && place.world_size <= 1);
+static bool is_of_node(char *const *environment, mt_rank_info given, long local_rank) {
+    return given.kind == MT_LOCAL_RANK || given.rank < local_rank ||
+           given.rank == mt_count_in(environment, "NODE_RANK") ||
+           (given.kind == MT_TASK_RANK && given.rank == 0 && given.world_size <= 1);
 }
 
 static long local_rank_at_start(long pid) {
@@ -82,7 +82,7 @@ static long local_rank_at_start(long pid) {
 /* No variable says how many ranks a node has, but all of them are started before any uses a GPU: by the
  * first, which only then sets its own LOCAL_RANK, or by a launcher above them. */
 static long count_ranks_on_node(long pid, long local_rank) {
-    static _Atomic long own_count; /* A forked worker keeps its rank's. */
+    static _Atomic long own_count; /* A forked worker inherits its parent's count. */
     if (pid == getpid() && own_count > local_rank)
         return own_count;
     mt_process_facts facts;
@@ -104,21 +104,21 @@ static long count_ranks_on_node(long pid, long local_rank) {
     return local_rank + 1;
 }
 
-mt_place mt_launcher_place(long pid, char *const *environment) {
-    mt_place place = first_place_in(environment);
+mt_rank_info mt_launcher_rank(long pid, char *const *environment) {
+    mt_rank_info given = first_rank_in(environment);
     long local_rank = mt_count_in(environment, "LOCAL_RANK"), node = mt_count_in(environment, "NODE_RANK");
-    if (local_rank < 0 || !is_of_node(environment, place, local_rank))
-        return place;
+    if (local_rank < 0 || !is_of_node(environment, given, local_rank))
+        return given;
     long on_node = mt_count_in(environment, "LOCAL_WORLD_SIZE"),
          world_size = mt_count_in(environment, "WORLD_SIZE");
     if (node > 0 && on_node <= 0)
         on_node = count_ranks_on_node(pid, local_rank);
     long rank = (node > 0 ? node * on_node : 0) + local_rank;
     if (world_size > 0 && rank >= world_size)
-        return (mt_place){place.kind, place.rank, -1}; /* The variables contradict one another. */
-    if (rank != place.rank || world_size > place.world_size)
-        place = (mt_place){MT_LOCAL_RANK, rank, world_size};
-    return place;
+        return (mt_rank_info){given.kind, given.rank, -1}; /* The variables contradict one another. */
+    if (rank != given.rank || world_size > given.world_size)
+        given = (mt_rank_info){MT_LOCAL_RANK, rank, world_size};
+    return given;
 }
 
 static bool name_by_digest(char *name, const char *launcher, const char *text, size_t length) {
@@ -127,7 +127,7 @@ static bool name_by_digest(char *name, const char *launcher, const char *text, s
 }
 
 bool mt_launcher_job(char name[MT_JOB_NAME_SIZE]) {
-    /* Open MPI 4 has the first, which is random, and 5 the second. */
+    /* Open MPI 4 sets the first variable, to a random value, and Open MPI 5 the second. */
     const char *mpi = getenv("OMPI_MCA_orte_precondition_transports");
     mpi = mpi ? mpi : getenv("PMIX_NAMESPACE");
     if (mpi && mt_count_in(environ, "OMPI_COMM_WORLD_SIZE") > 1)

@@ -1,4 +1,4 @@
-/* What launchers tell a process, through its environment, about its place in a job. */
+/* What launchers tell a process, through its environment, about its rank in a job. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,13 +16,13 @@ typedef enum {
 typedef struct {
     mt_rank_kind kind;
     long rank, world_size; /* -1 if unknown */
-} mt_place;
+} mt_rank_info;
 
 /* A variable's whole number, or -1. The environment is a list like `environ`, or NULL. */
 long mt_count_in(char *const *environment, const char *variable);
 
-/* Of a process of this host, from its environment. */
-mt_place mt_launcher_place(long pid, char *const *environment);
+/* The rank of a process on this host, from its environment. */
+mt_rank_info mt_launcher_rank(long pid, char *const *environment);
 
 /* A name that this process shares with the other tasks of its job, and with no other job. False for a lone
  * task, or where the launcher gives none. */

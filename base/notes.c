@@ -21,7 +21,7 @@ static bool may_write(size_t size) {
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
 }
 
-/* Through which a change is real, even in the virtual GPU's sandbox. */
+/* The path leads to the real folder, even in the virtual GPU's sandbox. */
 static bool find_path(const char *folder, mt_note_kind kind, char path[PATH_MAX]) {
     char room[PATH_MAX];
     return snprintf(path, PATH_MAX, "%s/%s", mt_real_run_folder(folder, room), names[kind]) < PATH_MAX;

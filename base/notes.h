@@ -11,7 +11,7 @@ typedef enum {
     MT_NOTE_KINDS,
 } mt_note_kind;
 
-/* The first of a kind is kept. Does nothing if the folder does not exist. */
+/* Only the first note of each kind is kept. Does nothing if the folder does not exist. */
 void mt_write_note(const char *folder, mt_note_kind kind, const char *text);
 
 /* False if there is none. */

@@ -1,7 +1,6 @@
 #include "base/parallel.h"
 
 #include "base/keys.h"
-#include "base/text.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -17,7 +17,7 @@ bool mt_read_process(long pid, mt_process_facts *facts);
 /* 0 if it is gone or a zombie. */
 uint64_t mt_process_start_time(long pid);
 
-/* Whether the first is the second, or is below it in the tree of processes. Safe in a signal handler. */
+/* Whether `pid` is `ancestor` or one of its descendants. Safe in a signal handler. */
 bool mt_is_at_or_below(long pid, long ancestor);
 
 /* A whole file under /proc/PID, followed by a zero. Free it. NULL with errno set on failure. */
@@ -29,10 +29,9 @@ char **mt_first_environment(long pid);
 
 bool mt_is_shell(long pid);
 
-/* The same for a program's file name. */
 bool mt_is_shell_name(const char *name);
 
-/* Pids mean the same only within one. */
+/* Identifies this process's pid namespace, since pids can be compared only within one. */
 uint64_t mt_pid_namespace(void);
 
 /* Names this start of the kernel, which containers share. Empty if unknown. */

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In milliseconds. */
-enum { PATIENCE = 1000, FRAME = 100 };
+/* Milliseconds before the bar first shows, and between two redraws. */
+enum { DELAY = 1000, FRAME = 100 };
 
 #define FILLED "####################"
 #define ERASE_LINE "\r\033[K"
@@ -27,7 +27,7 @@ void mt_begin_progress(const char *doing, uint64_t work) {
         return;
     total = work + 1;
     so_far = 0;
-    next_frame = mt_milliseconds() + PATIENCE;
+    next_frame = mt_milliseconds() + DELAY;
     title = doing;
 }
 

@@ -1,4 +1,4 @@
-/* A bar on standard error, if that is a terminal and the work takes over a second. It leaves no trace. */
+/* A bar on standard error, if that is a terminal and the work takes over a second. It is erased after. */
 #pragma once
 
 #include <stdint.h>

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With the spaces around it. NULL if there is none. */
+/* Reads a number and the spaces around it. NULL if there is none. */
 static const char *past_number(const char *text, long *number) {
     text += strspn(text, " ");
     char *end;

@@ -1,4 +1,4 @@
-/* The releases whose insides the library knows, and that `memtrace doctor` holds a machine against. */
+/* The releases whose internals the library knows. `memtrace doctor` checks a machine against them. */
 #pragma once
 
 #include <stdbool.h>

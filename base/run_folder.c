@@ -14,10 +14,10 @@
 void mt_fresh_run_name(char *name, size_t size) {
     time_t now = time(NULL);
     struct tm local;
-    char stamp[32] = "";
+    char date[32] = "";
     if (localtime_r(&now, &local))
-        strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
-    snprintf(name, size, "memtrace-%s-%ld", stamp, (long)getpid());
+        strftime(date, sizeof date, "%Y%m%d-%H%M%S", &local);
+    snprintf(name, size, "memtrace-%s-%ld", date, (long)getpid());
 }
 
 void mt_default_run_name(char *name, size_t size) {

@@ -19,5 +19,5 @@ char *mt_absolute_path(const char *path);
 /* Like mkdir -p, and says whether this call made the last one. False with errno set on failure. */
 bool mt_make_folders(const char *path, bool *is_new);
 
-/* One that only this user can enter. False if anyone else has made it first. */
+/* Makes a folder that only this user can enter. False if anyone else has made it first. */
 bool mt_make_private_folder(const char *folder);

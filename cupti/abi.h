@@ -1,5 +1,5 @@
 /* What we use of CUPTI's and the driver's headers, the same from CUDA 11.8 to 13. It is repeated here so
- * that the library builds with no toolkit; tests/programs/abi.c holds it against each release's headers. */
+ * that the library builds with no toolkit; tests/programs/abi.c checks it against each release's headers. */
 #pragma once
 
 #include <stddef.h>
@@ -60,7 +60,7 @@ typedef struct {
     const char *symbol;
     void *context;
     uint32_t context_number;
-    uint64_t *correlation; /* ours, from entry to exit */
+    uint64_t *correlation; /* for the subscriber's use, from a call's entry to its exit */
 } mt_callback_data;
 
 /* How CUmemAllocationProp, CUmemPoolProps and cudaMemPoolProps begin. */

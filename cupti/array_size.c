@@ -7,7 +7,7 @@ static uint64_t at_level(uint64_t extent, unsigned level) {
 }
 
 uint64_t mt_array_size(const mt_array_3d_descriptor *array, unsigned element_bits, unsigned levels) {
-    if (array->flags & (MT_ARRAY_SPARSE | MT_ARRAY_DEFERRED)) /* Its memory is created apart. */
+    if (array->flags & (MT_ARRAY_SPARSE | MT_ARRAY_DEFERRED)) /* Its memory is allocated separately. */
         return 0;
     bool has_layers = array->flags & (MT_ARRAY_LAYERED | MT_ARRAY_CUBEMAP);
     uint64_t extents = array->width | array->height | (has_layers ? 0 : array->depth), elements = 0;

@@ -13,12 +13,12 @@ typedef struct {
     bool has_succeeded, is_out_of_memory;
 } source;
 
-/* Every call that gives an address or a handle takes the place for it first. */
+/* Every call that returns an address or a handle takes the pointer for it as its first parameter. */
 static uint64_t result_of(source from) {
     return from.has_succeeded ? *from.allocate->result : 0;
 }
 
-/* A call that got as far as either outcome has had its pointers checked by the driver. */
+/* The driver has checked the pointers of a call that succeeded or ran out of memory. */
 static bool is_readable(source from) {
     return from.has_succeeded || from.is_out_of_memory;
 }

@@ -36,7 +36,7 @@ static int gather_clues(struct dl_phdr_info *info, size_t size, void *data) {
         copy_up_to(found->runtime_folder, path, file);
         sscanf(file + strlen(RUNTIME_STEM), "%7[0-9]", found->release);
     }
-    if (packages) /* The last loaded is the one that is starting CUDA. */
+    if (packages) /* The package loaded last is the one that is starting CUDA. */
         copy_up_to(found->packages, path, packages + strlen(PACKAGES));
     return 0;
 }
@@ -118,7 +118,8 @@ static void *find(void) {
     return handle;
 }
 
-/* The one that the job's own calls reach. Preloaded, we stand before it; loaded late, we are not in line. */
+/* The CUPTI that the job's own calls reach. RTLD_NEXT finds it if we were preloaded, but not after an
+ * attach. */
 static void *find_global(void) {
     if (dlsym(RTLD_NEXT, "cuptiSubscribe"))
         return RTLD_NEXT;
@@ -131,7 +132,7 @@ bool mt_find_cupti(const char *path, void **handle) {
     *handle = path ? open_library(path) : find_global();
     if (!path && !*handle)
         *handle = find();
-    dlerror(); /* The job must not find our failures there. */
+    dlerror(); /* Clears the error, which the job's next dlerror would otherwise get. */
     return *handle != NULL;
 }
 

@@ -69,7 +69,7 @@ static bool load(const char *path) {
 
 #define ID(name, id, reader) id,
 
-/* One by one: a whole domain would slow every kernel launch. */
+/* Callbacks are enabled one by one, since a whole domain would slow every kernel launch. */
 static int enable_callbacks(void *ours) {
     static const uint32_t ids[] = {MT_DRIVER_CALLS(ID)};
     int error = cupti.enable(1, ours, MT_DOMAIN_RESOURCE, MT_CONTEXT_CREATED);

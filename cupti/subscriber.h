@@ -24,6 +24,6 @@ mt_subscription mt_subscribe(const mt_cuda_sink *sink, const char *path, int *er
 /* An address in the library that was subscribed to. */
 const void *mt_function_in_cupti(void);
 
-/* CUPTI has one slot. This leaves it to someone else for good, and says whether we held it.
- * A call in flight may then get no `after`. */
+/* CUPTI allows one subscriber. This unsubscribes for good, and returns whether we were subscribed. A call
+ * in flight may then get no `after`. */
 bool mt_give_up_slot(void);

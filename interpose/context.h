@@ -1,5 +1,5 @@
 /* Joins both stacks with PyTorch's state on the calling thread. This is the hot path: once a context has
- * been seen, it costs a walk of the Python frames, a check of the native stack's fingerprint, and a few
+ * been seen, it costs a pass over the Python frames, a check of the native stack's fingerprint, and a few
  * look-ups in the thread's own caches. */
 #pragma once
 

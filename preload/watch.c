@@ -23,13 +23,13 @@
 #define VIRTUAL_GPU "libmemtrace-vgpu.so"
 #define PRELOAD_PREFIX "LD_PRELOAD="
 
-/* As they were at load. */
+/* The launch settings, saved at load. */
 static bool had_recorder, had_virtual_gpu;
 static char run_folder[PATH_MAX];
 static mt_command command;
 static struct stat first_error_stream;
 
-/* NULL if it is not set. Of two, the loader takes the last. */
+/* The value of LD_PRELOAD, or NULL. If it is set twice, the loader takes the last. */
 static const char *preload_in(char *const *environment) {
     const char *list = NULL;
     for (; environment && *environment; environment++)
@@ -47,7 +47,7 @@ __attribute__((constructor)) static void remember_launch(void) {
     const char *list = preload_in(environ), *folder = getenv(MT_OUTPUT_VARIABLE);
     Dl_info own;
     bool is_in_recorder = dladdr(run_folder, &own) && strstr(own.dli_fname, RECORDER);
-    /* Where both libraries are loaded, the recorder's copy of this file speaks for the two. */
+    /* Both libraries link this file. Where both are loaded, only the recorder's copy warns. */
     if (is_in_recorder || !has_library(list, RECORDER)) {
         had_recorder = has_library(list, RECORDER);
         had_virtual_gpu = has_library(list, VIRTUAL_GPU);

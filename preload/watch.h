@@ -7,5 +7,5 @@
 /* The program is a path, or a name to look for on the PATH. */
 void mt_watch_program(const char *program, char *const *arguments, char *const *environment);
 
-/* For system(), which runs it with this process's environment. */
+/* Checks a line for system(), which runs it with this process's environment. */
 void mt_watch_shell_line(const char *line);

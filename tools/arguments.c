@@ -34,7 +34,7 @@ static const mt_option *match(const mt_option *option, const char *word, const c
 
 static mt_error complain_of_option(const mt_subcommand *subcommand, const char *word) {
     const char *name = word + strspn(word, "-");
-    mt_likeness nearest = {.typed = mt_format("%.*s", (int)strcspn(name, "="), name)};
+    mt_nearest_word nearest = {.typed = mt_format("%.*s", (int)strcspn(name, "="), name)};
     for (const mt_option *option = subcommand->options; option->name; option++)
         mt_consider_spelling(&nearest, option->name);
     const char *hint = nearest.meant ? mt_format(" (did you mean --%s?)", nearest.meant) : "";
@@ -55,9 +55,9 @@ static mt_error take_option(const mt_subcommand *subcommand, char ***word, mt_ar
         return mt_usage_error(subcommand, mt_format("--%s needs its %s", option->name, option->value));
     if (arguments->given_count == MT_MOST_GIVEN)
         return mt_usage_error(subcommand, mt_format("give at most %d options", MT_MOST_GIVEN));
-    int place = (int)(option - subcommand->options), count = arguments->given_count++;
-    arguments->given[count].option = place;
-    arguments->given[count].value = arguments->values[place] = value ? value : "";
+    int index = (int)(option - subcommand->options), count = arguments->given_count++;
+    arguments->given[count].option = index;
+    arguments->given[count].value = arguments->values[index] = value ? value : "";
     return NULL;
 }
 

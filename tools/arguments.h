@@ -26,7 +26,7 @@ typedef struct {
 } mt_option;
 
 typedef struct {
-    const char *values[MT_MOST_OPTIONS]; /* by place in the table; NULL if absent, "" for a switch */
+    const char *values[MT_MOST_OPTIONS]; /* by index in the table; NULL if absent, "" for a switch */
     char **operands;                     /* ends with NULL */
     int operand_count, given_count;
     struct {

@@ -1,6 +1,5 @@
 #include "tools/help.h"
 
-#include "base/keys.h"
 #include "base/text.h"
 #include "vgpu/cards.h"
 

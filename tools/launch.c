@@ -25,10 +25,10 @@ const char *mt_library_path(const char *name) {
     return mt_format("%s/lib/%s", dirname(dirname(program)), name);
 }
 
-void mt_extend_path(const char *variable, const char *entry, mt_preload_place place) {
+void mt_extend_path(const char *variable, const char *entry, mt_path_order order) {
     const char *list = getenv(variable);
     if (list && *list)
-        entry = place == MT_BEFORE_OTHERS ? mt_format("%s:%s", entry, list) : mt_format("%s:%s", list, entry);
+        entry = order == MT_BEFORE_OTHERS ? mt_format("%s:%s", entry, list) : mt_format("%s:%s", list, entry);
     setenv(variable, entry, 1);
 }
 
@@ -41,7 +41,7 @@ mt_error mt_find_library(const char *name, const char **path) {
                      mt_quoted(*path));
 }
 
-mt_error mt_preload(const char *name, mt_preload_place place) {
+mt_error mt_preload(const char *name, mt_path_order order) {
     const char *path;
     mt_error error = mt_find_library(name, &path);
     if (error)
@@ -56,11 +56,11 @@ mt_error mt_preload(const char *name, mt_preload_place place) {
         mt_extend_path("LD_LIBRARY_PATH", mt_format("%.*s", (int)(slash - path), path), MT_BEFORE_OTHERS);
         path = slash + 1;
     }
-    mt_extend_path("LD_PRELOAD", path, place);
+    mt_extend_path("LD_PRELOAD", path, order);
     return NULL;
 }
 
-void mt_become(char **command) {
+void mt_exec_command(char **command) {
     mt_announce_command();
     execvp(command[0], command);
     int error = errno;

@@ -5,7 +5,7 @@
 
 #define MT_LIBRARY_NAME "libmemtrace.so"
 
-typedef enum { MT_BEFORE_OTHERS, MT_AFTER_OTHERS } mt_preload_place;
+typedef enum { MT_BEFORE_OTHERS, MT_AFTER_OTHERS } mt_path_order;
 
 const char *mt_own_path(void);
 
@@ -16,11 +16,11 @@ const char *mt_library_path(const char *name);
 mt_error mt_find_library(const char *name, const char **path);
 
 /* Adds an entry to a variable that lists paths. */
-void mt_extend_path(const char *variable, const char *entry, mt_preload_place place);
+void mt_extend_path(const char *variable, const char *entry, mt_path_order order);
 
 /* Adds one of our libraries, named as for mt_library_path, to LD_PRELOAD. */
-mt_error mt_preload(const char *name, mt_preload_place place);
+mt_error mt_preload(const char *name, mt_path_order order);
 
 /* Replaces this process, so that streams, signals and the exit status need no passing on. If the
  * command cannot run, says why and exits as a shell would, with 126 or 127. */
-_Noreturn void mt_become(char **command);
+_Noreturn void mt_exec_command(char **command);

@@ -1,4 +1,3 @@
-#include "base/keys.h"
 #include "base/text.h"
 #include "report/render/terminal.h"
 #include "tools/help.h"
@@ -40,7 +39,7 @@ static mt_error print_completion(void) {
 }
 
 static mt_error complain_of(const char *word) {
-    mt_likeness nearest = {.typed = word};
+    mt_nearest_word nearest = {.typed = word};
     for (const mt_subcommand *const *each = mt_subcommands; *each; each++)
         mt_consider_spelling(&nearest, (*each)->name);
     for (const mt_switch *each = switches; each->name; each++)

@@ -11,7 +11,7 @@ typedef mt_error mt_file_writer(FILE *out, void *argument);
 /* "-" is standard output. */
 bool mt_is_standard_output(const char *path);
 
-/* Finds what can be found before the work is done. */
+/* Checks that the file can be written, before the work is done. */
 mt_error mt_check_output(const char *path);
 
 mt_error mt_write_output(const char *path, mt_file_writer *write, void *argument);

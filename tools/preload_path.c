@@ -1,7 +1,6 @@
 #include "tools/preload_path.h"
 #include "base/hash.h"
 
-#include "base/keys.h"
 #include "base/run_folder.h"
 #include "base/text.h"
 #include "tools/launch.h"

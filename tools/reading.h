@@ -12,6 +12,6 @@ enum { MT_OPTION_RANK, MT_OPTION_AT, MT_OPTION_JSON, MT_OPTION_HTML, MT_READING_
     [MT_OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},                                      \
     [MT_OPTION_HTML] = {"html", 0, "FILE", "also write a page with timelines and flamegraphs"}
 
-/* From the first two options, which every such subcommand has in those places. */
+/* Reads --rank and --at, which are the first two options of every such subcommand. */
 mt_error mt_request_from(const mt_arguments *arguments, const char *default_moment,
                          mt_report_request *request);

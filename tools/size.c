@@ -1,10 +1,9 @@
 #include "tools/size.h"
 
-#include "base/keys.h"
 #include "base/size.h"
 #include "base/text.h"
 
-/* People who leave out the unit mean GiB, or the MiB that nvidia-smi shows. No card has this many of either.
+/* People who leave out the unit mean GiB, or the MiB that nvidia-smi shows. No card has a million of either.
  */
 enum { SMALLEST_BARE_SIZE = 1 << 20, MOST_LIKELY_GIB = 256 };
 

@@ -1,6 +1,5 @@
 #include "tools/spelling.h"
 
-#include "base/keys.h"
 #include "base/list.h"
 #include "base/text.h"
 
@@ -25,7 +24,7 @@ static size_t distance_between(const char *a, size_t rows, const char *b, size_t
     return cost[rows][columns];
 }
 
-void mt_consider_spelling(mt_likeness *nearest, const char *candidate) {
+void mt_consider_spelling(mt_nearest_word *nearest, const char *candidate) {
     size_t typed = strlen(nearest->typed), length = strlen(candidate);
     if (typed > LONGEST || length > LONGEST)
         return;
@@ -33,5 +32,5 @@ void mt_consider_spelling(mt_likeness *nearest, const char *candidate) {
     bool is_near =
         distance <= length / 3 || (typed >= SHORTEST_PREFIX && mt_starts_with(candidate, nearest->typed));
     if (is_near && (!nearest->meant || distance < nearest->distance))
-        *nearest = (mt_likeness){nearest->typed, candidate, distance};
+        *nearest = (mt_nearest_word){nearest->typed, candidate, distance};
 }

@@ -8,6 +8,6 @@ typedef struct {
     const char *typed;
     const char *meant; /* the nearest so far; NULL if none is near */
     size_t distance;
-} mt_likeness;
+} mt_nearest_word;
 
-void mt_consider_spelling(mt_likeness *nearest, const char *candidate);
+void mt_consider_spelling(mt_nearest_word *nearest, const char *candidate);

@@ -2,7 +2,6 @@
 
 #include "base/keys.h"
 #include "base/text.h"
-#include "base/words.h"
 #include "tools/launch.h"
 #include "tools/output.h"
 #include "tools/size.h"
@@ -45,7 +44,7 @@ static void use_private_caches(bool follows_values) {
     unsetenv("TRITON_CACHE_MANAGER");
 }
 
-/* A choice among the machine's real cards would hide every virtual one. */
+/* A CUDA_VISIBLE_DEVICES that names the machine's real cards would hide every virtual one. */
 static void drop_foreign_device_list(int64_t count) {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     if (!list)

@@ -26,5 +26,5 @@ mt_error mt_machine_from(const mt_subcommand *subcommand, const mt_arguments *ar
 /* Changes this process's environment. */
 mt_error mt_enter_machine(const mt_virtual_machine *machine);
 
-/* Where compilers keep what they learn on it. */
+/* The folder for compilers' caches on the virtual GPU. */
 const char *mt_private_cache_folder(void);

@@ -10,7 +10,7 @@ mt_descriptor mt_keep_descriptor(int number) {
     if (number < 0)
         return (mt_descriptor){0};
     int moved = fcntl(number, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
-    if (moved < 0) /* The limit is lower than that. */
+    if (moved < 0) /* The limit on open files is below OUT_OF_THE_WAY. */
         moved = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close(number);
     struct stat status;

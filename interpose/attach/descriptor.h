@@ -10,10 +10,10 @@ typedef struct {
     ino_t inode;
 } mt_descriptor;
 
-/* Takes it over, and moves it up out of the way of the numbers that the job would get. */
+/* Takes the descriptor over, and moves it to a high number, so that the job gets the numbers it expects. */
 mt_descriptor mt_keep_descriptor(int number);
 
-/* -1 unless it is still ours. */
+/* -1 if the job has closed or replaced the descriptor. */
 int mt_descriptor_number(const mt_descriptor *kept);
 
 void mt_close_descriptor(mt_descriptor *kept);

@@ -12,7 +12,7 @@ typedef struct {
     mt_cache offsets; /* by name */
 } hook_list;
 
-/* Opening it waits until it is wholly loaded, and keeps it so. NULL if it is gone. */
+/* dlopen waits until the object is fully loaded, and keeps it loaded. NULL if it is gone. */
 static void *open_object(const char *name, struct link_map **map) {
     void *handle = dlopen(*name ? name : NULL, RTLD_LAZY | RTLD_NOLOAD);
     return handle && dlinfo(handle, RTLD_DI_LINKMAP, map) == 0 && (*map)->l_ld ? handle : NULL;
@@ -36,7 +36,7 @@ static uintptr_t find_hook(const char *name, void *context) {
 }
 
 void mt_redirect_imports(void) {
-    mt_object own;
+    mt_loaded_object own;
     hook_list hooks = {0};
     if (!mt_object_at((uintptr_t)mt_redirect_imports, &own) || !open_object(own.name, &hooks.ourselves))
         return;

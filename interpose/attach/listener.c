@@ -15,7 +15,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { REQUEST_PATIENCE_MS = 500, CHECK_PERIOD_MS = 2000, EXIT_PATIENCE_MS = 2000 };
+enum { REQUEST_TIMEOUT_MS = 500, CHECK_PERIOD_MS = 2000, EXIT_TIMEOUT_MS = 2000 };
 
 static const char *_Atomic own_trace;
 static _Atomic bool is_exiting, is_at_work;
@@ -36,7 +36,7 @@ static void part_from_client(mt_control_kind last_word, const char *text) {
     mt_close_descriptor(&folder);
 }
 
-/* Through the descriptor, the job needs no view of the folder's path, and no right to follow it. */
+/* The folder comes as a descriptor, so the job need not see its path or have the right to follow it. */
 static void attach(int connection, int given_folder) {
     client = mt_keep_descriptor(connection);
     folder = mt_keep_descriptor(given_folder);
@@ -53,7 +53,7 @@ static void attach(int connection, int given_folder) {
         reply(mt_descriptor_number(&client), MT_CONTROL_ATTACHED, basename(trace.text));
 }
 
-/* The folder's mode has said so already, unless someone has changed it. */
+/* The socket folder's mode keeps other users out too, but someone may have changed that mode. */
 static bool is_from_owner(int connection) {
     struct ucred peer;
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
@@ -65,7 +65,7 @@ static void serve(int connection) {
     int given_folder = -1;
     bool is_request =
         is_from_owner(connection) &&
-        mt_control_receive(connection, REQUEST_PATIENCE_MS, &request, &given_folder) &&
+        mt_control_receive(connection, REQUEST_TIMEOUT_MS, &request, &given_folder) &&
         (request.kind == MT_CONTROL_ASK || (request.kind == MT_CONTROL_ATTACH && given_folder >= 0));
     const char *trace = own_trace;
     if (is_request && request.kind == MT_CONTROL_ATTACH && !trace && !client.number) {
@@ -105,8 +105,8 @@ static void *run(void *unused) {
         int connection = accept4(mt_descriptor_number(&listening), NULL, NULL, SOCK_CLOEXEC);
         if (connection >= 0)
             serve(connection);
-        else /* It would fail again at once. */
-            poll(NULL, 0, REQUEST_PATIENCE_MS);
+        else /* Pause, since accept would fail again at once. */
+            poll(NULL, 0, REQUEST_TIMEOUT_MS);
     }
     is_at_work = false;
     return unused;
@@ -115,7 +115,7 @@ static void *run(void *unused) {
 /* The thread must be out of CUDA and CUPTI before they tear themselves down. */
 static void stop_listening(void) {
     is_exiting = true;
-    for (int waited = 0; is_at_work && waited < EXIT_PATIENCE_MS; waited++)
+    for (int waited = 0; is_at_work && waited < EXIT_TIMEOUT_MS; waited++)
         usleep(1000);
     mt_remove_socket();
 }

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 
-/* Comes before the recorder's. */
+/* Lock order: this lock, then the recorder's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool is_restating;
 static mt_cache newer;
@@ -40,22 +40,22 @@ static void enter(mt_cuda_action action, mt_cuda_call call, uint32_t context) {
     mt_ledger_enter(&call, mt_ledger_ticket(), (mt_origin){.context = context});
 }
 
-/* Through the ledger, so that it is known when it is freed. */
-void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64_t piece) {
+/* The segment goes into the ledger, so that its free is recognised later. */
+void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64_t mapping_size) {
     if (!is_restating)
         return;
     uint32_t context = older_context(device, 0);
-    if (!piece)
+    if (!mapping_size)
         enter(MT_CALL_ALLOCATE,
               (mt_cuda_call){.memory = MT_IN_DEVICE, .device = device, .address = address, .size = size},
               context);
-    for (uint64_t at = address; piece && at < address + size; at += piece) {
-        /* Its real handle is unknown, and none looks like this. */
+    for (uint64_t at = address; mapping_size && at < address + size; at += mapping_size) {
+        /* The real handle is unknown. An inverted address cannot collide with a real one. */
         mt_cuda_call call = {.memory = MT_IN_DEVICE,
                              .device = device,
                              .address = at,
                              .handle = ~at,
-                             .size = address + size - at < piece ? address + size - at : piece};
+                             .size = address + size - at < mapping_size ? address + size - at : mapping_size};
         enter(MT_CALL_CREATE, call, context);
         enter(MT_CALL_MAP, call, context);
         enter(MT_CALL_RELEASE, call, context);

@@ -1,20 +1,20 @@
 /* Memory that is older than an attach, as PyTorch's snapshot lists it.
  *
  * The job is not stopped for the snapshot, so hooks record all the while, and an address that one of them
- * has seen since is left out: its own events are later news. Thread-safe. */
+ * has seen since is left out: the hook's event is newer. Thread-safe. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Before the trace begins. */
+/* Call before the trace begins. */
 void mt_begin_restating(void);
 
-/* For the hook, before its event. Cheap at other times. */
+/* The allocator's hook calls this before each event. Cheap unless a snapshot is being restated. */
 void mt_note_newer_block(unsigned device, uint64_t address);
 
-/* These need an entered guard. An expandable segment is mapped in pieces; any other's piece is 0. */
-void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64_t piece);
+/* These need an entered guard. `mapping_size` is the unit of an expandable segment, and 0 for any other. */
+void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64_t mapping_size);
 void mt_restate_reserved(unsigned device, uint64_t bytes);
 void mt_restate_block(unsigned device, uint64_t address, uint64_t size);
 

@@ -49,7 +49,7 @@ static void catch_up(void) {
     mt_await_fresh_samples();
 }
 
-/* What is slow is done before the hooks begin to record, or on this thread, so that the job never waits. */
+/* Slow work is done before the hooks begin to record, or on this thread, so that the job never waits. */
 const char *mt_begin_attach(const char *folder, mt_trace_path *trace) {
     int devices = count_devices();
     if (devices < 0)
@@ -90,5 +90,5 @@ void mt_end_attach(void) {
     mt_stop_host_sampler();
     mt_recorder_detach();
     mt_sleep_again();
-    mt_await_samples(); /* The sampler sees that the trace has ended, and is out of NVML. */
+    mt_await_samples(); /* Waits until the sampler has seen the trace end, and has left NVML. */
 }

@@ -3,6 +3,6 @@
 
 #include "interpose/core/trace_file.h"
 
-/* NULL, or else why not. */
+/* Returns NULL on success, or else the reason for failing. */
 const char *mt_begin_attach(const char *folder, mt_trace_path *trace);
 void mt_end_attach(void);

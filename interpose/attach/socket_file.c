@@ -21,7 +21,8 @@ static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static _Atomic pid_t made_in;
 static _Atomic bool is_removed;
 
-/* A process that is killed leaves its socket. One in another container may only look dead by its pid. */
+/* Removes the sockets of killed processes. A pid in another container only looks dead, so each is tried
+ * first. */
 static void sweep(const char *folder) {
     DIR *listing = opendir(folder);
     for (const struct dirent *file; listing && (file = readdir(listing));) {
@@ -49,7 +50,7 @@ static bool listen_under(const char *root, mt_descriptor *listening) {
     sweep(folder);
     snprintf(address.sun_path, sizeof address.sun_path, "%s/%d-%" PRIu64, folder, getpid(),
              mt_process_start_time(getpid()));
-    unlink(address.sun_path); /* Ours from before, or from before an exec. */
+    unlink(address.sun_path); /* This process may have made one earlier, or before an exec. */
     *listening = mt_keep_descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     int number = mt_descriptor_number(listening);
     /* The file takes its mode from the socket's. */

@@ -1,4 +1,4 @@
-/* The control socket's place in the file system; see base/control.h. */
+/* The control socket's file; see base/control.h. */
 #pragma once
 
 #include "interpose/attach/descriptor.h"

@@ -17,7 +17,7 @@
 /* A pointer, reference, integer, bool or one-word struct that a hook only passes on. */
 typedef uintptr_t mt_word;
 
-/* Read without a call into the loader, which may allocate. */
+/* This TLS model is read without a call into the loader, which may allocate. */
 #define MT_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #define MT_CALLER __builtin_return_address(0)

@@ -4,7 +4,7 @@
 
 enum { SLOTS = 2048 };
 
-/* A slot is ready once its ticket is that of its place in the order, plus one. */
+/* A slot is ready once its ticket is its event's sequence number plus one. */
 static struct {
     _Atomic uint64_t ticket;
     mt_record event;
@@ -13,13 +13,13 @@ static struct {
 static _Atomic uint64_t claimed, taken;
 
 bool mt_backlog_add(const mt_record *event) {
-    uint64_t place = claimed;
+    uint64_t sequence = claimed;
     do {
-        if (place >= taken + SLOTS)
+        if (sequence >= taken + SLOTS)
             return false;
-    } while (!atomic_compare_exchange_weak(&claimed, &place, place + 1));
-    slots[place % SLOTS].event = *event;
-    slots[place % SLOTS].ticket = place + 1;
+    } while (!atomic_compare_exchange_weak(&claimed, &sequence, sequence + 1));
+    slots[sequence % SLOTS].event = *event;
+    slots[sequence % SLOTS].ticket = sequence + 1;
     return true;
 }
 
@@ -28,16 +28,16 @@ bool mt_backlog_is_empty(void) {
 }
 
 bool mt_backlog_is_ready(void) {
-    uint64_t place = taken;
-    return slots[place % SLOTS].ticket == place + 1;
+    uint64_t sequence = taken;
+    return slots[sequence % SLOTS].ticket == sequence + 1;
 }
 
 bool mt_backlog_take(mt_record *event) {
     if (!mt_backlog_is_ready())
         return false;
-    uint64_t place = taken;
-    *event = slots[place % SLOTS].event;
-    taken = place + 1;
+    uint64_t sequence = taken;
+    *event = slots[sequence % SLOTS].event;
+    taken = sequence + 1;
     return true;
 }
 

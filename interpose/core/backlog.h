@@ -9,7 +9,7 @@ bool mt_backlog_add(const mt_record *event);
 
 bool mt_backlog_is_empty(void);
 
-/* Whether the oldest can be taken. It may not be, while the thread that adds it is still at work. */
+/* Whether the oldest event can be taken: the thread that adds it may still be copying it. */
 bool mt_backlog_is_ready(void);
 
 /* For one thread at a time. */

@@ -1,14 +1,13 @@
 #include "interpose/core/bus_errors.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 mt_sigaction *mt_real_sigaction = sigaction;
 
 static struct sigaction jobs_action;
-static _Atomic pid_t catcher; /* the process whose action that is; 0 until we handle the signal */
+static _Atomic pid_t catcher; /* the process that set jobs_action; 0 until we handle the signal */
 
 static MT_THREAD_LOCAL mt_writer *volatile in_use;
 static MT_THREAD_LOCAL enum { UNKNOWN, OPEN, BLOCKED } mask;
@@ -18,7 +17,7 @@ static bool has_handler(const struct sigaction *action) {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-/* It arrives once our handler has returned, so a core dump shows the job where it was. */
+/* The raised signal arrives once our handler has returned, so a core dump shows where the job was. */
 static void die_of(siginfo_t *details) {
     mt_real_sigaction(SIGBUS, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SIGBUS, details) != 0)
@@ -43,7 +42,7 @@ static void on_bus_error(int number, siginfo_t *details, void *context) {
         action.sa_handler(number);
 }
 
-/* With the job's own mask and stack, for when the signal is passed on. */
+/* Installs our handler with the job's mask and stack, since the job's handler is called from it. */
 static int install(void) {
     struct sigaction ours =
         has_handler(&jobs_action) ? jobs_action : (struct sigaction){.sa_flags = SA_RESTART};
@@ -75,7 +74,7 @@ void mt_forget_signal_mask(void) {
     mask = UNKNOWN;
 }
 
-/* Returns whether it was blocked before. */
+/* Returns whether SIGBUS was blocked before. */
 static bool change_mask(int how) {
     uint64_t bus = UINT64_C(1) << (SIGBUS - 1), before = 0;
     syscall(SYS_rt_sigprocmask, how, &bus, &before, sizeof bus);

@@ -12,7 +12,7 @@
 
 typedef int mt_sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
-/* What changes the kernel's action. The hooks set it, since `sigaction` is then theirs. */
+/* libc's own sigaction. signal_hooks.c sets this, since the name `sigaction` then leads to its hook. */
 extern mt_sigaction *mt_real_sigaction;
 
 /* Call before writing to a mapping. Only the first call counts. */

@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
-/* A thread's cache is emptied if it is past its own limit, or is not small while all of them are past theirs.
- */
+/* A thread's cache is emptied past THREAD_CACHE_LIMIT, or past SMALL_CACHE if all together pass
+ * LIMIT_OF_ALL. */
 enum { THREAD_CACHE_LIMIT = 4 << 20, SMALL_CACHE = 64 << 10, LIMIT_OF_ALL = 10 << 20 };
 
 /* OVERHEAD is what an entry takes besides itself: malloc's header, and up to four slots of the map. */

@@ -25,7 +25,8 @@ const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size);
 /* A key that is there already keeps its value. False if memory ran out. */
 bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value);
 
-/* For a thread-local cache of what can be worked out again: it is bounded, and freed with its thread. */
+/* Adds to a thread-local cache of what can be computed again. Such a cache is bounded, and freed with its
+ * thread. */
 void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value);
 
 void mt_cache_clear(mt_cache *cache);

@@ -15,7 +15,7 @@ uint32_t mt_known_id(const mt_record *definition) {
     return found ? found->id : 0;
 }
 
-/* The largest is the one that has no end. */
+/* Empties the largest cache, since that is the kind of definition that the job keeps making. */
 static void stay_within_bound(void) {
     mt_cache *largest = known;
     size_t bytes = 0;

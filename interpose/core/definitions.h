@@ -5,10 +5,10 @@
 
 #include "trace/codec.h"
 
-/* 0 if it is new, or has been forgotten. */
+/* The definition's id; 0 if it is new, or has been forgotten. */
 uint32_t mt_known_id(const mt_record *definition);
 
-/* For one that has just been written. It is remembered if asked, and if there is memory for that. */
+/* The id of a definition that has just been written. It is remembered if asked, and if memory allows. */
 uint32_t mt_next_id(const mt_record *definition, bool remembers);
 
 /* Whether one more of that type is within what a reader takes, with room to spare for vital ones. */
@@ -22,7 +22,7 @@ typedef struct {
     size_t size;
 } mt_content;
 
-/* What tells it from others of its type. */
+/* The bytes that tell a definition from others of its type. */
 static inline mt_content mt_content_of(const mt_record *definition) {
     if (definition->type == MT_STRING)
         return (mt_content){definition->string.bytes, definition->string.length};

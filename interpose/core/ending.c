@@ -103,8 +103,9 @@ static bool is_own_offspring(pid_t target) {
     return pid > 1 && pid != getpid() && mt_is_at_or_below(pid, getpid());
 }
 
-/* SIGKILL is how a job ends its own helpers. From anyone else, it stays a kill. */
-static void stamp_stop(const char *folder, pid_t target, int signal) {
+/* A job ends its own helpers with SIGKILL, so from an ancestor it counts as a request to stop, not as a
+ * kill. */
+static void write_stop_signal(const char *folder, pid_t target, int signal) {
     bool is_from_above = is_own_offspring(target);
     if (signal != SIGKILL || is_from_above)
         mt_write_exit_info_in_run(
@@ -112,7 +113,8 @@ static void stamp_stop(const char *folder, pid_t target, int signal) {
             (mt_exit_info){.stop_signal = (uint32_t)signal | (is_from_above ? MT_STOPPED_BY_ANCESTOR : 0)});
 }
 
-/* Python and shells end so after Ctrl-C. A shell would give the status as 128 and the signal. */
+/* After Ctrl-C, Python and shells signal themselves. The status is noted as a shell gives it: 128 +
+ * signal. */
 static void note_if_fatal_to_self(pid_t target, int signal) {
     struct sigaction action;
     if (target == getpid() && sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
@@ -127,7 +129,7 @@ int hook_kill(pid_t target, int signal) {
     if (folder) {
         int saved_errno = errno;
         char room[PATH_MAX];
-        stamp_stop(mt_real_run_folder(folder, room), target, signal);
+        write_stop_signal(mt_real_run_folder(folder, room), target, signal);
         note_if_fatal_to_self(target, signal);
         errno = saved_errno;
     }
@@ -149,7 +151,7 @@ static bool is_gone(long pid, long unused) {
     return mt_process_start_time(pid) == 0;
 }
 
-void mt_witness_kills(void) {
+void mt_record_oom_kills(void) {
     static char room[PATH_MAX];
     const char *folder = mt_real_run_folder(getenv(MT_OUTPUT_VARIABLE), room);
     if (!folder || access(folder, W_OK) != 0)

@@ -1,15 +1,16 @@
-/* Tells a kill from the other ways to end with no trailer, with no signal handler: _exit is hooked, and so is
- * the launcher's call that asks a rank to stop. */
+/* Tells a kill from the other endings that write no trailer, and needs no signal handler: it hooks _exit,
+ * and the kill() by which a launcher asks a rank to stop. */
 #pragma once
 
 /* At load. */
 void mt_prepare_ending(void);
 
-/* The path must last. NULL for none. */
+/* Names the trace that gets this process's exit info, or NULL for none. The string must last. */
 void mt_note_own_trace(const char *path);
 
 /* At exit. If this is the command that memtrace started and no trace will hold its failure, a note does. */
 void mt_note_exit(int status);
 
-/* For a process that is failing, perhaps because the kernel has killed another, which could not say so. */
-void mt_witness_kills(void);
+/* For a failing process: writes the cgroup's count of OOM kills to the traces of dead processes, which
+ * could not. */
+void mt_record_oom_kills(void);

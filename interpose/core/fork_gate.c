@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <time.h>
 
 enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 10000 };
@@ -48,7 +47,7 @@ int mt_each_loaded_object(int (*visit)(struct dl_phdr_info *info, size_t size, v
     return result;
 }
 
-/* A thread that only tries the gate counts for a moment too, so the child is told what was seen here. */
+/* `holders` briefly counts threads that are only waiting too, so the child relies on this flag instead. */
 static MT_THREAD_LOCAL bool was_kept_waiting;
 
 static void before_fork(void) {

@@ -12,12 +12,12 @@
 void mt_hold_off_fork(void);
 void mt_allow_fork(void);
 
-/* From now on each fork also takes this one lock, and both processes release it. Call it between those two.
- */
+/* Makes every later fork take this one lock, which both processes then release. Call it with forks held
+ * off. */
 void mt_hold_across_forks(pthread_mutex_t *lock);
 
-/* dl_iterate_phdr, between those two. */
+/* dl_iterate_phdr, with forks held off. */
 int mt_each_loaded_object(int (*visit)(struct dl_phdr_info *info, size_t size, void *data), void *data);
 
-/* In a forked child: whether some thread was at such work all the same. */
+/* In a forked child: whether the fork went ahead while some thread may have held such a lock. */
 bool mt_was_forked_amid_locks(void);

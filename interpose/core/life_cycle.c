@@ -67,7 +67,8 @@ static void open_trace(mt_trace_use use) {
                "you can write.",
                quoted, cause);
     else if (is_first &&
-             !mt_is_quiet()) /* Once for the job, and now, since a job that is killed cannot say it later. */
+             /* Said by the job's first process, and at the start, since a killed job cannot say it later. */
+             !mt_is_quiet())
         mt_say("recording to %s", quoted);
     mt_note_own_trace(has_trace ? trace.text : NULL);
 }
@@ -84,22 +85,23 @@ static void become_rank(void) {
     if (!guard.entered || !has_trace)
         return;
     mt_set_property("worker", "0");
-    mt_record_place();
+    mt_record_rank();
     mt_note_run(run_folder);
     mt_start_host_sampler();
 }
 
 static void begin_on_host(void) {
-    mt_find_place();
+    mt_find_own_rank();
     if (mt_is_to_be_dormant() || has_failed)
         return;
     if (mt_runs_spawned_rank())
         mt_set_worker(false);
-    /* Workers come and go by the thousand, and their rank says what they would. */
+    /* Workers stay silent: there may be thousands, and their rank prints the same warnings. */
     mt_divert_messages(mt_is_worker() ? stay_silent : NULL);
     mt_admission admission = mt_admit_process(settle_run_folder(), mt_is_worker());
-    /* The script may yet set its rank, to one that is not wanted. */
-    open_trace(getenv(MT_RANKS_VARIABLE) && !mt_is_worker() ? MT_TRACE_ON_TRIAL : MT_ONLY_TRACE);
+    /* The trace is provisional, since the script may yet set its rank to one that MEMTRACE_RANKS leaves
+     * out. */
+    open_trace(getenv(MT_RANKS_VARIABLE) && !mt_is_worker() ? MT_PROVISIONAL_TRACE : MT_ONLY_TRACE);
     if (!mt_is_worker())
         become_rank();
     MT_GUARD(guard);
@@ -152,7 +154,7 @@ static void become_dormant(void) {
 static void begin_on_gpu(void) {
     bool began_on_host = has_trace;
     mt_keep_own_trace();
-    mt_find_place();
+    mt_find_own_rank();
     if (mt_is_worker())
         mt_divert_messages(NULL);
     mt_check_rank_list();
@@ -205,7 +207,7 @@ void mt_begin_training(void) {
         return;
     int saved_errno = errno;
     pthread_mutex_lock(&beginning);
-    mt_find_place();
+    mt_find_own_rank();
     become_rank();
     pthread_mutex_unlock(&beginning);
     errno = saved_errno;
@@ -220,7 +222,7 @@ void mt_end_training(void) {
 bool mt_sleeps_from_start(void) {
     if (!getenv(MT_RANKS_VARIABLE) && !mt_are_all_dormant())
         return false;
-    mt_find_place();
+    mt_find_own_rank();
     if (!mt_is_to_be_dormant())
         return false;
     mt_listen(NULL); /* Without CUPTI, a program with a static runtime never reaches us again. */
@@ -248,7 +250,7 @@ static void end(int exit_status, void *unused) {
     if (!has_failed) /* A folder that could not take a trace is left alone. */
         mt_note_exit(exit_status);
     if (exit_status != 0)
-        mt_witness_kills();
+        mt_record_oom_kills();
 }
 
 static bool is_from_multiprocessing(int count, char **arguments) {
@@ -260,7 +262,7 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
     int saved_errno = errno;
     mt_read_host_settings();
     if (mt_was_injected()) { /* The job's threads are running, so its environment is not ours to change. */
-        mt_find_place();
+        mt_find_own_rank();
         become_dormant();
     } else if (!mt_is_shell(getpid())) { /* A shell may start many jobs, and each needs its own folder. */
         run_folder = choose_run_folder();
@@ -271,6 +273,7 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
     }
     mt_prepare_ending();
     pthread_atfork(NULL, NULL, start_again_in_child);
-    on_exit(end, NULL); /* When preloaded it is the first, so it runs after the job's own handlers. */
+    /* When we are preloaded this is registered first, and so runs after the job's own handlers. */
+    on_exit(end, NULL);
     errno = saved_errno;
 }

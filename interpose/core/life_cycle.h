@@ -14,7 +14,7 @@ void mt_begin_on_gpu(void);
 /* False in the forked child of a process that used CUDA. */
 bool mt_may_touch_gpu(void);
 
-/* For a backward pass, which shows that a process is no mere worker. */
+/* Call at a backward pass, which shows that the process is a rank and not a data loader's worker. */
 void mt_begin_training(void);
 
 /* For the end of the script, while it is still safe to allocate. Needs an entered guard. */
@@ -27,5 +27,5 @@ extern _Atomic bool mt_is_asleep;
 void mt_wake(void);
 void mt_sleep_again(void);
 
-/* For CUDA's start, which comes before that is settled: whether the process looks like being dormant. */
+/* Whether the process will probably be dormant. For cuInit, which comes before its rank is final. */
 bool mt_sleeps_from_start(void);

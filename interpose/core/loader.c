@@ -14,10 +14,10 @@ static _Atomic unsigned unloads;
 
 typedef struct {
     uintptr_t address;
-    mt_object *object;
+    mt_loaded_object *object;
 } object_search;
 
-static void read_build_id(const char *notes, const ElfW(Phdr) * segment, mt_object *object) {
+static void read_build_id(const char *notes, const ElfW(Phdr) * segment, mt_loaded_object *object) {
     size_t mask = segment->p_align == 8 ? 7 : 3;
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_memsz;) {
         const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
@@ -44,14 +44,14 @@ static int match_object(struct dl_phdr_info *info, size_t size, void *data) {
     }
     if (search->address < start || search->address >= end)
         return 0;
-    *search->object = (mt_object){start, end, info->dlpi_addr, info->dlpi_name, ""};
+    *search->object = (mt_loaded_object){start, end, info->dlpi_addr, info->dlpi_name, ""};
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < last; segment++)
         if (segment->p_type == PT_NOTE)
             read_build_id((const char *)(info->dlpi_addr + segment->p_vaddr), segment, search->object);
     return 1;
 }
 
-bool mt_object_at(uintptr_t address, mt_object *object) {
+bool mt_object_at(uintptr_t address, mt_loaded_object *object) {
     return mt_each_loaded_object(match_object, &(object_search){address, object}) != 0;
 }
 
@@ -87,13 +87,13 @@ void *mt_loaded_symbol(const char *library, const char *name) {
     void *handle = *library ? open_if_loaded(library) : NULL;
     void *symbol = handle ? dlsym(handle, name) : NULL;
     /* Only the symbol's owner is held, so that the job can still unload a plug-in that merely uses it. */
-    mt_object owner;
+    mt_loaded_object owner;
     bool is_held = symbol && mt_object_at((uintptr_t)symbol, &owner) &&
                    (!*owner.name || dlopen(owner.name, RTLD_LAZY | RTLD_NOLOAD));
     if (handle && (is_held || !symbol))
         mt_real_dlclose(handle);
     if (!is_held)
-        dlerror(); /* The job must not find our failure there. */
+        dlerror(); /* Clears the error, which the job's next dlerror would otherwise get. */
     return symbol;
 }
 
@@ -117,7 +117,7 @@ bool mt_count_unloads(void) {
 }
 
 bool mt_was_injected(void) {
-    mt_object ourselves;
+    mt_loaded_object ourselves;
     return mt_object_at((uintptr_t)mt_object_at, &ourselves) && strstr(ourselves.name, MT_NAME_WHEN_INJECTED);
 }
 
@@ -152,8 +152,8 @@ static void *from_any_library(const char *name, const void *hook) {
 
 /* The next global definition wins, as it would without us, unless it is a CUDA runtime's: those are
  * versioned, so the loader would have passed over any but the caller's own. */
-static void *resolve(const char *name, const mt_object *caller) {
-    mt_object owner;
+static void *resolve(const char *name, const mt_loaded_object *caller) {
+    mt_loaded_object owner;
     bool is_injected = mt_was_injected() && mt_object_at((uintptr_t)mt_object_at, &owner);
     const void *hook = is_injected ? mt_loaded_symbol(owner.name, name) : dlsym(RTLD_DEFAULT, name);
     void *next = dlsym(is_injected ? dlopen(NULL, RTLD_LAZY) : RTLD_NEXT, name);
@@ -178,7 +178,7 @@ void *mt_find_original(mt_original *original, const void *caller) {
 
     int error = errno;
     unsigned unloads_before = unloads;
-    mt_object object = {.start = address, .end = address + 1, .name = ""};
+    mt_loaded_object object = {.start = address, .end = address + 1, .name = ""};
     mt_object_at(address, &object);
     void *function = resolve(original->name, &object);
     if (function) {

@@ -11,9 +11,9 @@ typedef struct {
     uintptr_t start, end, bias;
     const char *name;  /* the loader's; "" for the program itself */
     char build_id[81]; /* hexadecimal; "" if it has none */
-} mt_object;
+} mt_loaded_object;
 
-bool mt_object_at(uintptr_t address, mt_object *object);
+bool mt_object_at(uintptr_t address, mt_loaded_object *object);
 
 /* Whether `memtrace attach` loaded us into a running process. Nothing is then bound to our hooks. */
 bool mt_was_injected(void);
@@ -21,7 +21,7 @@ bool mt_was_injected(void);
 /* The name of the nth loaded object, "" for the program; false past the last. */
 bool mt_nth_object_name(int index, char name[PATH_MAX]);
 
-/* With or without a release after the name: Debian's PyTorch has libc10.so.2.6 for libc10.so. */
+/* Allows a version after the name: Debian's PyTorch has libc10.so.2.6 for libc10.so. */
 bool mt_is_library_named(const char *path, const char *name);
 
 /* A symbol of a library that the job has loaded, locally or not, or of its dependencies. Never loads
@@ -48,7 +48,7 @@ typedef struct {
 /* What the caller would have reached without us, or NULL. Keeps errno. */
 void *mt_find_original(mt_original *original, const void *caller);
 
-/* The same in one load, for a function of which a process has only one release, such as PyTorch's. */
+/* A faster mt_find_original, for a function of which a process has only one release, such as PyTorch's. */
 #define MT_SOLE_ORIGINAL(symbol)                                                                             \
     __extension__({                                                                                          \
         static void *_Atomic sole_;                                                                          \

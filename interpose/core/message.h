@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-/* While one is set, it gets each line instead: an attach must leave the job's output alone. */
+/* While a listener is set it gets each message, since an attach must leave the job's output alone. */
 void mt_divert_messages(void (*listener)(const char *text));
 
 /* One line on standard error, in one write, after "memtrace: ". A closed pipe raises no signal. */

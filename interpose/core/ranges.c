@@ -58,7 +58,7 @@ static void end_early(const char *name, uint32_t thread, uint64_t track) {
     }
 }
 
-/* Whether there is nothing more to do. */
+/* Tracks the open ranges. Returns true if there is no trace yet to write to. */
 static bool keep_for_later(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved_errno = errno;

@@ -6,8 +6,8 @@
 /* See the range record for the thread and track. The name may be NULL. Call outside a guard. */
 void mt_record_range(mt_record_type type, const char *name, uint32_t thread, uint64_t track);
 
-/* For the life cycle: records those that are open, and all from now on. Unless this is the last time, it goes
- * on keeping the open ones, to say them again. Needs an entered guard. */
+/* Records the ranges that are open, and all later ones. Unless `is_last`, open ranges are still tracked,
+ * so that another call can record them again. Needs an entered guard. */
 void mt_record_open_ranges(bool is_last);
 
 /* In a forked child. */

@@ -19,7 +19,7 @@
 static _Atomic long own_rank = -1, own_world_size = -1;
 static _Atomic bool is_spawned, is_only_worker, began_as_worker;
 
-/* Its locals are the function, and the index of the process. */
+/* The frame's locals begin with the spawned function and the index of the process. */
 static bool is_spawn_entry(const char *file, const char *function) {
     return strcmp(function, "_wrap") == 0 && mt_is_torch_file(file, "/multiprocessing/spawn.py");
 }
@@ -50,25 +50,25 @@ void mt_set_worker(bool is_worker) {
     began_as_worker = began_as_worker || is_worker;
 }
 
-/* A spawned process inherits its parent's variables. Only a RANK that the script has set since, or one that
- * its index cannot stand in for, says more than that index does. */
-static bool is_inherited(mt_place place) {
-    if (place.kind != MT_GLOBAL_RANK)
-        return place.kind != MT_LOCAL_RANK;
+/* A spawned process inherits its parent's variables, so its spawn index is the better rank. The exceptions
+ * are a RANK that the script has set since, and one that shows that this is not the first node. */
+static bool is_inherited(mt_rank_info given) {
+    if (given.kind != MT_GLOBAL_RANK)
+        return given.kind != MT_LOCAL_RANK;
     char **at_start = mt_first_environment(getpid());
-    bool is_first_node = place.rank == 0 && mt_count_in(at_start, "RANK") == 0;
+    bool is_first_node = given.rank == 0 && mt_count_in(at_start, "RANK") == 0;
     free((void *)at_start);
     return is_first_node;
 }
 
-void mt_find_place(void) {
-    mt_place place = mt_launcher_place(getpid(), environ);
+void mt_find_own_rank(void) {
+    mt_rank_info given = mt_launcher_rank(getpid(), environ);
     long index = spawn_index();
     is_spawned = index >= 0;
-    if (is_spawned && is_inherited(place))
-        place = (mt_place){MT_LOCAL_RANK, index, -1};
-    own_rank = place.rank;
-    own_world_size = place.kind == MT_NO_RANK ? 1 : place.world_size;
+    if (is_spawned && is_inherited(given))
+        given = (mt_rank_info){MT_LOCAL_RANK, index, -1};
+    own_rank = given.rank;
+    own_world_size = given.kind == MT_NO_RANK ? 1 : given.world_size;
 }
 
 long mt_own_rank(void) {
@@ -90,7 +90,7 @@ void mt_check_rank_list(void) {
     char quoted[256];
     const char *list = rank_list();
     if (own_rank > 0)
-        return; /* Once for the job. */
+        return; /* Only rank 0 warns. */
     if (!mt_is_rank_list(list))
         mt_say(MT_RANKS_VARIABLE
                "=%s is no list of ranks, so all are recorded. Give one such as " MT_RANK_LIST_EXAMPLE ".",
@@ -102,10 +102,10 @@ void mt_check_rank_list(void) {
                mt_shell_word(list, quoted, sizeof quoted), own_world_size - 1);
 }
 
-static void record_rank(void) {
+static void record_rank_and_size(void) {
     mt_note_rank(own_world_size == 1 ? -1 : own_rank);
     mt_set_number("rank", own_rank < 0 ? 0 : own_rank);
-    mt_set_number("world_size", own_world_size); /* Even if unknown, in place of one found earlier. */
+    mt_set_number("world_size", own_world_size); /* Also when unknown, to replace an earlier value. */
 }
 
 static void record_attempt(void) {
@@ -137,8 +137,8 @@ static bool is_gpu_offered(void) {
            (getenv(VGPU_CARD_VARIABLE) || access("/dev/nvidiactl", F_OK) == 0);
 }
 
-void mt_record_place(void) {
-    record_rank();
+void mt_record_rank(void) {
+    record_rank_and_size();
     record_attempt();
     if (is_only_worker)
         return;
@@ -149,20 +149,20 @@ void mt_record_place(void) {
         mt_set_property("chosen_ranks", rank_list());
 }
 
-/* A launcher that gave this very process a rank among more has the wider view: the group is a part of its
+/* If the launcher gave this very process a rank in a larger world, the process group is only part of the
  * job. */
 static bool is_part_of_larger_job(long world_size) {
     if (is_spawned || own_world_size <= world_size)
         return false;
-    mt_place place = mt_launcher_place(getpid(), environ);
-    return place.kind == MT_GLOBAL_RANK && place.world_size > world_size;
+    mt_rank_info given = mt_launcher_rank(getpid(), environ);
+    return given.kind == MT_GLOBAL_RANK && given.world_size > world_size;
 }
 
-void mt_correct_place(long rank, long world_size) {
+void mt_correct_rank(long rank, long world_size) {
     if ((own_rank == rank && own_world_size == world_size) || world_size < 2 ||
         is_part_of_larger_job(world_size))
         return;
     own_rank = rank;
     own_world_size = world_size;
-    record_rank();
+    record_rank_and_size();
 }

@@ -1,10 +1,10 @@
-/* This process's place in its job, and whether it is one that records from its start. */
+/* This process's rank in its job, and whether it is one that records from its start. */
 #pragma once
 
 #include <stdbool.h>
 
 /* Reads the launcher's variables, which a script may have set itself, and the calling thread's frames. */
-void mt_find_place(void);
+void mt_find_own_rank(void);
 
 /* -1 for a lone process. */
 long mt_own_rank(void);
@@ -18,7 +18,7 @@ void mt_set_worker(bool is_worker);
 bool mt_runs_spawned_rank(void);
 bool mt_runs_loader_worker(void);
 
-/* By the place found last. */
+/* Goes by the rank that was found last. */
 bool mt_is_to_be_dormant(void);
 
 /* Says what is wrong with MEMTRACE_RANKS, if anything. */
@@ -26,7 +26,7 @@ void mt_check_rank_list(void);
 
 /* These need an entered guard. The first also records what `check` needs to judge the run as a whole: the
  * chosen ranks, torchrun's attempt, and who started the process. */
-void mt_record_place(void);
+void mt_record_rank(void);
 
-/* From torch.distributed, which knows better than the variables. */
-void mt_correct_place(long rank, long world_size);
+/* Takes the rank from torch.distributed, which is more reliable than the launcher's variables. */
+void mt_correct_rank(long rank, long world_size);

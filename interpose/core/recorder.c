@@ -112,7 +112,7 @@ static void count_loss(void) {
     mt_wake_flusher();
 }
 
-/* Its id would be unknown to every later trace. */
+/* A definition that the journal lacks would be unknown to every later trace, so none may be opened. */
 static void lose_definition(void) {
     can_open = false;
     if (state == RECORDING)
@@ -168,8 +168,8 @@ void mt_emit(mt_record *event) {
         await_backlog();
         sched_yield(); /* The oldest may be that of a thread that is waiting for a core. */
     }
-    /* Ours write little and may wait long for a core, in which time a kill would lose the job's last events.
-     */
+    /* memtrace's own threads may be descheduled while they hold the lock. Waiting for them keeps the job's
+     * latest events out of the backlog, which SIGKILL would lose. */
     if (own_threads_inside > 0)
         await_backlog();
     clear_backlog();
@@ -226,7 +226,7 @@ static bool has_room_for(mt_record_type type) {
     return has_room;
 }
 
-/* Without these there would be no totals or steps. */
+/* Devices and optimizer ranges are always defined, since totals and steps depend on them. */
 static bool is_vital(const mt_record *definition) {
     const size_t prefix = sizeof MT_RANGE_OPTIMIZER_PREFIX - 1;
     return definition->type == MT_DEVICE ||

@@ -23,7 +23,7 @@ bool mt_is_recording(void);
 
 /* The rest need an entered guard. */
 
-/* Stamps an event with the time and appends it, or leaves it to a thread that is appending already. */
+/* Gives an event its time and appends it, or leaves it to a thread that is appending already. */
 void mt_emit(mt_record *event);
 void mt_emit_mark(mt_mark kind);
 
@@ -38,7 +38,7 @@ void mt_set_trace_worth(uint32_t worth);
 uint32_t mt_define(const mt_record *definition);
 uint32_t mt_define_string(const char *text);
 
-/* For one of a small set, without which an event would be misread. */
+/* As mt_define_string, but exempt from that share: for the few strings without which an event is misread. */
 uint32_t mt_define_vital_string(const char *text);
 
 /* As mt_define, through a thread's own cache, for the hot path. */
@@ -55,12 +55,13 @@ uint32_t mt_thread_number(void);
 
 /* For the life cycle. */
 
-typedef enum { MT_ONLY_TRACE, MT_TRACE_ON_TRIAL, MT_TRACE_OF_ATTACH } mt_trace_use;
+typedef enum { MT_ONLY_TRACE, MT_PROVISIONAL_TRACE, MT_TRACE_OF_ATTACH } mt_trace_use;
 
-/* Creates the trace. Another may follow any but the only one. False with errno set on failure. */
+/* Creates the trace. Unless it is MT_ONLY_TRACE, another may follow. False with errno set on failure. */
 bool mt_recorder_open(const char *path, mt_trace_use use);
 
-/* For a sampler's thread. If it has none of the job's descriptors, another says what went wrong on it. */
+/* Marks the calling thread as memtrace's own. One without the job's stderr leaves its failures to another
+ * to print. */
 void mt_claim_thread(bool can_speak);
 
 /* Ends a trace that was opened so that another may follow. Call outside a guard. */

@@ -23,7 +23,7 @@ static uintptr_t value_of(const struct link_map *library, ElfW(Sxword) tag) {
     return 0;
 }
 
-/* The loader adds the bias to these only where it can write them. */
+/* The loader adds the load address to these entries only if the dynamic section is writable. */
 const void *mt_dynamic_table(const struct link_map *library, ElfW(Sxword) tag) {
     uintptr_t address = value_of(library, tag);
     return (const void *)(address && address < library->l_addr ? address + library->l_addr : address);

@@ -4,7 +4,7 @@
 #include <link.h>
 #include <stdint.h>
 
-/* Such as DT_SYMTAB. NULL if it has none. */
+/* A table of the library's dynamic section, such as DT_SYMTAB. NULL if it has none. */
 const void *mt_dynamic_table(const struct link_map *library, ElfW(Sxword) tag);
 
 /* The function to call in place of that import, or 0 to leave it. */

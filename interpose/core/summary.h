@@ -14,7 +14,7 @@ void mt_note_virtual_gpu(void);
 void mt_note_run(const char *folder);
 void mt_forget_summary(void);
 
-/* A negative one is a lone process's. */
+/* The rank is negative for a lone process. */
 void mt_note_rank(long rank);
 
 /* Prints nothing if it would repeat itself, or if no run was noted. */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-/* With signals blocked, so that none of the job's is delivered to it; all but SIGBUS, for bus_errors.h. */
+/* The thread blocks signals, so that it gets none of the job's. SIGBUS stays open, for bus_errors.h. */
 static inline bool mt_start_thread(pthread_t *thread, void *(*run)(void *unused)) {
     sigset_t all, before;
     sigfillset(&all);
@@ -16,7 +16,7 @@ static inline bool mt_start_thread(pthread_t *thread, void *(*run)(void *unused)
     return started;
 }
 
-/* Its deadlines are then on a clock that nobody sets. */
+/* The condition's deadlines are then those of mt_deadline_after. */
 static inline void mt_init_monotonic_condition(pthread_cond_t *condition) {
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -25,7 +25,7 @@ static inline void mt_init_monotonic_condition(pthread_cond_t *condition) {
     pthread_condattr_destroy(&monotonic);
 }
 
-/* With an empty table of its own, a thread takes no number that the job expects, and loses none to it.
+/* Gives the calling thread an empty descriptor table, so that it and the job cannot disturb each other's.
  * False before Linux 5.9. */
 static inline bool mt_use_own_descriptors(void) {
     enum { CLOSE_RANGE_CALL = 436, UNSHARING = 2 };

@@ -33,7 +33,7 @@ static void describe_process(const char *hostname, bool is_attach) {
     char job[MT_JOB_NAME_SIZE];
     if (mt_launcher_job(job))
         mt_set_property("job", job);
-    mt_record_place();
+    mt_record_rank();
     mt_record_cupti_state();
 }
 

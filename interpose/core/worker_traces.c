@@ -14,7 +14,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The first keeps a run quick to read. */
+/* MOST_ENDED bounds the number of ended workers' traces, to keep a run quick to read. */
 enum { MOST_ENDED = 512, MOST_ANCESTORS = 16 };
 
 typedef struct {
@@ -38,25 +37,25 @@ typedef struct {
     long ancestors[MOST_ANCESTORS]; /* the parent first; then zeros */
     int eldest_traced;              /* an index into those, or -1 */
     bool is_of_worker;
-} census;
+} trace_listing;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t own_worth;
 static time_t loaded_at;
 
-/* A forked child keeps it, so for a worker it is near the start of the job. */
+/* A forked child inherits loaded_at, so for a worker that is near the start of the job. */
 __attribute__((constructor)) static void note_start(void) {
     loaded_at = time(NULL);
 }
 
-static void find_ancestors(census *found) {
+static void find_ancestors(trace_listing *found) {
     mt_process_facts facts = {.parent = getppid()};
     for (int i = 0; i < MOST_ANCESTORS && facts.parent > 0; i++)
         if (!mt_read_process(found->ancestors[i] = facts.parent, &facts))
             break;
 }
 
-static void count_trace(census *found, int folder, const char *name, mt_trace_name parts) {
+static void count_trace(trace_listing *found, int folder, const char *name, mt_trace_name parts) {
     long pid = parts.pid;
     struct stat status;
     for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
@@ -72,7 +71,7 @@ static void count_trace(census *found, int folder, const char *name, mt_trace_na
     snprintf(added->name, sizeof added->name, "%s", name);
 }
 
-static void take_census(const char *folder, census *found) {
+static void list_traces(const char *folder, trace_listing *found) {
     char hostname[HOST_NAME_MAX + 1] = "";
     gethostname(hostname, sizeof hostname - 1);
     DIR *listing = opendir(folder);
@@ -85,9 +84,9 @@ static void take_census(const char *folder, census *found) {
         closedir(listing);
 }
 
-/* What is older than this is another job's, in a folder that is used again. A worker's parent is of its job,
- * unless it is an orphan. */
-static time_t start_of_job(const census *found) {
+/* Traces older than this are another job's, in a reused folder. A worker's parent is of its job, unless
+ * the worker is an orphan. */
+static time_t start_of_job(const trace_listing *found) {
     bool has_parent_in_job = found->is_of_worker && found->ancestors[0] != 1;
     int eldest = found->eldest_traced >= 0 ? found->eldest_traced : has_parent_in_job ? 0 : -1;
     uint64_t ticks = eldest < 0 ? 0 : mt_process_start_time(found->ancestors[eldest]);
@@ -115,7 +114,7 @@ static int by_worth(const void *first, const void *second) {
     return (a->written.tv_nsec < b->written.tv_nsec) - (a->written.tv_nsec > b->written.tv_nsec);
 }
 
-static bool is_within(const census *found, uint64_t cap) {
+static bool is_within(const trace_listing *found, uint64_t cap) {
     uint64_t size = 0;
     for (size_t i = 0; i < found->ended.count; i++)
         size += found->ended.items[i].size;
@@ -123,7 +122,7 @@ static bool is_within(const census *found, uint64_t cap) {
 }
 
 /* Leaves only the expendable traces of this job. */
-static void find_expendable(const char *folder, census *found) {
+static void find_expendable(const char *folder, trace_listing *found) {
     time_t since = start_of_job(found);
     char path[PATH_MAX + NAME_MAX];
     size_t kept = 0;
@@ -140,8 +139,8 @@ static void find_expendable(const char *folder, census *found) {
     found->ended.count = kept;
 }
 
-/* Down to three quarters, so that the next workers need not open every trace again. */
-static bool remove_least_worth(const char *folder, census *found, uint64_t cap) {
+/* Removes down to three quarters of the bound, so that the next workers need not open every trace again. */
+static bool remove_least_worth(const char *folder, trace_listing *found, uint64_t cap) {
     if (!is_within(found, cap))
         find_expendable(folder, found);
     if (found->ended.count == 0 || is_within(found, cap))
@@ -159,10 +158,10 @@ static bool remove_least_worth(const char *folder, census *found, uint64_t cap) 
 }
 
 static mt_admission make_room(const char *folder, bool is_worker, bool is_ending) {
-    census found = {.eldest_traced = -1, .is_of_worker = is_worker};
+    trace_listing found = {.eldest_traced = -1, .is_of_worker = is_worker};
     find_ancestors(&found);
     if (folder)
-        take_census(folder, &found);
+        list_traces(folder, &found);
     mt_admission admission = {.is_expendable = is_worker || found.eldest_traced >= 0};
     admission.has_removed =
         (admission.is_expendable || is_ending) && remove_least_worth(folder, &found, mt_read_cap());
@@ -203,7 +202,7 @@ void mt_keep_own_trace(void) {
     set_worth(0, false);
 }
 
-/* One more for each doubling past 1 MiB. */
+/* A trace's worth rises by one for each doubling of its tensors past 1 MiB. */
 void mt_note_host_total(uint64_t bytes) {
     uint32_t worth = 64 - (uint32_t)__builtin_clzll(bytes >> 19 | 1);
     if (own_worth && worth > own_worth)

@@ -22,7 +22,7 @@ void mt_record_admission(mt_admission admission);
 void mt_note_host_total(uint64_t bytes);
 void mt_bound_ended_workers(const char *folder); /* for a rank's end, after which no worker will start */
 
-/* The process has shown itself to be a rank. */
+/* Exempts this process's trace from removal, once the process turns out to be a rank. */
 void mt_keep_own_trace(void);
 
 /* In a forked child. */

@@ -40,7 +40,8 @@ static uint64_t before(const mt_cuda_call *call, route by) {
         if (guard.entered)
             mt_close_pool(call->handle);
     }
-    if (call->action == MT_CALL_FREE) /* Beforehand, since the address may be given out again at once. */
+    /* Unpins before the call, since the address may be given out again at once. */
+    if (call->action == MT_CALL_FREE)
         mt_record_unpinning(call->address);
     return mt_ledger_ticket();
 }
@@ -78,7 +79,7 @@ static void record_success(const mt_cuda_call *call, uint64_t ticket, route by, 
         mt_record_pinning(call->address, call->size);
 }
 
-/* The hooks are given less than the driver reports, but they may ask it. */
+/* A runtime call does not name its device or context, so the hook asks the driver. */
 static void complete_from_driver(mt_cuda_call *call) {
     const mt_driver_calls *driver = mt_driver();
     int device;
@@ -102,10 +103,11 @@ static void after_request(mt_cuda_call call, uint64_t ticket, route by, const vo
         complete_from_driver(&call);
     bool is_tensor = mt_is_tensor_itself(&call, caller);
     if (call.memory == MT_IN_POOL)
-        mt_place_in_pool(&call);
+        mt_resolve_pool(&call);
     if (!call.error)
         record_success(&call, ticket, by, is_tensor);
-    in_flight[by] -= is_counted; /* Before any wait for a sample, which this would hold up. */
+    /* This comes before waiting for a sample, since a call in flight holds samples up. */
+    in_flight[by] -= is_counted;
     if (call.error)
         record_failure(&call, is_tensor);
     else if (call.memory != MT_IN_HOST)

@@ -1,5 +1,5 @@
-/* Where CUDA calls arrive, by either route. A call that a hook has seen is ignored when the driver reports
- * it too. Call these outside a guard. They keep errno. */
+/* Where CUDA calls arrive, from a hook or from CUPTI. A call that a hook has seen is ignored when the driver
+ * reports it too. Call these outside a guard. They keep errno. */
 #pragma once
 
 #include "cupti/subscriber.h"
@@ -13,7 +13,7 @@ void mt_after_hooked_call(const mt_cuda_call *call, uint64_t ticket, const void 
 /* For when the driver will report no more, not even the ends of calls that it has begun. */
 void mt_forget_driver_calls(void);
 
-/* NVML's figure can be set against the ledger only if no call was under way while it was read.
- * This gives a mark, if none is now; the test says whether none has begun since. */
+/* NVML's figure can be compared with the ledger only if no CUDA call ran while it was read. The first
+ * function says that none is running, and sets a mark; the second, that none has begun since that mark. */
 bool mt_calls_are_quiet(uint64_t *mark);
 bool mt_calls_stayed_quiet(const void *mark);

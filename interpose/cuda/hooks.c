@@ -57,7 +57,7 @@ typedef struct {
         return call.error;                                                                                   \
     }
 
-/* Code built for per-thread default streams calls a twin. */
+/* Code built for per-thread default streams calls a twin of the function, whose name ends in _ptsz. */
 #define WITH_TWIN(define, function, ...) define(function, __VA_ARGS__) define(function##_ptsz, __VA_ARGS__)
 
 static mt_cuda_call allocation(mt_cuda_memory memory, uint64_t size) {

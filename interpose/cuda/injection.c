@@ -41,7 +41,7 @@ static void offer(const char *variable) {
 }
 
 void mt_offer_injection(void) {
-    mt_object ourselves;
+    mt_loaded_object ourselves;
     if (!mt_object_at((uintptr_t)own_path, &ourselves) || !realpath(ourselves.name, own_path))
         return;
     offer(NVTX_VARIABLE);
@@ -189,7 +189,7 @@ static void redirect_lookup(const char *library, const char *name, subscription 
 }
 
 static void stand_before_lookups(void) {
-    mt_object cupti;
+    mt_loaded_object cupti;
     if (!mt_object_at((uintptr_t)mt_function_in_cupti(), &cupti))
         return;
     redirect_lookup(cupti.name, "cuptiSubscribe", &real_subscribe, looked_up_subscribe);

@@ -1,4 +1,4 @@
-/* How the driver and NVTX come to call us, and who holds CUPTI's one slot. */
+/* How the driver and NVTX come to call us, and who is CUPTI's one subscriber. */
 #pragma once
 
 /* At load. Names this library in the variables that the driver and NVTX read, unless another tool has. */

@@ -168,7 +168,8 @@ static void unmap(uint64_t start, uint64_t end, uint64_t ticket) {
 static void map(const mt_cuda_call *call) {
     unmap(call->address, call->address + call->size, births);
     allocation *memory = find(&by_handle, call->handle);
-    if (!memory || call->size == 0) /* Such as a multicast object, which holds no memory of its own. */
+    /* An unknown handle, such as a multicast object's, has no memory of its own. */
+    if (!memory || call->size == 0)
         return;
     mapping *added = malloc(sizeof *added);
     if (added)

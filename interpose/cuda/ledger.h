@@ -12,16 +12,16 @@
 
 typedef struct {
     uint32_t context, shape;
-    bool is_tensor; /* PyTorch asked for it, and carves nothing from it */
+    bool is_tensor; /* it is one PyTorch tensor, and not a segment of the caching allocator */
 } mt_origin;
 
-/* Take one before the real call. */
+/* A ticket dates a call. Take it before the real call. */
 uint64_t mt_ledger_ticket(void);
 
 /* The origin matters only to a call that allocates or creates. */
 void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin);
 
-/* For before a new trace, when what it holds is stale. */
+/* Call before a new trace, when the ledger's contents are stale. */
 void mt_ledger_clear(void);
 
 /* What is certain to be on a device: not managed memory, nor what pools hold in reserve. */

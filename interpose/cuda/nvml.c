@@ -20,13 +20,13 @@ static struct {
     list_processes *processes, *mps_processes;
 } nvml;
 
-/* The second versions of the lists, in older drivers, have the layout of the third. */
+/* Older drivers have only the _v2 process lists, whose layout is that of _v3. */
 static void *either(void *library, const char *name, const char *older) {
     void *function = dlsym(library, name);
     return function ? function : dlsym(library, older);
 }
 
-/* It is never shut down: the job may be using it too. */
+/* NVML is never shut down, since the job may be using it too. */
 static bool load(void) {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -46,7 +46,7 @@ void mt_open_nvml_device(mt_nvml_device *device, const char *uuid) {
     static enum { UNTRIED, LOADED, ABSENT } library;
     if (library == UNTRIED)
         library = load() ? LOADED : ABSENT;
-    device->gap = library == ABSENT ? MT_SAMPLE_NO_NVML : MT_SAMPLE_NO_DEVICE;
+    device->failure = library == ABSENT ? MT_SAMPLE_NO_NVML : MT_SAMPLE_NO_DEVICE;
     if (library == ABSENT || !uuid)
         return;
     char slice[64];
@@ -66,7 +66,8 @@ typedef struct {
     unsigned long long protected_memory;
 } wide_entry;
 
-/* Where the second pid should be, a wide list has the first entry's protected memory: none. */
+/* Repacks a list of wide entries. It shows by a 0, the first one's protected memory, where the second pid
+ * should be. */
 static void narrow(process_list *list) {
     const wide_entry *wide = (const wide_entry *)list->items;
     if (list->count < 2 || list->items[1].pid != 0 || wide[1].process.pid == 0 ||
@@ -116,7 +117,7 @@ static mt_sample_gap read_process(mt_nvml_device *device, uint64_t at_least, uin
                        read_list(nvml.mps_processes, device->handle, &clients) == 0 && clients.count > 0;
     if (has_clients)
         ours = only_match(&clients, pid, 0);
-    /* In a container NVML may give the host's pids. We are in its list, and hold what we have seen. */
+    /* In a container NVML may give the host's pids. Our entry is then the only one as large as the ledger. */
     if (!ours && !device->pid && at_least > 0)
         ours = only_match(has_clients ? &clients : &list, 0, at_least);
     if (!ours && device->pid) /* Our context is gone. */
@@ -133,7 +134,7 @@ static mt_sample_gap read_process(mt_nvml_device *device, uint64_t at_least, uin
 
 void mt_read_nvml(mt_nvml_device *device, uint64_t at_least, mt_record *sample) {
     sample->sample.gap =
-        device->handle ? read_process(device, at_least, &sample->sample.process) : device->gap;
+        device->handle ? read_process(device, at_least, &sample->sample.process) : device->failure;
     mt_nvml_memory memory;
     if (device->handle && nvml.memory(device->handle, &memory) == 0) {
         sample->sample.used = memory.used;

@@ -3,7 +3,7 @@
 
 #include "trace/records.h"
 
-/* From nvml.h; tests/programs/abi.c holds these against it. */
+/* From nvml.h; tests/programs/abi.c checks these against it. */
 enum { MT_NVML_NO_PERMISSION = 4, MT_NVML_INSUFFICIENT_SIZE = 7 };
 
 typedef struct {
@@ -19,8 +19,8 @@ typedef struct {
 /* Start it zeroed. */
 typedef struct {
     void *handle;
-    mt_sample_gap gap; /* why there is no handle */
-    unsigned pid;      /* NVML's number for this process, once known */
+    mt_sample_gap failure; /* why there is no handle */
+    unsigned pid;          /* NVML's number for this process, once known */
 } mt_nvml_device;
 
 /* Loads and initialises NVML, the first time. The UUID is the driver's; NULL if it has none. */

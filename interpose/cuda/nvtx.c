@@ -53,7 +53,8 @@ static const char *message_of(const attributes *event, char text[LONGEST_WIDE_NA
     return event->message_type == MESSAGE_WIDE ? to_utf8(event->message, text) : event->message;
 }
 
-/* Libraries mark each of their own calls, which are not the user's phases. */
+/* NVIDIA's libraries put a range around each of their own calls. Those are not the user's, and are
+ * ignored. */
 static uint64_t create_domain(const char *name) {
     static const char *const libraries[] = {"NCCL",     "cuBLAS",   "cuDNN",   "CCCL", "cuFFT",
                                             "cuSPARSE", "cuSOLVER", "NVSHMEM", "TSL"};
@@ -67,7 +68,7 @@ static uint64_t create_domain_wide(const wchar_t *name) {
     return create_domain(NARROWED(name));
 }
 
-/* NVTX has no call that frees one. */
+/* The copy is never freed, since NVTX has no call to unregister a string. */
 static const char *register_string(uint64_t domain, const char *text) {
     int saved_errno = errno;
     const char *copy = domain == IGNORED_DOMAIN || !text ? "" : strdup(text);

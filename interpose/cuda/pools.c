@@ -44,7 +44,7 @@ void mt_close_pool(uint64_t handle) {
     pthread_mutex_unlock(&lock);
 }
 
-void mt_place_in_pool(mt_cuda_call *call) {
+void mt_resolve_pool(mt_cuda_call *call) {
     pthread_mutex_lock(&lock);
     const pool *found = find(call->handle);
     if (found) {

@@ -10,9 +10,9 @@ void mt_open_pool(const mt_cuda_call *call);
 void mt_close_pool(uint64_t handle);
 
 /* Gives an allocation from a pool that pool's device and memory. */
-void mt_place_in_pool(mt_cuda_call *call);
+void mt_resolve_pool(mt_cuda_call *call);
 
-/* For before a new trace, which must be told them again. Needs no guard. */
+/* Call before a new trace, so that the pools' totals are recorded again. Needs no guard. */
 void mt_forget_pool_totals(void);
 
 /* Records what a device's pools reserve, if it has changed, and returns it. Not inside a driver callback.

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PERIOD_MS = 100, PATIENCE_MS = 2000, TRIES = 3, UNCHANGED_SAMPLES_SKIPPED = 9 };
+enum { PERIOD_MS = 100, TIMEOUT_MS = 2000, TRIES = 3, UNCHANGED_SAMPLES_SKIPPED = 9 };
 
 typedef struct {
     _Atomic bool is_watched, was_awaited, is_stale;
@@ -38,7 +38,7 @@ static void await_round(bool is_last) {
     pthread_mutex_lock(&lock);
     is_exiting |= is_last;
     uint64_t request = ++requests;
-    struct timespec deadline = mt_deadline_after(PATIENCE_MS * 1000);
+    struct timespec deadline = mt_deadline_after(TIMEOUT_MS * 1000);
     if (is_running)
         pthread_cond_signal(&asked);
     while (is_running && answers < request && (is_last || !is_too_slow))
@@ -64,7 +64,7 @@ static void open_device(unsigned index) {
     mt_describe_device(index);
     mt_open_nvml_device(&devices[index].nvml, mt_device_uuid(index, uuid) ? uuid : NULL);
     devices[index].is_open = true;
-    if (!has_opened) /* Again, to run before the handlers that NVML has just added. */
+    if (!has_opened) /* Registered again, to run before the exit handlers that NVML has just added. */
         atexit(stop);
     has_opened = true;
 }
@@ -75,7 +75,7 @@ static bool is_repeat(const watched_device *device, const mt_record *sample) {
            memcmp(&device->latest.sample, &sample->sample, sizeof sample->sample) == 0;
 }
 
-/* False if memory was moving. */
+/* False if a CUDA call changed memory meanwhile, so that the sample must be taken again. */
 static bool try_sample(unsigned index) {
     watched_device *device = &devices[index];
     uint64_t mark;
@@ -84,7 +84,8 @@ static bool try_sample(unsigned index) {
         return false;
     uint64_t pools = mt_measure_pools(index, true);
     mt_record sample = {.type = MT_SAMPLE, .sample.device = index};
-    mt_nvml_device nvml = device->nvml; /* What it concludes from a moving ledger must not be kept. */
+    /* A copy, since a pid that is guessed from a changing ledger must not be kept. */
+    mt_nvml_device nvml = device->nvml;
     mt_read_nvml(&nvml, mt_ledger_resident(index), &sample);
     if (mt_measure_pools(index, true) != pools)
         return false;

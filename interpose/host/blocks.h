@@ -17,16 +17,16 @@ typedef struct {
 /* It displaces any that it overlaps. */
 void mt_add_host_block(mt_host_block block);
 
-/* Says more of one that is there, for the whole of its life. */
+/* Gives an existing block a new context and shape, which then hold from its allocation on. */
 void mt_amend_host_block(mt_host_block block);
 
 /* False if no block of that sort, mapped or not, starts there. `removed` may be NULL. */
 bool mt_remove_host_block(uintptr_t address, mt_host_kind kind, mt_host_block *removed);
 
-/* The one that holds the address. */
+/* Finds the block that contains the address. */
 bool mt_find_host_block(uintptr_t address, mt_host_block *found);
 
-/* Of all but mapped files. */
+/* The bytes of all blocks but mapped files. */
 uint64_t mt_host_bytes(void);
 
 /* For before a new trace, and for a forked child. */

@@ -8,7 +8,7 @@
 
 typedef struct {
     int64_t one_in;      /* its share of the time */
-    int64_t most_credit; /* it saves no more, except toward a turn that costs more */
+    int64_t most_credit; /* the most unused time that it saves up, unless one turn costs more */
     int64_t debt, counted_at;
 } mt_budget;
 

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { LEAST_FREED = 4 << 20, SHORTEST_GAP = 5000 };
+enum { LEAST_FREED = 4 << 20, SHORTEST_INTERVAL = 5000 };
 
 /* struct mallinfo2, which is newer than some of the C libraries that we run on. */
 typedef struct {
@@ -17,7 +17,7 @@ static void measure(void) {
     static mt_budget budget = {.one_in = 500, .most_credit = 50000};
     static int64_t measured_at;
     int64_t now = mt_clock(CLOCK_MONOTONIC);
-    if (now - measured_at < SHORTEST_GAP || !mt_can_afford(&budget, 0, now))
+    if (now - measured_at < SHORTEST_INTERVAL || !mt_can_afford(&budget, 0, now))
         return;
     static heap_counts (*count)(void);
     if (!measured_at)

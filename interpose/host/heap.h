@@ -4,6 +4,6 @@
 
 #include <stdint.h>
 
-/* For each tensor that is freed. Now and then it asks malloc, which walks its free lists. Needs an entered
+/* For each tensor that is freed. Now and then it has malloc add up its free lists. Needs an entered
  * guard. */
 void mt_on_return_to_heap(uint64_t size);

@@ -19,22 +19,22 @@
 #define PIN "_ZN2at6native11_pin_memoryERKNS_6TensorESt8optionalIN3c106DeviceEE"
 #define PIN_FOR_CUDA "_ZN2at6native16_pin_memory_cudaERKNS_6TensorE" /* before PyTorch 2.5 */
 
-/* Where the kernel counts it, in the order of the record's fields. */
-typedef enum { IN_ANONYMOUS, IN_SHARED, ELSEWHERE, PLACES } place;
+/* How the kernel counts a pinned range, in the order of the record's fields. */
+typedef enum { IN_ANONYMOUS, IN_SHARED, ELSEWHERE, PAGE_KINDS } page_kind;
 
 typedef struct {
     uintptr_t address;
     uint64_t size;
-    place counted;
+    page_kind counted;
 } pinned_range;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static mt_map ranges;
-static uint64_t totals[PLACES];
+static uint64_t totals[PAGE_KINDS];
 static _Atomic bool has_any;
 
 /* The driver's own allocations are shared mappings of /dev/zero; what is registered may be anything. */
-static place place_of(uintptr_t address, uint64_t size) {
+static page_kind page_kind_of(uintptr_t address, uint64_t size) {
     static const char *const shared[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"};
     mt_mapping_name name = mt_name_of_mapping(address, size);
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
@@ -64,7 +64,7 @@ void mt_record_pinning(uintptr_t address, uint64_t size) {
     if (!size || !mt_records_host())
         return;
     remove_range(address);
-    const pinned_range added = {address, size, place_of(address, size)};
+    const pinned_range added = {address, size, page_kind_of(address, size)};
     has_any = true;
     pthread_mutex_lock(&lock);
     pinned_range *range = mt_map_enter_densely(&ranges, address, sizeof *range);
@@ -76,7 +76,8 @@ void mt_record_pinning(uintptr_t address, uint64_t size) {
 
     mt_host_block tensor;
     if (!mt_find_host_block(address, &tensor) ||
-        tensor.kind == MT_HOST_PINNED_BLOCK) /* Else pinned in place. */
+        /* An existing tensor that is pinned in place keeps its own block. */
+        tensor.kind == MT_HOST_PINNED_BLOCK)
         mt_add_host_block((mt_host_block){address, size,
                                           .context = mt_capture_context(MT_ASKED_OF_CUDA, MT_HOST_DEVICE),
                                           .kind = MT_HOST_PINNED_BLOCK});

@@ -10,19 +10,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 /* In microseconds. */
-enum { PERIOD = 100000, LONGEST_SILENCE = 1000000, SHORTEST_GAP = 5000, PATIENCE = 50000 };
+enum { PERIOD = 100000, LONGEST_SILENCE = 1000000, SHORTEST_INTERVAL = 5000, TIMEOUT = 50000 };
 
 enum { LEAST_RISE = 8 << 20, LEAST_NEWS = 256 << 10 };
 
 typedef struct {
-    mt_tree tree;
+    mt_process_tree tree;
     mt_usage usage;
     mt_cgroup cgroup;
     mt_budget budget;
@@ -39,7 +38,8 @@ static _Atomic bool takes_requests;
 static _Atomic uint64_t lowest_since_sample, highest;
 static mt_descriptor root_folder;
 
-/* The lock ends with its holder, and leaves nothing behind. Where there are no such locks, all lead. */
+/* The rank that gets this file lock samples for all. The lock ends with its holder. Without flock, all
+ * sample. */
 static bool take_lead(void) {
     return flock(mt_descriptor_number(&root_folder), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
@@ -94,7 +94,8 @@ static void take_turn(sampler *own, bool is_last) {
     if (own->leads && (is_last || mt_can_afford(&own->budget, 0, now)))
         take_sample(own, now);
     MT_GUARD(guard);
-    if (guard.entered && now - own->beaten_at >= PERIOD / 2) { /* It tells which rank was the first to die. */
+    /* Heartbeats tell which rank was the first to die. */
+    if (guard.entered && now - own->beaten_at >= PERIOD / 2) {
         own->beaten_at = now;
         mt_emit(&(mt_record){.type = MT_HEARTBEAT});
     }
@@ -147,14 +148,14 @@ static void *run(void *unused) {
         take_turn(&own, is_last);
         if (is_last) {
             mt_close_descriptor(&root_folder);
-            mt_tree_free(&own.tree);
+            mt_process_tree_free(&own.tree);
         }
-        bool walks = !is_last && own.leads && mt_is_walk_due(&own.usage, &own.tree);
+        bool reads_rollups = !is_last && own.leads && mt_are_rollups_due(&own.usage, &own.tree);
         bool has_credit = !is_last && own.leads && own.budget.debt < own.budget.most_credit / 2;
-        takes_requests = has_credit && !walks;
+        takes_requests = has_credit && !reads_rollups;
         answer(request, !is_last);
-        if (walks) {
-            mt_walk_tree(&own.usage, &own.tree);
+        if (reads_rollups) {
+            mt_read_rollups(&own.usage, &own.tree);
             takes_requests = has_credit;
         }
     }
@@ -163,7 +164,7 @@ static void *run(void *unused) {
 
 static void ask(bool waits, bool is_last) {
     int saved_errno = errno;
-    struct timespec deadline = mt_deadline_after(is_last ? 10 * PATIENCE : PATIENCE);
+    struct timespec deadline = mt_deadline_after(is_last ? 10 * TIMEOUT : TIMEOUT);
     pthread_mutex_lock(&lock);
     uint64_t request = ++requests;
     is_stopping |= is_last && is_running;
@@ -200,7 +201,8 @@ void mt_start_host_sampler(void) {
 }
 
 void mt_stop_host_sampler(void) {
-    MT_GUARD(guard); /* It fails if a signal handler has called exit from a hook, perhaps under the lock. */
+    /* Entering fails if a signal handler called exit inside a hook, which may hold the lock. */
+    MT_GUARD(guard);
     if (guard.entered)
         ask(true, true);
 }
@@ -208,7 +210,7 @@ void mt_stop_host_sampler(void) {
 void mt_ask_for_host_sample(void) {
     static _Atomic int64_t asked_at;
     int64_t now = takes_requests ? mt_clock(CLOCK_MONOTONIC) : 0;
-    if (now - asked_at >= SHORTEST_GAP) {
+    if (now - asked_at >= SHORTEST_INTERVAL) {
         asked_at = now;
         ask(false, false);
     }

@@ -1,6 +1,6 @@
 /* A thread that samples the job's memory on this host, ten times a second and on request, within a budget.
  * Each rank has one, and whichever holds a lock samples for them all; the rest only show that they are alive.
- * It is not NVML's thread, since hooks wait for that one and a walk of the page tables may take seconds. */
+ * It is not NVML's thread, since hooks wait for that one and reading smaps_rollup may take seconds. */
 #pragma once
 
 /* Needs an entered guard. */
@@ -12,7 +12,7 @@ void mt_stop_host_sampler(void);
 /* Does not wait. */
 void mt_ask_for_host_sample(void);
 
-/* Waits a little for one, if this process's tensors have risen to about their highest. */
+/* Waits briefly for a sample, if this process's tensors have risen to about their highest. */
 void mt_sample_if_high(void);
 
 /* In a forked child. */

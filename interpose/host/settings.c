@@ -10,7 +10,7 @@
 #define SWITCH_VARIABLE "MEMTRACE_HOST"
 #define THRESHOLD_VARIABLE "MEMTRACE_HOST_THRESHOLD"
 
-/* Below it are the scalars that operators wrap, several for each kernel. */
+/* Smaller tensors are mostly scalars that operators wrap, several for each kernel. */
 enum { DEFAULT_THRESHOLD = 1024 };
 
 size_t mt_smallest_host_tensor = SIZE_MAX;

@@ -8,6 +8,6 @@ extern size_t mt_smallest_host_tensor;
 
 bool mt_records_host(void);
 
-/* At load. What is wrong with them is said later, since a shell must stay silent. */
+/* The first runs at load. The second warns of bad values later, since a shell must stay silent. */
 void mt_read_host_settings(void);
 void mt_check_host_settings(void);

@@ -27,8 +27,8 @@
 /* With the file_system strategy, a shared block begins with a count of its users. */
 enum { LONGEST_SHARED_HEADER = 64 };
 
-/* The shared block that this thread has just made. What fills it shows in the thread's next move: it frees
- * the tensor that it copied there, or gives the empty block a shape. */
+/* The shared-memory block that this thread has just made, whose shape is not yet known. The thread's next
+ * step shows it: it frees the tensor that it copied there, or gives the empty block a shape. */
 static MT_THREAD_LOCAL mt_host_block unexplained;
 
 static bool is_worth_recording(uint64_t size) {
@@ -40,7 +40,7 @@ static bool is_worth_recording(uint64_t size) {
 
 static mt_host_block add(mt_host_block block) {
     mt_connect_torch_on_host();
-    mt_sample_if_high(); /* The tensors before this one have been filled. */
+    mt_sample_if_high(); /* By now the earlier tensors have been filled, and so are resident. */
     block.context = mt_capture_context(MT_ASKED_OF_ALLOCATOR, MT_HOST_DEVICE);
     mt_add_host_block(block);
     mt_on_allocated_total(MT_HOST_DEVICE, mt_host_bytes());
@@ -122,7 +122,7 @@ static void record_mapping(const void *address, uint64_t size) {
 /* While torch.profiler runs, the plain allocator reports its blocks too. */
 static bool is_plain_allocator(const void *caller) {
     static _Atomic uintptr_t start, end;
-    mt_object library;
+    mt_loaded_object library;
     int saved_errno = errno;
     if (!end && mt_object_at((uintptr_t)MT_SOLE_ORIGINAL(ALLOCATE), &library)) {
         start = library.start;

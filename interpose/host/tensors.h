@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-/* Something was mapped, or with a negative size unmapped. */
+/* PyTorch reports that it has mapped memory, or with a negative size unmapped it. */
 void mt_on_cpu_report(const void *address, int64_t size, const void *caller);
 
-/* While the at::Tensor's new shape is still the current one. */
+/* Call while mt_current_shape still gives the at::Tensor's new shape. */
 void mt_on_cpu_resize(uintptr_t tensor);

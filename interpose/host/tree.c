@@ -33,15 +33,15 @@ long mt_find_root(void) {
     return root;
 }
 
-static bool is_member(const mt_tree *tree, long pid) {
+static bool is_member(const mt_process_tree *tree, long pid) {
     for (size_t i = 0; i < tree->members.count; i++)
         if (tree->members.items[i].pid == pid)
             return true;
     return false;
 }
 
-/* gVisor gives 0 for a process's flags, so there a fork is known by what the kernel told its program at exec:
- * addresses, which are random. */
+/* gVisor reports no process flags. There a fork shows by having its parent's auxv, whose addresses are
+ * random. */
 static bool shares_exec_with_parent(long pid, long parent) {
     char vectors[2][512] = {"", ""}, file[32];
     for (size_t i = 0; i < 2; i++) {
@@ -52,11 +52,11 @@ static bool shares_exec_with_parent(long pid, long parent) {
     return memcmp(vectors[0], vectors[1], sizeof vectors[0]) == 0;
 }
 
-static bool is_fork(const mt_tree *tree, long pid, const mt_process_facts *facts) {
+static bool is_fork(const mt_process_tree *tree, long pid, const mt_process_facts *facts) {
     return facts->is_forked || (tree->has_only_sums && shares_exec_with_parent(pid, facts->parent));
 }
 
-static bool admit(mt_tree *tree, long pid) {
+static bool admit(mt_process_tree *tree, long pid) {
     mt_process_facts facts;
     if (is_member(tree, pid) || !mt_read_process(pid, &facts))
         return false;
@@ -71,7 +71,7 @@ static bool admit(mt_tree *tree, long pid) {
     return true;
 }
 
-/* Threads take pids too, so this changes more often than the list does. */
+/* A cheap sign that processes may have started. Threads take pids too, so it also changes when none has. */
 static long newest_pid(void) {
     char text[128];
     mt_read_text("/proc", "loadavg", text, sizeof text);
@@ -98,12 +98,12 @@ static mt_pid_list list_pids(void) {
     return pids;
 }
 
-static bool was_listed(const mt_tree *tree, long pid) {
+static bool was_listed(const mt_process_tree *tree, long pid) {
     return tree->listed.items && bsearch(&pid, tree->listed.items, tree->listed.count, sizeof pid, by_number);
 }
 
 /* Only the pids that are new are looked into. Pids wrap round, so a child may come before its parent. */
-static void discover(mt_tree *tree) {
+static void discover(mt_process_tree *tree) {
     long newest = newest_pid();
     if (newest && newest == tree->newest_pid)
         return;
@@ -119,7 +119,7 @@ static void discover(mt_tree *tree) {
     tree->newest_pid = newest;
 }
 
-static void read_counters(const mt_tree *tree, mt_member *member) {
+static void read_counters(const mt_process_tree *tree, mt_member *member) {
     char text[8192];
     mt_read_text(member->folder, "status", text, sizeof text);
     member->is_gone = !mt_text_after(text, "VmRSS:");
@@ -140,7 +140,7 @@ static bool gives_only_sums(void) {
     return mt_read_text("/proc/self", "status", text, sizeof text) && !mt_text_after(text, "RssAnon:");
 }
 
-void mt_refresh_tree(mt_tree *tree) {
+void mt_refresh_tree(mt_process_tree *tree) {
     if (!tree->listed.items)
         tree->has_only_sums = gives_only_sums();
     size_t kept = 0;
@@ -155,7 +155,7 @@ void mt_refresh_tree(mt_tree *tree) {
         read_counters(tree, &tree->members.items[i]);
 }
 
-bool mt_has_tree_changed(const mt_tree *tree) {
+bool mt_has_tree_changed(const mt_process_tree *tree) {
     mt_pid_list pids = newest_pid() == tree->newest_pid ? (mt_pid_list){0} : list_pids();
     bool has_changed = false;
     mt_process_facts facts;
@@ -168,7 +168,7 @@ bool mt_has_tree_changed(const mt_tree *tree) {
     return has_changed;
 }
 
-void mt_tree_free(mt_tree *tree) {
+void mt_process_tree_free(mt_process_tree *tree) {
     free(tree->members.items);
     free(tree->listed.items);
 }

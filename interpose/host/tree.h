@@ -24,18 +24,17 @@ typedef struct {
     MT_LIST(mt_member) members;
     mt_pid_list listed; /* every pid of the latest listing, in order */
     long newest_pid;
-    bool has_only_sums; /* as under gVisor: a member's anonymous figure then counts files and shared memory
-                           too */
-} mt_tree;
+    bool has_only_sums; /* under gVisor, `anonymous` counts files and shared memory too */
+} mt_process_tree;
 
 /* The highest process above this one that has the library and is no shell, or else this one. */
 long mt_find_root(void);
 
 /* Reads each member's counters, which the kernel keeps and need not add up. Those that have gone are marked,
  * and dropped the next time. */
-void mt_refresh_tree(mt_tree *tree);
+void mt_refresh_tree(mt_process_tree *tree);
 
-/* Whether any has come or gone since. */
-bool mt_has_tree_changed(const mt_tree *tree);
+/* Whether any process has started or ended since the last refresh. */
+bool mt_has_tree_changed(const mt_process_tree *tree);
 
-void mt_tree_free(mt_tree *tree);
+void mt_process_tree_free(mt_process_tree *tree);

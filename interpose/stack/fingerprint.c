@@ -78,7 +78,7 @@ static bool add_frame(draft *words, const registers *callee, const registers *ca
         callee->frame_pointer >= callee->stack_pointer && callee->frame_pointer < return_slot;
     if (points_into_frame && !is_starting_frame) {
         uintptr_t above = callee->frame_pointer + sizeof(uintptr_t);
-        /* A copy of the return address marks a realigned frame, whose size no word of ours fixes. */
+        /* A copy of the return address marks a realigned frame, whose size a fingerprint cannot fix. */
         if (above < return_slot && memcmp((const void *)above, &caller->instruction, sizeof(uintptr_t)) == 0)
             return false;
         /* Anywhere else in the frame, the register is only a pointer to a local. */

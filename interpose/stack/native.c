@@ -21,7 +21,7 @@ typedef struct {
     uintptr_t start, end, bias;
     uint64_t identity;
     uint32_t id;
-    bool is_known; /* so its unloading will be noticed */
+    bool is_known; /* it is in `libraries`, so its unloading will be noticed */
 } library;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,13 +31,13 @@ static size_t library_count;
 static _Atomic unsigned closing;
 static _Atomic uintptr_t libraries_gone;
 
-static uint64_t identity_of(const mt_object *object) {
+static uint64_t identity_of(const mt_loaded_object *object) {
     uint64_t of_name =
         XXH3_64bits_withSeed(object->name, strlen(object->name), object->start ^ object->end << 16);
     return XXH3_64bits_withSeed(object->build_id, strlen(object->build_id), of_name);
 }
 
-static library define_library(const mt_object *object) {
+static library define_library(const mt_loaded_object *object) {
     char path[PATH_MAX];
     bool resolved = realpath(*object->name ? object->name : "/proc/self/exe", path) != NULL;
     mt_record record = {
@@ -57,13 +57,13 @@ static const library *known_at(uintptr_t address) {
     return NULL;
 }
 
-/* Its id is 0 for generated code. */
+/* The library's id is 0 for generated code. */
 static library library_at(uintptr_t address) {
     pthread_mutex_lock(&lock);
     const library *known = closing ? NULL : known_at(address);
     library found = known ? *known : (library){.is_known = true};
     pthread_mutex_unlock(&lock);
-    mt_object object;
+    mt_loaded_object object;
     if (known || !mt_object_at(address, &object))
         return found;
     found = define_library(&object);
@@ -168,9 +168,9 @@ void mt_distrust_known_libraries(void) {
     closing++;
 }
 
-/* Another thread may have loaded a new library in its place already. */
+/* Compares identities, since another thread may already have loaded a new library at that address. */
 static bool is_still_loaded(const library *known) {
-    mt_object object;
+    mt_loaded_object object;
     return mt_object_at(known->start, &object) && known->identity == identity_of(&object);
 }
 

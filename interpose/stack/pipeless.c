@@ -26,7 +26,7 @@ static ssize_t read_or_find_empty(int file, void *bytes, size_t size) {
     return -1;
 }
 
-/* The kernel fetches the signal set before it refuses the operation. */
+/* sigprocmask reads its signal set before it rejects a bad operation, so EFAULT means unreadable. */
 static bool is_readable(uintptr_t address) {
     uintptr_t word = address & -sizeof(uint64_t);
     return word && syscall(SYS_rt_sigprocmask, NO_SUCH_OPERATION, word, NULL, sizeof(uint64_t)) < 0 &&

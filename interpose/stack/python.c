@@ -10,13 +10,13 @@
 
 enum { DEEPEST_STACK = 512, LONGEST_NAME = 1024, WATCH_SLOTS = 1 << 16 };
 
-/* Innermost first. A position identifies a code object and an instruction in it. */
+/* Innermost first. Each of `instructions` identifies a code object and an instruction in it. */
 typedef struct {
     size_t depth;
     bool is_cut;
     const mt_live_frame *frames[DEEPEST_STACK];
-    uint64_t positions[DEEPEST_STACK];
-} walk;
+    uint64_t instructions[DEEPEST_STACK];
+} frame_list;
 
 /* A dead code object's address is soon reused, often by one that looks alike. So we stand in for the
  * type's deallocator, and empty the caches when a code object that may be in them dies. */
@@ -62,7 +62,7 @@ static int instruction_offset(const mt_python_layout *layout, const mt_live_fram
     return (int)(instruction - (code_of(layout, frame) + layout->code_instructions));
 }
 
-static uint64_t position_of(const mt_python_layout *layout, const mt_live_frame *frame) {
+static uint64_t instruction_of(const mt_python_layout *layout, const mt_live_frame *frame) {
     if (!layout->instruction_unit)
         return (uintptr_t)mt_pointer_at(frame, layout->frame_instruction);
     /* Addresses have 47 bits, of which the lowest 4 are zero here. */
@@ -95,7 +95,7 @@ size_t mt_count_python_threads(void) {
     return count;
 }
 
-static void walk_frames(const mt_python_api *python, walk *stack) {
+static void list_frames(const mt_python_api *python, frame_list *stack) {
     stack->depth = 0;
     stack->is_cut = false;
     const void *thread =
@@ -108,7 +108,7 @@ static void walk_frames(const mt_python_api *python, walk *stack) {
         if (owner_of(layout, frame) >= layout->first_shim_owner)
             continue;
         stack->frames[stack->depth] = frame;
-        stack->positions[stack->depth++] = position_of(layout, frame);
+        stack->instructions[stack->depth++] = instruction_of(layout, frame);
     }
     stack->is_cut = frame && stack->depth == DEEPEST_STACK;
 }
@@ -157,7 +157,8 @@ static bool read_names(const mt_python_api *python, const mt_live_frame *frame, 
 /* What the cache keeps beside a stack's id. Frames are given by index plus one. */
 enum { INNERMOST_MARKED, OUTERMOST_MARKED, OUTSIDE_MARKED };
 
-static mt_cached define_stack(const mt_python_api *python, const walk *stack, mt_frame_test *is_marked) {
+static mt_cached define_stack(const mt_python_api *python, const frame_list *stack,
+                              mt_frame_test *is_marked) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_code_deaths);
     mt_cached defined = {0};
@@ -188,7 +189,7 @@ static mt_cached define_stack(const mt_python_api *python, const walk *stack, mt
     return defined;
 }
 
-static const mt_live_frame *frame_numbered(const walk *stack, uint32_t number) {
+static const mt_live_frame *frame_numbered(const frame_list *stack, uint32_t number) {
     return number ? stack->frames[number - 1] : NULL;
 }
 
@@ -196,8 +197,8 @@ mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_m
     static MT_THREAD_LOCAL mt_cache stacks;
     static MT_THREAD_LOCAL uint32_t epoch;
     const mt_python_api *python = mt_python();
-    walk stack;
-    walk_frames(python, &stack);
+    frame_list stack;
+    list_frames(python, &stack);
     if (stack.depth <= outer_frames)
         return (mt_python_stack){0};
     stack.depth -= outer_frames;
@@ -206,26 +207,26 @@ mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_m
         epoch = cache_epoch;
         mt_cache_clear(&stacks);
     }
-    size_t size = stack.depth * sizeof *stack.positions;
-    const mt_cached *seen = mt_cache_find(&stacks, stack.positions, size);
+    size_t size = stack.depth * sizeof *stack.instructions;
+    const mt_cached *seen = mt_cache_find(&stacks, stack.instructions, size);
     mt_cached known = seen ? *seen : define_stack(python, &stack, is_marked);
     if (!seen)
-        mt_cache_remember(&stacks, stack.positions, size, known);
+        mt_cache_remember(&stacks, stack.instructions, size, known);
     return (mt_python_stack){known.id, frame_numbered(&stack, known.extra[INNERMOST_MARKED]),
                              frame_numbered(&stack, known.extra[OUTERMOST_MARKED]),
                              known.extra[OUTSIDE_MARKED]};
 }
 
 size_t mt_python_depth(void) {
-    walk stack;
-    walk_frames(mt_python(), &stack);
+    frame_list stack;
+    list_frames(mt_python(), &stack);
     return stack.depth;
 }
 
 const mt_live_frame *mt_find_python_frame(mt_frame_test *passes) {
     const mt_python_api *python = mt_python();
-    walk stack;
-    walk_frames(python, &stack);
+    frame_list stack;
+    list_frames(python, &stack);
     while (stack.depth-- > 0) {
         code_names names;
         if (read_names(python, stack.frames[stack.depth], &names) && passes(names.file, names.function))

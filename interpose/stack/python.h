@@ -15,7 +15,7 @@ typedef struct {
     uint32_t outside_marked; /* the stack that called the outermost marked frame */
 } mt_python_stack;
 
-/* Leaves out that many outer frames. Always pass the same test. Needs an entered guard. */
+/* Leaves out the `outer_frames` outermost frames. Always pass the same test. Needs an entered guard. */
 mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_marked);
 
 size_t mt_python_depth(void);

@@ -93,7 +93,7 @@ typedef struct {
     const mt_python_layout *layout;
 } mt_python_api;
 
-/* NULL in a process without Python, or with one that we cannot read; the second is said once. */
+/* NULL in a process without Python, or with an unsupported one, which is warned of once. */
 const mt_python_api *mt_python(void);
 
 /* Only where mt_python() is not NULL. */
@@ -111,7 +111,7 @@ static inline unsigned long mt_type_flags(const void *type) {
     return *(const unsigned long *)((const char *)type + MT_TYPE_FLAGS);
 }
 
-/* An object with none is being freed. */
+/* An object with no references is being freed. */
 static inline bool mt_has_references(const PyObject *object) {
     return *(const ssize_t *)object != 0;
 }

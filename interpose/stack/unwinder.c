@@ -38,7 +38,7 @@ static void load(void) {
         return;
     }
     mt_make_unwinder_pipeless(unwinder.step);
-    /* It sets itself up at first use, which two threads must not share. */
+    /* libunwind sets itself up at its first use, which is not thread-safe. */
     void *nearest;
     mt_backtrace(&nearest, 1, true);
 }
@@ -52,7 +52,7 @@ const mt_unwinder *mt_libunwind(void) {
 int mt_backtrace(void **addresses, int most, bool has_code_changed) {
     if (!has_code_changed)
         return unwinder.backtrace(addresses, most);
-    /* The quick way remembers each address's frame for good, so only the slow way can be made to forget. */
+    /* unw_backtrace caches each address's frame for good, so after an unload only stepping is right. */
     unwinder.flush(*unwinder.address_space, 0, 0);
     unw_context_t context;
     unw_cursor_t cursor;

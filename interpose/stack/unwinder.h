@@ -16,8 +16,8 @@ typedef struct {
     unw_addr_space_t *address_space;
 } mt_unwinder;
 
-/* NULL if it is not installed, which is said once. */
+/* NULL if libunwind is not installed, which is warned of once. */
 const mt_unwinder *mt_libunwind(void);
 
-/* Return addresses, innermost first. Needs libunwind. Say whether any code that it has met may be gone. */
+/* Return addresses, innermost first. Needs libunwind. Set the flag if any library may have been unloaded. */
 int mt_backtrace(void **addresses, int most, bool has_code_changed);

@@ -36,7 +36,8 @@ static bool is_gpu(c10_device device) {
 
 static void record_totals(unsigned device, uint64_t allocated, uint64_t reserved) {
     static struct { uint64_t reserved, changes; } last[MT_MAX_DEVICES];
-    /* A reader moves the figure itself as segments come and go, so after that it must be said again. */
+    /* A trace's reader adjusts the reserved total as segments come and go, so it is recorded again after
+     * each. */
     uint64_t changes = mt_ledger_changes();
     if (last[device].reserved != reserved || last[device].changes != changes) {
         mt_describe_device(device);
@@ -118,7 +119,7 @@ static bool is_in_allocator(const void *caller) {
     static MT_THREAD_LOCAL const void *latest;
     static MT_THREAD_LOCAL bool verdict;
     if (caller != latest) {
-        mt_object object;
+        mt_loaded_object object;
         verdict =
             mt_object_at((uintptr_t)caller, &object) && mt_is_library_named(object.name, MT_LIBC10_CUDA);
         latest = caller;
@@ -126,7 +127,7 @@ static bool is_in_allocator(const void *caller) {
     return verdict;
 }
 
-/* PyTorch reads it once too, at its first allocation. */
+/* The variable is read once, as PyTorch does at its first allocation. */
 bool mt_is_caching_off(void) {
     static _Atomic enum { UNREAD, ON, OFF } caching;
     if (caching == UNREAD) {

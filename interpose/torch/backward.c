@@ -17,20 +17,20 @@
 typedef struct {
     bool is_inside;
     size_t outer_frames;
-} thread_position;
+} pass_state;
 
 typedef struct {
     bool is_outermost;
-    thread_position before;
+    pass_state before;
 } pass;
 
-static MT_THREAD_LOCAL thread_position position;
+static MT_THREAD_LOCAL pass_state this_thread;
 static _Atomic uint32_t outermost_caller;
 
 mt_backward_state mt_current_backward(void) {
-    if (!position.is_inside && !mt_torch_runs_backward_task())
+    if (!this_thread.is_inside && !mt_torch_runs_backward_task())
         return (mt_backward_state){0};
-    return (mt_backward_state){true, outermost_caller, position.outer_frames};
+    return (mt_backward_state){true, outermost_caller, this_thread.outer_frames};
 }
 
 void mt_abandon_backward(void) {
@@ -48,7 +48,7 @@ static void mark(mt_mark kind) {
 
 /* Passes nest under reentrant checkpointing. */
 static pass begin_pass(void) {
-    pass begun = {.before = position};
+    pass begun = {.before = this_thread};
     bool is_recorded = mt_is_recording();
     begun.is_outermost = is_recorded && !mt_current_backward().is_running;
     if (begun.is_outermost) {
@@ -58,14 +58,14 @@ static pass begin_pass(void) {
         mt_at_safe_point(MT_BEFORE_BACKWARD);
     }
     if (is_recorded)
-        position = (thread_position){true, mt_python_depth()};
+        this_thread = (pass_state){true, mt_python_depth()};
     mt_backward_begins();
     return begun;
 }
 
 static void end_pass(const pass *ended) {
     mt_backward_ends();
-    position = ended->before;
+    this_thread = ended->before;
     if (ended->is_outermost) {
         mark(MT_MARK_BACKWARD_END);
         mt_at_safe_point(MT_AFTER_BACKWARD);

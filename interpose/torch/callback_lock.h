@@ -6,6 +6,6 @@
  * found by watching which one is taken while the callback is added. */
 #pragma once
 
-/* Around the call, of this function of libtorch_cpu, that adds the callback. */
+/* Call these around at::addGlobalCallback, whose address the first takes. */
 void mt_watch_for_callback_lock(const void *add_callback);
 void mt_stop_watching_for_callback_lock(void);

@@ -16,7 +16,7 @@
 #include <time.h>
 
 /* Only a deadlock takes this long: another thread keeping the GIL while it waits for the caller. */
-enum { PATIENCE_SECONDS = 60, OUTSIDERS_PATIENCE_SECONDS = 5 };
+enum { TIMEOUT_SECONDS = 60, OUTSIDE_TIMEOUT_SECONDS = 5 };
 
 typedef struct {
     mt_caller caller;
@@ -106,8 +106,8 @@ static const mt_python_api *usable_python(void) {
 
 /* Once the interpreter is exiting, only its own thread has frames, and it must not end while a walk is under
  * way. So that thread takes the last turn. */
-static size_t take_turn(const task *asked, time_t patience, bool is_last) {
-    const struct timespec deadline = {.tv_sec = time(NULL) + patience};
+static size_t take_turn(const task *asked, time_t timeout, bool is_last) {
+    const struct timespec deadline = {.tv_sec = time(NULL) + timeout};
     if (pthread_mutex_timedlock(&turn, &deadline) != 0)
         return 0;
     size_t objects_read = 0;
@@ -121,7 +121,7 @@ static size_t take_turn(const task *asked, time_t patience, bool is_last) {
     return objects_read;
 }
 
-/* Its first local is the step's arguments, which begin with the optimizer. */
+/* The wrapper's first local is the step's arguments, which begin with the optimizer. */
 static bool is_optimizer_step(const char *file, const char *function) {
     return strcmp(function, "wrapper") == 0 && mt_is_torch_file(file, "/optim/optimizer.py");
 }
@@ -136,20 +136,20 @@ size_t mt_run_helper(void) {
                          mt_python_local(call, 1), .keywords = mt_python_local(call, 2)},
                         .step_arguments = mt_python_local(mt_find_python_frame(is_optimizer_step), 0)};
     bool is_last = mt_is_exiting_thread();
-    void *held = mt_holds_gil() ? python->PyEval_SaveThread() : NULL;
-    size_t objects_read = take_turn(&asked, PATIENCE_SECONDS, is_last);
-    if (held)
-        python->PyEval_RestoreThread(held);
+    void *released_thread = mt_holds_gil() ? python->PyEval_SaveThread() : NULL;
+    size_t objects_read = take_turn(&asked, TIMEOUT_SECONDS, is_last);
+    if (released_thread)
+        python->PyEval_RestoreThread(released_thread);
     errno = saved_errno;
     return objects_read;
 }
 
 void mt_restate_from_outside(void) {
-    take_turn(&(task){.restates = true}, OUTSIDERS_PATIENCE_SECONDS, false);
+    take_turn(&(task){.restates = true}, OUTSIDE_TIMEOUT_SECONDS, false);
 }
 
 void mt_walk_from_outside(void) {
-    take_turn(&(task){.restates = false}, OUTSIDERS_PATIENCE_SECONDS, false);
+    take_turn(&(task){.restates = false}, OUTSIDE_TIMEOUT_SECONDS, false);
 }
 
 bool mt_awaits_whole_walk(void) {

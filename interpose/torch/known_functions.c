@@ -9,7 +9,7 @@
 /* Each release has some of these. They are never called, so their signatures do not matter. */
 static const struct {
     const char *library, *symbol;
-} landmarks[] = {
+} known_functions[] = {
     {MT_LIBTORCH_CUDA, "_ZN2at4cuda24getCurrentCUDABlasHandleEv"},
     {MT_LIBTORCH_CUDA, "_ZN2at4cuda24getCurrentCUDABlasHandleEb"},
     {MT_LIBTORCH_CUDA, "_ZN2at4cuda37getCurrentCUDABlasHandleWithWorkspaceEv"},
@@ -21,10 +21,10 @@ static const struct {
 #include "base/frameworks/all.def"
 };
 
-void mt_record_landmarks(void) {
-    for (size_t i = 0; i < sizeof landmarks / sizeof *landmarks; i++) {
-        const void *function = mt_loaded_symbol(landmarks[i].library, landmarks[i].symbol);
+void mt_record_known_functions(void) {
+    for (size_t i = 0; i < sizeof known_functions / sizeof *known_functions; i++) {
+        const void *function = mt_loaded_symbol(known_functions[i].library, known_functions[i].symbol);
         if (function)
-            mt_record_function(function, landmarks[i].symbol);
+            mt_record_function(function, known_functions[i].symbol);
     }
 }

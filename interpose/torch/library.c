@@ -25,7 +25,7 @@ static _Atomic bool is_connected, is_described, is_on_gpu;
 static bool (*_Atomic grad_mode_is_enabled)(void);
 static int (*_Atomic current_graph_task_id)(void);
 
-/* Whether its range callbacks have the layout that ranges.c gives. No symbol's name vouches for it. */
+/* Whether the release's range callbacks have the layout in ranges.c. No mangled name shows that layout. */
 static bool is_known_release(void) {
     long minor = mt_minor_release(release.version, 2);
     return minor >= 0 && minor <= MT_NEWEST_PYTORCH;
@@ -67,7 +67,7 @@ void mt_connect_torch_on_host(void) {
         mt_set_property("torch_folder", release.folder); /* The helper does not run in a worker. */
     }
     if (!mt_is_worker())
-        mt_record_landmarks();
+        mt_record_known_functions();
     mt_on_first_allocation();
 }
 
@@ -81,7 +81,7 @@ void mt_connect_torch_on_gpu(void) {
     settings = settings ? settings : getenv("PYTORCH_ALLOC_CONF");
     if (settings && *settings)
         mt_set_property("allocator_settings", settings);
-    mt_record_landmarks();
+    mt_record_known_functions();
     mt_on_first_gpu_allocation();
 }
 

@@ -14,10 +14,10 @@ typedef struct {
     const void *type; /* NULL once forgotten */
     uint32_t id;
     uint32_t generation : 31;
-    uint32_t is_familiar : 1; /* it has been named or called */
+    uint32_t was_seen : 1; /* it has been named or called */
 } known_module;
 
-/* Only for a module that has been the outermost, with gradients on. */
+/* The thread that trains a module. Kept only for one that was an outermost call with gradients on. */
 typedef struct {
     uint64_t address, thread;
 } trainer;
@@ -42,13 +42,13 @@ static void forget_trainer(uint64_t address) {
         mt_map_remove(&trainers, known, sizeof *known);
 }
 
-/* Modules that are made at each step come back to the same addresses, and so to ids that they had. One that
- * is being named has its own, which need not be remembered. */
+/* Modules that are made at each step reuse addresses, and mt_define then reuses their ids. A module that
+ * is being named gets a fresh id from mt_redefine. */
 static known_module *find_or_define(const PyObject *module, uint32_t (*define)(const mt_record *definition)) {
     known_module *found = mt_map_enter(&modules, (uintptr_t)module, sizeof *found);
     if (found && found->type != mt_type_of(module)) {
         found->type = mt_type_of(module);
-        found->is_familiar = false;
+        found->was_seen = false;
         forget_trainer(found->address);
         uint32_t class_name = mt_define_string(mt_pointer_at(found->type, MT_TYPE_NAME));
         found->id = define(
@@ -90,7 +90,7 @@ uint32_t mt_name_module(const PyObject *module, const char *name) {
     known_module *known = find_or_define(module, mt_redefine);
     uint32_t id = known ? known->id : 0;
     if (known)
-        known->is_familiar = true;
+        known->was_seen = true;
     pthread_mutex_unlock(&lock);
     if (id && text)
         mt_redefine(&(mt_record){.type = MT_MODULE_NAME, .module_name = {id, text}});
@@ -105,20 +105,20 @@ uint32_t mt_trainer_of_module(const PyObject *module) {
     return thread;
 }
 
-/* Whether it is a stranger: one that has been neither named nor called before. */
+/* Returns whether the module is new: neither named nor called before. */
 static bool note_call(const PyObject *module, const mt_context *context) {
     pthread_mutex_lock(&lock);
     known_module *known = find_or_define(module, mt_define);
-    bool is_stranger = known && !known->is_familiar;
+    bool is_new_module = known && !known->was_seen;
     if (known)
-        known->is_familiar = true;
+        known->was_seen = true;
     trainer *by = context->flags & MT_CONTEXT_GRAD_ENABLED
                       ? mt_map_enter(&trainers, (uintptr_t)module, sizeof *by)
                       : NULL;
     if (by && by->thread != context->thread)
         by->thread = by->thread ? MT_SEVERAL_THREADS : context->thread;
     pthread_mutex_unlock(&lock);
-    return is_stranger;
+    return is_new_module;
 }
 
 void mt_forget_module(uintptr_t address) {
@@ -158,8 +158,8 @@ void mt_follow_module_calls(const mt_context *context, const mt_python_stack *st
         return;
     current = (outermost_call){*context, call_site, operator_digest};
     mt_emit_mark(context->device == MT_HOST_DEVICE ? MT_MARK_HOST_MODULE_CALL : MT_MARK_MODULE_CALL);
-    bool is_stranger = note_call(mt_python_local(stack->outermost_marked, 0), context);
-    mt_on_module_call(is_stranger, context->flags & MT_CONTEXT_GRAD_ENABLED);
+    bool is_new_module = note_call(mt_python_local(stack->outermost_marked, 0), context);
+    mt_on_module_call(is_new_module, context->flags & MT_CONTEXT_GRAD_ENABLED);
 }
 
 void mt_abandon_modules(void) {

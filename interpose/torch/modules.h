@@ -5,7 +5,7 @@
 #include "interpose/stack/python.h"
 #include "trace/records.h"
 
-/* Its locals are self, args and kwargs. */
+/* Whether a frame is a module's call. Its locals begin with self, args and kwargs. */
 bool mt_is_module_call(const char *file, const char *function);
 
 /* Sets the context's two modules, from a stack whose module calls are marked. */

@@ -12,7 +12,6 @@
 #include "interpose/torch/safe_points.h"
 
 #include <errno.h>
-#include <string.h>
 
 #define CONSTRUCT_RANGE "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
 
@@ -65,7 +64,8 @@ void mt_follow_ranges(void) {
     mt_stop_watching_for_callback_lock();
 }
 
-/* A range gets only the callbacks that exist when it is made, and the first may hold the first allocation. */
+/* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the
+ * first may contain the first allocation. */
 void hook_range(void *range, uint8_t scope) MT_EXPORT_AS(CONSTRUCT_RANGE);
 void hook_range(void *range, uint8_t scope) {
     __typeof__(hook_range) *real = MT_SOLE_ORIGINAL(CONSTRUCT_RANGE);

@@ -16,10 +16,10 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-/* What the main thread is asked to do: a bit for each mt_walk_reason, and this one. */
-enum { WISH_MODULE_MODE = 1 << MT_WALK_REASONS };
+/* What the pending call on Python's main thread is to do: a bit for each mt_walk_reason, and this one. */
+enum { PENDING_MODULE_MODE = 1 << MT_WALK_REASONS };
 
-/* The first few of anything are all looked at; after that, those whose count is a power of two. */
+/* Each kind of occasion gets a walk the first few times, and then when its count is a power of two. */
 enum { EARLY_VISITS = 3, EARLY_SURPRISES = 16 };
 
 enum { IDLE_MS = 200, LONGEST_WAIT_MS = 2000 };
@@ -27,7 +27,7 @@ enum { IDLE_MS = 200, LONGEST_WAIT_MS = 2000 };
 /* Smaller growth in setup is not worth a walk. */
 #define LEAST_SETUP_GROWTH (UINT64_C(128) << 20)
 
-static _Atomic unsigned wishes;
+static _Atomic unsigned pending_work;
 static _Atomic bool is_past_setup, is_attached, has_stepped, has_moved;
 static _Atomic uint64_t allocated[MT_MAX_DEVICES], next_setup_walk[MT_MAX_DEVICES];
 
@@ -75,30 +75,30 @@ static void record_module_mode(void) {
 }
 
 /* Python calls this on its main thread, between two instructions. */
-static int grant_wishes(void *unused) {
+static int run_pending_call(void *unused) {
     (void)unused;
-    unsigned wished = atomic_exchange(&wishes, 0);
-    if (wished & WISH_MODULE_MODE && mt_is_recording())
+    unsigned work = atomic_exchange(&pending_work, 0);
+    if (work & PENDING_MODULE_MODE && mt_is_recording())
         record_module_mode();
     bool can_afford = false;
     for (mt_walk_reason reason = 0; reason < MT_WALK_REASONS; reason++)
-        can_afford |= wished & 1U << reason && mt_can_afford_walk(reason);
+        can_afford |= work & 1U << reason && mt_can_afford_walk(reason);
     if (can_afford)
         walk();
     return 0;
 }
 
-static void wish(unsigned what) {
+static void add_pending_call(unsigned what) {
     const mt_python_api *python = mt_python();
-    if (python && !mt_is_worker() && python->Py_IsInitialized() && atomic_fetch_or(&wishes, what) == 0 &&
-        python->Py_AddPendingCall(grant_wishes, NULL) != 0)
-        wishes = 0;
+    if (python && !mt_is_worker() && python->Py_IsInitialized() &&
+        atomic_fetch_or(&pending_work, what) == 0 && python->Py_AddPendingCall(run_pending_call, NULL) != 0)
+        pending_work = 0;
 }
 
-/* The helper must be loaded to learn of the interpreter's exit. */
+/* The first walk also installs the callback that tells us of the interpreter's exit. */
 void mt_on_first_allocation(void) {
     if (!is_attached)
-        wish(1U << MT_WALK_AGAIN);
+        add_pending_call(1U << MT_WALK_AGAIN);
 }
 
 /* What ran on the CPU before was part of setup. */
@@ -109,7 +109,7 @@ void mt_on_first_gpu_allocation(void) {
     start_afresh();
     mt_renew_walk_budget();
     mt_end_module_call();
-    wish(1U << MT_WALK_AGAIN);
+    add_pending_call(1U << MT_WALK_AGAIN);
 }
 
 void mt_before_detach(void) {
@@ -129,29 +129,29 @@ void mt_on_allocated_total(unsigned device, uint64_t bytes) {
     if (is_past_setup || bytes < next_setup_walk[device] + LEAST_SETUP_GROWTH)
         return;
     next_setup_walk[device] = bytes + bytes / 10;
-    wish(1U << MT_WALK_AGAIN);
+    add_pending_call(1U << MT_WALK_AGAIN);
 }
 
-void mt_on_module_call(bool is_stranger, bool grad_enabled) {
-    static _Atomic uint64_t strangers;
+void mt_on_module_call(bool is_new_module, bool grad_enabled) {
+    static _Atomic uint64_t new_modules;
     bool is_first = !atomic_exchange(&is_past_setup, true);
-    if (is_first || (is_stranger && is_due(++strangers, EARLY_SURPRISES))) {
+    if (is_first || (is_new_module && is_due(++new_modules, EARLY_SURPRISES))) {
         start_afresh();
-        wish(1U << MT_WALK_FOR_WEIGHTS);
+        add_pending_call(1U << MT_WALK_FOR_WEIGHTS);
     }
     if (!grad_enabled)
-        wish(WISH_MODULE_MODE);
+        add_pending_call(PENDING_MODULE_MODE);
 }
 
 void mt_on_out_of_memory(void) {
     static _Atomic uint64_t failures;
     if (is_due(++failures, EARLY_SURPRISES)) {
         start_afresh();
-        wish(1U << MT_WALK_FOR_OOM);
+        add_pending_call(1U << MT_WALK_FOR_OOM);
     }
 }
 
-/* More left after a step than ever before may be new state: unfrozen layers, or an averaged copy. */
+/* If a step leaves more memory than any before, it may be new state: unfrozen layers, or an averaged copy. */
 static bool has_grown_since_last_step(void) {
     static _Atomic uint64_t highest, growths;
     uint64_t total = 0, before = highest;
@@ -163,7 +163,7 @@ static bool has_grown_since_last_step(void) {
     return before > 0 && is_due(++growths, EARLY_SURPRISES);
 }
 
-/* Then no two steps are alike in the trace, so one step's gradients say little about the next one's. */
+/* If threads take turns at backward, no two steps look alike, so labels do not carry over between them. */
 static bool do_threads_take_turns(void) {
     static _Atomic uint32_t latest;
     static _Atomic bool have_taken_turns;

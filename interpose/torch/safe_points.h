@@ -17,15 +17,16 @@ typedef enum {
 void mt_at_safe_point(mt_safe_point point);
 void mt_at_interpreter_exit(void);
 
-/* The steps that follow are looked at as a job's first are. */
+/* Makes the following steps get as many walks as a job's first steps do. */
 void mt_on_attach(void);
 
-/* Waits a little for a first walk, or makes it if the job is idle. From outside the job, and a guard. */
+/* Waits briefly for a first walk, or makes one if the job is idle. For the listener's thread, outside a
+ * guard. */
 void mt_before_detach(void);
 
-/* For hooks that run under the allocator's mutex. These only ask Python to call us back. */
+/* For hooks that run under the allocator's mutex. These only schedule a pending call in Python. */
 void mt_on_first_allocation(void);
 void mt_on_first_gpu_allocation(void);
 void mt_on_allocated_total(unsigned device, uint64_t bytes);
-void mt_on_module_call(bool is_stranger, bool grad_enabled);
+void mt_on_module_call(bool is_new_module, bool grad_enabled);
 void mt_on_out_of_memory(void);

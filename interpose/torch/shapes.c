@@ -8,8 +8,6 @@
 #include "interpose/host/tensors.h"
 #include "interpose/torch/tensor_facts.h"
 
-#include <stdatomic.h>
-
 #define EMPTY_PREFIX                                                                                         \
     "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
 #define EMPTY EMPTY_PREFIX "St8optionalINS1_12MemoryFormatEE"
@@ -92,7 +90,7 @@ static void restore(const tensor_request *const *outer) {
     under_construction = *outer;
 }
 
-/* Until the block ends, or an out-of-memory exception leaves it. */
+/* Sets under_construction until the block ends, or an out-of-memory exception leaves it. */
 #define CONSTRUCTING(sizes, dtype, allocator)                                                                \
     const tensor_request request = {sizes, (uint8_t)(dtype), allocator};                                     \
     const tensor_request *const outer __attribute__((cleanup(restore), unused)) = under_construction;        \

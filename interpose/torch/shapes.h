@@ -7,11 +7,11 @@
 /* The id of the shape of the tensor that this thread is constructing, or 0. */
 uint32_t mt_current_shape(void);
 
-/* Of a c10::ScalarType. */
+/* The id of a c10::ScalarType's name. */
 uint32_t mt_define_dtype(uint8_t dtype);
 
-/* For PyTorch's pinned allocator, whose cache says nothing: if this thread is constructing a tensor, its
- * allocator is that one. */
+/* Call when CUDA pins memory. If this thread is constructing a tensor, that tensor's allocator is
+ * PyTorch's pinned one, whose reuse of cached blocks could not be seen otherwise. */
 void mt_note_pinned_allocator(void);
 
 /* In a forked child. */

@@ -4,13 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Until then nothing is known. The release is -1 if it is unknown. */
+/* Call first; the others fail until then. The release is -1 if it is unknown. */
 void mt_connect_tensor_facts(long minor_release);
 
 /* Its c10::ScalarType; UINT8_MAX if unknown. */
 uint8_t mt_torch_dtype_of(uintptr_t tensor);
 
-/* Of a plain, dense one. False if this release cannot say. */
+/* What is read of a plain, dense tensor. mt_read_tensor is false if this release cannot say. */
 typedef struct {
     uintptr_t data;
     int64_t storage_size, dimensions;

@@ -16,7 +16,7 @@ typedef enum {
     MT_WALK_REASONS,
 } mt_walk_reason;
 
-/* Whether the walk may be made. If so, the reason has had its own. */
+/* Whether the budget allows a walk. The first call for a reason uses up that reason's free walk. */
 bool mt_can_afford_walk(mt_walk_reason reason);
 void mt_pay_for_walk(unsigned long objects_read);
 

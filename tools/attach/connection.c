@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 3000 };
+enum { TIMEOUT_MS = 3000 };
 
-/* Anyone can leave a socket with the right name. */
+/* Checks the peer's pid, since anyone can leave a socket with the right name. */
 static int connect_if_genuine(const char *path, pid_t pid) {
     int connection = mt_control_connect(path);
     struct ucred peer;
@@ -33,7 +33,7 @@ static int connect_under(const char *root, const char *name, pid_t pid) {
     return connection;
 }
 
-/* In a container or a Slurm job, a process has its own /tmp, and perhaps its own number. */
+/* In a container or a Slurm job, a process has its own /tmp, and perhaps its own pid. */
 int mt_connect_to(pid_t pid) {
     static const char *const roots[] = {MT_CONTROL_ROOTS};
     const char *numbers = mt_status_of(pid, "NSpid"), *last = strrchr(numbers, '\t');
@@ -64,7 +64,7 @@ bool mt_ask(pid_t pid, mt_control_message *answer) {
     if (connection < 0)
         return false;
     bool has_answer = mt_control_send(connection, MT_CONTROL_ASK, 0, "", -1) &&
-                      mt_await_answer(connection, PATIENCE_MS, answer);
+                      mt_await_answer(connection, TIMEOUT_MS, answer);
     close(connection);
     return has_answer;
 }

@@ -11,9 +11,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-typedef enum { BESIDE, IN_THE_WAY, BEING_WRITTEN } standing;
+typedef enum { BESIDE, IN_THE_WAY, BEING_WRITTEN } trace_status;
 
-static standing standing_of(const char *trace, long rank) {
+static trace_status status_of(const char *trace, long rank) {
     mt_reader *reader;
     if (mt_reader_open(trace, &reader) != MT_READ_OK)
         return IN_THE_WAY;
@@ -28,7 +28,7 @@ static mt_error make_room(const char *folder, bool force, long rank) {
     mt_traces_in(folder, &traces);
     mt_error error = NULL;
     for (size_t i = 0; i < traces.count && !error; i++) {
-        standing found = standing_of(traces.items[i], rank);
+        trace_status found = status_of(traces.items[i], rank);
         if (found == BEING_WRITTEN)
             error = mt_format("a job is recording that rank to %s. Name another folder with -o.",
                               mt_quoted(folder));
@@ -39,7 +39,7 @@ static mt_error make_room(const char *folder, bool force, long rank) {
     return error;
 }
 
-/* The second of the line's numbers is the effective one. */
+/* The Uid and Gid lines of /proc/PID/status give the real id, and then the effective one. */
 static unsigned effective_id(pid_t pid, const char *line) {
     const char *tab = strchr(mt_status_of(pid, line), '\t');
     return tab ? (unsigned)strtoul(tab, NULL, 10) : (unsigned)-1;
@@ -60,9 +60,10 @@ mt_error mt_open_destination(const char *name, bool force, pid_t writer, long ra
     return make_room(folder->path, force, rank);
 }
 
-/* From the start, so that the header never counts a chunk that the copy lacks. */
+/* Copies the header first, so that it never counts a chunk that the copy lacks. */
 mt_error mt_copy_trace(const char *trace, const mt_destination *folder, const char **copy) {
-    mt_reader *reader; /* The job named this file, and we may have more rights than it has. */
+    /* Checks that it is a trace: the job named this file, and we may have more rights than the job. */
+    mt_reader *reader;
     mt_error error = mt_read_error(trace, mt_reader_open(trace, &reader));
     if (error)
         return error;

@@ -21,11 +21,11 @@ typedef struct {
 
 typedef MT_LIST(candidate) candidates;
 
-static mt_place place_of(pid_t pid) {
+static mt_rank_info launcher_rank_of(pid_t pid) {
     char **environment = mt_first_environment(pid);
-    mt_place place = mt_launcher_place(pid, environment);
+    mt_rank_info given = mt_launcher_rank(pid, environment);
     free((void *)environment);
-    return place;
+    return given;
 }
 
 static bool has_device_mapped(pid_t pid) {
@@ -57,9 +57,9 @@ static candidates find_candidates(void) {
         candidate next = {*pid, mt_parent_of(*pid), -1, mt_command_of(*pid), has_device};
         if (next.command == mt_command_of(next.parent) && !has_answered && has_device_mapped(next.parent))
             continue; /* A forked worker. */
-        mt_place place = place_of(*pid);
-        next.rank = has_answered ? answer.rank : place.rank;
-        if ((next.rank < 0 || (!has_answered && place.kind == MT_TASK_RANK)) &&
+        mt_rank_info given = launcher_rank_of(*pid);
+        next.rank = has_answered ? answer.rank : given.rank;
+        if ((next.rank < 0 || (!has_answered && given.kind == MT_TASK_RANK)) &&
             strstr(next.command, "multiprocessing.spawn"))
             next.rank = spawn_index(&found, &next);
         *MT_APPEND(found) = next;
@@ -72,13 +72,13 @@ static long rank_of(const candidate *process) {
     return process->rank < 0 ? 0 : process->rank;
 }
 
-/* A launcher may have started CUDA, and it has no rank, or a scheduler's that is also one of its children's.
- */
+/* A launcher may have started CUDA too. It has no rank, or a scheduler's rank that one of its children
+ * shares. */
 static bool is_launcher(const candidates *all, const candidate *process) {
     for (const candidate *other = all->items; other < all->items + all->count; other++)
         if (other->rank >= 0 && (other->rank == rank_of(process) || !process->has_device) &&
             mt_descends_from(other->pid, process->pid))
-            return process->rank < 0 || place_of(process->pid).kind == MT_TASK_RANK;
+            return process->rank < 0 || launcher_rank_of(process->pid).kind == MT_TASK_RANK;
     return false;
 }
 
@@ -86,10 +86,10 @@ static bool is_launcher(const candidates *all, const candidate *process) {
 static pid_t job_of(const candidate *process) {
     if (process->rank < 0)
         return process->pid;
-    mt_place own = place_of(process->pid);
+    mt_rank_info own = launcher_rank_of(process->pid);
     pid_t job = process->parent;
-    for (mt_place above; own.kind != MT_NO_RANK && job > 1 && (above = place_of(job)).kind == own.kind &&
-                         above.rank == own.rank;)
+    for (mt_rank_info above; own.kind != MT_NO_RANK && job > 1 &&
+                             (above = launcher_rank_of(job)).kind == own.kind && above.rank == own.rank;)
         job = mt_parent_of(job);
     return job;
 }
@@ -166,7 +166,8 @@ mt_error mt_settle_pid(pid_t *pid) {
     mt_error error = check_alive(*pid);
     if (error)
         return error;
-    *pid = (pid_t)strtol(mt_status_of(*pid, "Tgid"), NULL, 10); /* top shows threads' numbers too. */
+    /* The user may have taken a thread's id from top. */
+    *pid = (pid_t)strtol(mt_status_of(*pid, "Tgid"), NULL, 10);
     if (has_device_mapped(*pid))
         return NULL;
     candidates all = find_candidates(), below = select_from(&all, -1, *pid);

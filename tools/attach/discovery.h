@@ -9,5 +9,5 @@
 /* The job is any of the process's ancestors, or itself; 0 for any. */
 mt_error mt_find_rank(int64_t rank, pid_t job, pid_t *pid);
 
-/* Checks a pid. That of a wrapper, with one process below it that uses a GPU, becomes that one's. */
+/* Checks a pid. A wrapper's pid is replaced by that of the one process below it that uses a GPU. */
 mt_error mt_settle_pid(pid_t *pid);

@@ -20,7 +20,8 @@ typedef enum {
     UNSAFE,
 } safety;
 
-/* Each kind is tried for this many rounds, a millisecond or more apart, before the next is let in. */
+/* Each level of safety is tried for this many rounds, a millisecond or more apart, before the next is
+ * accepted. */
 enum { ROUNDS_FOR_EACH = 20, MOST_ROUNDS = 2000, STACK_NEEDED = 96 << 10 };
 
 typedef struct {
@@ -31,7 +32,7 @@ typedef struct {
     mt_remote_libc libc;
 } target;
 
-static safety safety_of_call(const mt_thread_position *at) {
+static safety safety_of_call(const mt_thread_state *at) {
     const uint64_t *arguments = at->arguments;
     switch (at->call) {
     case SYS_futex:
@@ -68,7 +69,7 @@ static bool may_hold_locks(const char *path) {
     return false;
 }
 
-static safety safety_of(const target *process, const mt_thread_position *at) {
+static safety safety_of(const target *process, const mt_thread_state *at) {
     const mt_mapping *stack = mt_mapping_at(&process->mappings, at->stack),
                      *code = mt_mapping_at(&process->mappings, at->instruction);
     if (!stack || !code || (at->stack - stack->start < STACK_NEEDED && strcmp(stack->path, "[stack]") != 0) ||
@@ -77,7 +78,7 @@ static safety safety_of(const target *process, const mt_thread_position *at) {
     return at->call >= 0 ? safety_of_call(at) : may_hold_locks(code->path) ? UNSAFE : LAST_RESORT;
 }
 
-/* Without stopping the thread, which would make some calls fail with EINTR. */
+/* Judges from /proc, since stopping the thread would make some calls fail with EINTR. */
 static safety likely_safety(const target *process, pid_t thread) {
     char file[48];
     snprintf(file, sizeof file, "task/%d/syscall", thread);
@@ -86,7 +87,7 @@ static safety likely_safety(const target *process, pid_t thread) {
         free(text);
         return LAST_RESORT;
     }
-    mt_thread_position at = {.call = strtol(text, &next, 10)};
+    mt_thread_state at = {.call = strtol(text, &next, 10)};
     for (size_t i = 0; i < sizeof at.arguments / sizeof *at.arguments; i++)
         at.arguments[i] = strtoull(next, &next, 16);
     free(text);
@@ -109,9 +110,9 @@ static outcome try_thread(const target *process, pid_t thread, safety accepted) 
         waitpid(thread, NULL, __WALL | WNOHANG);
         return NOT_NOW;
     }
-    mt_thread_position at;
-    bool is_done = stop.si_status == (SIGTRAP | PTRACE_EVENT_STOP << 8) && mt_read_position(thread, &at) &&
-                   safety_of(process, &at) <= accepted &&
+    mt_thread_state at;
+    bool is_done = stop.si_status == (SIGTRAP | PTRACE_EVENT_STOP << 8) &&
+                   mt_read_thread_state(thread, &at) && safety_of(process, &at) <= accepted &&
                    mt_call_dlopen(thread, process->memory, &process->libc, process->library);
     long signal_to_deliver = stop.si_status >> 8 ? 0 : stop.si_status;
     ptrace(PTRACE_DETACH, thread, NULL, signal_to_deliver);

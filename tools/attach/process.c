@@ -1,8 +1,6 @@
 #include "tools/attach/process.h"
 
 #include <dirent.h>
-#include <errno.h>
-#include <stdio.h>
 
 const char *mt_status_of(pid_t pid, const char *name) {
     const char *heading = mt_format("\n%s:\t", name);

@@ -83,7 +83,7 @@ static bool is_libc(const mt_mapping *mapping) {
            mt_starts_with(basename(mapping->path), "libc-2.");
 }
 
-/* By its code, since the file may also be mapped as mere data. */
+/* libc is found by its executable mapping, since the file may also be mapped as data. */
 bool mt_find_remote_libc(int memory, const mt_mappings *mappings, mt_remote_libc *libc) {
     library found = {.memory = memory};
     for (const mt_mapping *each = mappings->items; each < mappings->items + mappings->count; each++) {

@@ -1,4 +1,4 @@
-/* Finds the two pieces of a process's own libc that an injection runs. They are read from its memory, since
+/* Finds the two routines of a process's own libc that an injection runs. They are read from its memory, since
  * the file may be in another container, or have been replaced by an upgrade. */
 #pragma once
 

@@ -9,7 +9,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-/* The kernel's own, which a thread shows only while it is stopped in a call that is to be restarted. */
+/* The kernel's internal error codes, which show only while a thread is stopped in a call that is to be
+ * restarted. */
 enum { RESTART_SYS = 512, RESTART_NO_INTERRUPT, RESTART_NO_HANDLER, RESTART_BLOCK = 516 };
 
 enum { RED_ZONE = 128, SYSCALL_SIZE = 2, DIRECTION_FLAG = 0x400, HAS_XSTATE = 1 };
@@ -29,13 +30,13 @@ static bool was_asleep(const struct user_regs_struct *registers) {
            ((result >= RESTART_SYS && result <= RESTART_NO_HANDLER) || result == RESTART_BLOCK);
 }
 
-bool mt_read_position(pid_t thread, mt_thread_position *position) {
+bool mt_read_thread_state(pid_t thread, mt_thread_state *state) {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, thread, NULL, &r) != 0)
         return false;
-    *position = (mt_thread_position){
+    *state = (mt_thread_state){
         was_asleep(&r) ? (long)r.orig_rax : -1, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}, r.rsp, r.rip};
-    return position->call != SYS_restart_syscall; /* sigreturn makes the kernel forget which call that was. */
+    return state->call != SYS_restart_syscall; /* sigreturn makes the kernel forget which call that was. */
 }
 
 static struct _fpx_sw_bytes usual_layout;

@@ -23,11 +23,11 @@ typedef struct {
     long call; /* the system call that it was asleep in, and will make again; -1 if none */
     uint64_t arguments[6];
     uint64_t stack, instruction;
-} mt_thread_position;
+} mt_thread_state;
 
 /* For a thread that ptrace has stopped. False if it cannot be read, or is in a call that cannot be repeated.
  */
-bool mt_read_position(pid_t thread, mt_thread_position *position);
+bool mt_read_thread_state(pid_t thread, mt_thread_state *state);
 
 /* False if the thread was left as it was. */
 bool mt_call_dlopen(pid_t thread, int memory, const mt_remote_libc *libc, const char *path);

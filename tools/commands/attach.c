@@ -25,7 +25,7 @@ enum {
 };
 
 /* CUPTI and NVML may take seconds to start, and the job may be keeping the GIL. */
-enum { PATIENCE_MS = 60000, LONGEST_DURATION = 365 * 24 * 3600 };
+enum { TIMEOUT_MS = 60000, LONGEST_DURATION = 365 * 24 * 3600 };
 
 static const mt_option options[] = {
     [OPTION_PID] = {"pid", 0, "PID", "the process"},
@@ -95,7 +95,7 @@ static mt_error record(pid_t pid, mt_limit limit, const mt_destination *folder, 
     int connection = mt_connect_to(pid);
     mt_control_message answer = {0};
     if (!mt_control_send(connection, MT_CONTROL_ATTACH, 0, "", folder->descriptor) ||
-        !mt_await_answer(connection, PATIENCE_MS, &answer) || answer.kind != MT_CONTROL_ATTACHED) {
+        !mt_await_answer(connection, TIMEOUT_MS, &answer) || answer.kind != MT_CONTROL_ATTACHED) {
         close(connection);
         return explain_refusal(pid, &answer);
     }
@@ -104,14 +104,15 @@ static mt_error record(pid_t pid, mt_limit limit, const mt_destination *folder, 
             limit_words(limit));
     mt_watch(pid, connection, *trace, limit, 0);
     shutdown(connection, SHUT_WR);
-    bool is_closed = mt_await_answer(connection, PATIENCE_MS, &answer);
+    bool is_closed = mt_await_answer(connection, TIMEOUT_MS, &answer);
     close(connection);
     if (limit.steps && is_closed)
         mt_keep_steps(*trace, (uint64_t)limit.steps, true);
     return NULL;
 }
 
-/* Its own trace says more than a new one could, since every tensor in it has a line. */
+/* Watches a process that records already. Its own trace says more than a new one, as every tensor has a
+ * line. */
 static const char *follow(pid_t pid, mt_limit limit, const mt_control_message *status) {
     const char *trace = mt_intern(mt_path_for_user(status->text));
     if (access(trace, R_OK) != 0)

@@ -17,23 +17,25 @@ static const mt_option options[] = {
     {0},
 };
 
-static bool check_python(const mt_trial_run *found) {
+static bool check_python(const mt_test_job *found) {
     const char *version = mt_text_fact(found, "python");
     long minor = mt_minor_release(version, 3);
     bool is_known =
         minor >= MT_OLDEST_PYTHON && minor <= MT_NEWEST_PYTHON && mt_number_fact(found, "is_usual") == 1;
-    mt_tick(is_known ? MT_FINE : MT_GAP, "Python", "%s, %s%s", version, mt_text_fact(found, "executable"),
-            is_known ? ""
-                     : ". Only totals are recorded, with no lines, modules or roles: use " MT_KNOWN_PYTHONS
-                       ", with the GIL.");
+    mt_add_result(
+        is_known ? MT_FINE : MT_LIMITED, "Python", "%s, %s%s", version, mt_text_fact(found, "executable"),
+        is_known ? ""
+                 : ". Only totals are recorded, with no lines, modules or roles: use " MT_KNOWN_PYTHONS
+                   ", with the GIL.");
     return is_known;
 }
 
-static bool check_pytorch(const mt_trial_run *found, bool has_gpu) {
+static bool check_pytorch(const mt_test_job *found, bool has_gpu) {
     const char *version = mt_text_fact(found, "torch"), *cuda = mt_text_fact(found, "cuda");
     if (!version) {
-        mt_tick(MT_GAP, "PyTorch", "cannot be imported (%s). Name your jobs' interpreter with --python.",
-                mt_text_fact(found, "torch_error"));
+        mt_add_result(MT_LIMITED, "PyTorch",
+                      "cannot be imported (%s). Name your jobs' interpreter with --python.",
+                      mt_text_fact(found, "torch_error"));
         return false;
     }
     long minor = mt_minor_release(version, 2);
@@ -44,27 +46,28 @@ static bool check_pytorch(const mt_trial_run *found, bool has_gpu) {
               "passes and ranges are left out, unless " MT_TRUST_VARIABLE "=1."
         : has_gpu && mt_number_fact(found, "sees_gpu") != 1 ? "It sees no GPU, so it may need a newer driver."
                                                             : NULL;
-    mt_tick(cost ? MT_GAP : MT_FINE, "PyTorch", "%s%s%s", version,
-            cuda ? mt_format(", for CUDA %s", cuda) : "", cost ? mt_format(". %s", cost) : "");
+    mt_add_result(cost ? MT_LIMITED : MT_FINE, "PyTorch", "%s%s%s", version,
+                  cuda ? mt_format(", for CUDA %s", cuda) : "", cost ? mt_format(". %s", cost) : "");
     return cuda != NULL;
 }
 
 /* Whether the self-test can run. */
-static bool check_environment(mt_clinic *clinic) {
-    mt_trial_run found = {.task = "describe"};
-    bool can_test = mt_run_trial(clinic, NULL, &found);
+static bool check_environment(mt_test_setup *setup) {
+    mt_test_job found = {.task = "describe"};
+    bool can_test = mt_run_test_job(setup, NULL, &found);
     if (can_test) {
         can_test = check_python(&found);
-        can_test &= check_pytorch(&found, clinic->cards.count > 0);
+        can_test &= check_pytorch(&found, setup->cards.count > 0);
     } else {
-        mt_tick(MT_GAP, "Python", "%s did not answer: %s Name your jobs' interpreter with --python.",
-                mt_quoted(clinic->python), found.failure);
+        mt_add_result(MT_LIMITED, "Python",
+                      "%s did not answer: %s Name your jobs' interpreter with --python.",
+                      mt_quoted(setup->python), found.failure);
     }
     mt_check_cupti(mt_text_fact(&found, "cupti"));
     if (mt_number_fact(&found, "sees_gpu") != 1)
-        clinic->cards.count = 0;
-    mt_trial_run_free(&found);
-    return can_test && (clinic->cards.count > 0 || mt_has_virtual_gpu());
+        setup->cards.count = 0;
+    mt_test_job_free(&found);
+    return can_test && (setup->cards.count > 0 || mt_has_virtual_gpu());
 }
 
 static mt_error run(const mt_arguments *arguments) {
@@ -81,15 +84,15 @@ static mt_error run(const mt_arguments *arguments) {
     mt_begin_section("This machine");
     bool is_whole = mt_check_installation();
     mt_check_ptrace(); /* Before the driver has threads, which a fork would leave behind. */
-    mt_clinic clinic = {python ? python : "python3", scratch, mt_check_driver()};
+    mt_test_setup setup = {python ? python : "python3", scratch, mt_check_driver()};
     mt_check_nvml();
-    bool can_test = is_whole && check_environment(&clinic);
+    bool can_test = is_whole && check_environment(&setup);
     if (can_test && !arguments->values[OPTION_QUICK])
-        mt_run_self_test(&clinic);
+        mt_run_self_test(&setup);
     else
-        mt_tick(MT_UNTRIED, "self-test", "%s",
-                can_test ? "leave out --quick to run it"
-                         : "it needs a supported Python, with PyTorch built for CUDA");
+        mt_add_result(MT_UNTRIED, "self-test", "%s",
+                      can_test ? "leave out --quick to run it"
+                               : "it needs a supported Python, with PyTorch built for CUDA");
     rmdir(scratch);
     return mt_sum_up_checklist() ? NULL : mt_negative_verdict;
 }

@@ -9,7 +9,6 @@
 #include "tools/output.h"
 #include "tools/sandbox/scratch.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -60,8 +59,8 @@ static void move_traces(const char *from, const char *to) {
     free(traces.items);
 }
 
-/* The job may really write to the folder that it records to, and the user's may hold more than traces. So it
- * gets one inside. */
+/* The sandbox lets the job write to the folder that it records to, and the user's folder may hold more
+ * than traces. So the job gets a subfolder. */
 static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_report *report, bool *has_report) {
     char own[PATH_MAX];
     snprintf(own, sizeof own, "%s/recording-XXXXXX", folder);
@@ -80,7 +79,7 @@ static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_repor
     return error;
 }
 
-/* One that was caught counts if the job then failed, or never got through a step. */
+/* An OOM that the job caught counts only if the job then failed, or never finished a step. */
 static bool ran_out(const mt_dry_run *dry_run, const mt_report *report) {
     const mt_gpu *gpu = report->out_of_memory;
     return gpu && (dry_run->status != 0

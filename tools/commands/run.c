@@ -11,7 +11,6 @@
 #include "tools/output.h"
 #include "tools/size.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -33,12 +32,13 @@ static bool may_be_peer(const char *trace) {
     mt_reader *reader;
     if (mt_reader_open(trace, &reader) != MT_READ_OK)
         return false;
-    mt_place place = mt_launcher_place(getpid(), environ);
+    mt_rank_info given = mt_launcher_rank(getpid(), environ);
     char job[MT_JOB_NAME_SIZE];
     const char *its_job = mt_property(reader, "job");
     bool is_other_task = its_job && mt_launcher_job(job) && strcmp(job, its_job) == 0 &&
-                         mt_number_property(reader, "rank", 0) != place.rank;
-    bool is_being_begun = !mt_property(reader, "rank"); /* The last of what is asked here to be written. */
+                         mt_number_property(reader, "rank", 0) != given.rank;
+    /* The rank is written after the other properties read here. */
+    bool is_being_begun = !mt_property(reader, "rank");
     const char *its_agent = mt_property(reader, "agent");
     mt_attempt attempt;
     bool is_of_same_torchrun = its_agent && mt_find_attempt(&attempt) &&
@@ -47,7 +47,7 @@ static bool may_be_peer(const char *trace) {
     bool is_peer = is_other_task || is_of_same_torchrun || is_being_begun ||
                    (!mt_has_exited(reader) && mt_number_property(reader, "world_size", 0) != 1 &&
                     !mt_property(reader, "attached") &&
-                    (!mt_is_from_this_host(reader) || (place.rank >= 0 && mt_is_process_alive(reader))));
+                    (!mt_is_from_this_host(reader) || (given.rank >= 0 && mt_is_process_alive(reader))));
     mt_reader_close(reader);
     return is_peer;
 }
@@ -108,7 +108,7 @@ static mt_error run(const mt_arguments *arguments) {
         const char *output = arguments->values[OPTION_OUTPUT];
         fprintf(stderr, "memtrace: dormant. To record a rank, run: memtrace attach --rank 0 --job %d%s\n",
                 getpid(), output ? mt_format(" -o %s", mt_quoted(output)) : "");
-        mt_become(arguments->operands);
+        mt_exec_command(arguments->operands);
     }
 
     char fresh[64];
@@ -129,7 +129,7 @@ static mt_error run(const mt_arguments *arguments) {
     free(absolute);
     if (!is_left_to_job)
         fprintf(stderr, "memtrace: recording to %s\n", mt_quoted(folder));
-    mt_become(arguments->operands);
+    mt_exec_command(arguments->operands);
 }
 
 const mt_subcommand mt_run_subcommand = {

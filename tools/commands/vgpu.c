@@ -32,7 +32,7 @@ static mt_error run(const mt_arguments *arguments) {
             " virtual %s (%s). No kernel runs, so results computed on it are meaningless, "
             "saved checkpoints too.\n",
             machine.count, machine.card->name, mt_size_words((int64_t)machine.capacity));
-    mt_become(arguments->operands);
+    mt_exec_command(arguments->operands);
 }
 
 const mt_subcommand mt_vgpu_subcommand = {

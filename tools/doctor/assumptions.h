@@ -3,5 +3,5 @@
 
 #include "tools/doctor/test_job.h"
 
-/* Give the self-test's run of training. */
-void mt_try_assumptions(const mt_clinic *clinic, const mt_trial_run *training);
+/* `training` is the self-test's finished training job. */
+void mt_try_assumptions(const mt_test_setup *setup, const mt_test_job *training);

@@ -40,7 +40,7 @@ static void put_wrapped(const char *text) {
     putchar('\n');
 }
 
-void mt_tick(mt_outcome outcome, const char *subject, const char *format, ...) {
+void mt_add_result(mt_outcome outcome, const char *subject, const char *format, ...) {
     static const char *const marks[] = {"ok", "gap", "untried", "FAILED"};
     static const mt_style styles[] = {MT_GREEN, MT_BLUE, MT_DIM, MT_RED};
     char text[2048];
@@ -58,7 +58,7 @@ void mt_tick(mt_outcome outcome, const char *subject, const char *format, ...) {
 }
 
 bool mt_sum_up_checklist(void) {
-    printf("\n%u ok, %u with a gap, %u untried, %u failed.%s\n", counts[MT_FINE], counts[MT_GAP],
+    printf("\n%u ok, %u with a gap, %u untried, %u failed.%s\n", counts[MT_FINE], counts[MT_LIMITED],
            counts[MT_UNTRIED], counts[MT_WRONG],
            counts[MT_WRONG] ? " If you report a bug, please include all of this." : "");
     return counts[MT_WRONG] == 0;

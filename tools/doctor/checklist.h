@@ -5,15 +5,15 @@
 
 typedef enum {
     MT_FINE,
-    MT_GAP,     /* memtrace works, at a cost that the text gives */
-    MT_UNTRIED, /* the text says what it would take */
+    MT_LIMITED, /* memtrace works, at a cost that the text gives */
+    MT_UNTRIED, /* the text says what a test would need */
     MT_WRONG,
     MT_OUTCOMES,
 } mt_outcome;
 
 void mt_begin_section(const char *title);
 
-void mt_tick(mt_outcome outcome, const char *subject, const char *format, ...)
+void mt_add_result(mt_outcome outcome, const char *subject, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Prints the last line. False if anything was wrong. */

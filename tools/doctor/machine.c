@@ -21,8 +21,8 @@
 /* From cuda.h. */
 enum { COMPUTE_CAPABILITY_MAJOR = 75, COMPUTE_CAPABILITY_MINOR = 76 };
 
-/* What a job waits for NVML to start. */
-enum { NVML_PATIENCE_MS = 2000 };
+/* How long a job waits for NVML to start. */
+enum { NVML_TIMEOUT_MS = 2000 };
 
 /* Calls a function that returns a status, which is -1 if the library lacks it. */
 #define CALL(library, name, parameters, ...)                                                                 \
@@ -38,43 +38,44 @@ bool mt_has_virtual_gpu(void) {
 bool mt_check_installation(void) {
     struct utsname system;
     uname(&system);
-    mt_tick(MT_FINE, "system", "%s %s on %s, glibc %s", system.sysname, system.release, system.machine,
-            gnu_get_libc_version());
-    const char *library, *patient;
+    mt_add_result(MT_FINE, "system", "%s %s on %s, glibc %s", system.sysname, system.release, system.machine,
+                  gnu_get_libc_version());
+    const char *library, *script;
     mt_error error = mt_find_library(MT_LIBRARY_NAME, &library);
-    error = error ? error : mt_find_library("memtrace/self_test.py", &patient);
-    mt_tick(mt_wrong_unless(!error), "library", "%s", error ? error : library);
+    error = error ? error : mt_find_library("memtrace/self_test.py", &script);
+    mt_add_result(mt_wrong_unless(!error), "library", "%s", error ? error : library);
 
     if (dlopen(mt_library_path("memtrace/libmemtrace-unwind.so"), RTLD_NOW) ||
         dlopen("libunwind.so.8", RTLD_NOW))
-        mt_tick(MT_FINE, "libunwind", "found");
+        mt_add_result(MT_FINE, "libunwind", "found");
     else
-        mt_tick(MT_GAP, "libunwind",
-                "not found, so tensors have no native stacks, and workspaces no role. Install libunwind8.");
+        mt_add_result(
+            MT_LIMITED, "libunwind",
+            "not found, so tensors have no native stacks, and workspaces no role. Install libunwind8.");
     if (!mt_has_virtual_gpu())
-        mt_tick(MT_GAP, "virtual GPU",
-                "not built, so fit and vgpu do not work. Build with CUDA's headers at hand.");
+        mt_add_result(MT_LIMITED, "virtual GPU",
+                      "not built, so fit and vgpu do not work. Build with CUDA's headers at hand.");
     return !error;
 }
 
-static void describe_cards(void *driver, mt_cards *cards) {
+static void describe_cards(void *driver, mt_found_gpus *cards) {
     size_t capacity = 0;
     CALL(driver, "cuDeviceGetName", (char *, int, int), cards->name, sizeof cards->name, 0);
     CALL(driver, "cuDeviceTotalMem_v2", (size_t *, int), &capacity, 0);
     CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &cards->major, COMPUTE_CAPABILITY_MAJOR, 0);
     CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &cards->minor, COMPUTE_CAPABILITY_MINOR, 0);
     cards->capacity = capacity;
-    mt_tick(MT_FINE, "GPUs", "%d%s; the first is %s, %s, compute capability %d.%d", cards->count,
-            cards->is_virtual ? " virtual" : "", cards->name, mt_size_words((int64_t)capacity), cards->major,
-            cards->minor);
+    mt_add_result(MT_FINE, "GPUs", "%d%s; the first is %s, %s, compute capability %d.%d", cards->count,
+                  cards->is_virtual ? " virtual" : "", cards->name, mt_size_words((int64_t)capacity),
+                  cards->major, cards->minor);
 }
 
-mt_cards mt_check_driver(void) {
-    mt_cards cards = {0};
+mt_found_gpus mt_check_driver(void) {
+    mt_found_gpus cards = {0};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
     if (!driver) {
-        mt_tick(MT_GAP, "driver",
-                "none, so no GPU can be recorded. " WITHOUT_GPU " In Docker, add --gpus all.");
+        mt_add_result(MT_LIMITED, "driver",
+                      "none, so no GPU can be recorded. " WITHOUT_GPU " In Docker, add --gpus all.");
         return cards;
     }
     cards.is_virtual = getenv(VGPU_CARD_VARIABLE) != NULL;
@@ -85,12 +86,13 @@ mt_cards mt_check_driver(void) {
     const char *release = mt_format("%sfor CUDA %d.%d", cards.is_virtual ? "the virtual one, " : "",
                                     version / 1000, version % 1000 / 10);
     if (status != 0 || cards.count == 0) {
-        mt_tick(MT_GAP, "driver",
-                "%s, but it gives no GPU (error %d). Check nvidia-smi and CUDA_VISIBLE_DEVICES. " WITHOUT_GPU,
-                release, status);
-        return (mt_cards){0};
+        mt_add_result(
+            MT_LIMITED, "driver",
+            "%s, but it gives no GPU (error %d). Check nvidia-smi and CUDA_VISIBLE_DEVICES. " WITHOUT_GPU,
+            release, status);
+        return (mt_found_gpus){0};
     }
-    mt_tick(MT_FINE, "driver", "%s", release);
+    mt_add_result(MT_FINE, "driver", "%s", release);
     describe_cards(driver, &cards);
     return cards;
 }
@@ -101,24 +103,24 @@ void mt_check_nvml(void) {
     int status = nvml ? CALL(nvml, "nvmlInit_v2", (void), ) : -1;
     long taken = mt_milliseconds() - began;
     if (status != 0) {
-        mt_tick(MT_GAP, "NVML",
-                "%s, so a report has no context, no unexplained memory and no nvidia-smi total. "
-                "It comes with the driver; in a container, add utility to NVIDIA_DRIVER_CAPABILITIES.",
-                nvml ? mt_format("does not start (error %d)", status) : "not found");
+        mt_add_result(MT_LIMITED, "NVML",
+                      "%s, so a report has no context, no unexplained memory and no nvidia-smi total. "
+                      "It comes with the driver; in a container, add utility to NVIDIA_DRIVER_CAPABILITIES.",
+                      nvml ? mt_format("does not start (error %d)", status) : "not found");
         return;
     }
     char version[96] = "unknown";
     CALL(nvml, "nvmlSystemGetDriverVersion", (char *, unsigned), version, sizeof version);
-    bool is_slow = taken > NVML_PATIENCE_MS;
-    mt_tick(is_slow ? MT_GAP : MT_FINE, "NVML", "of driver %s; it started in %ld ms%s", version, taken,
-            is_slow ? ", so a job waits 2 s for it once, and its first sample is late" : "");
+    bool is_slow = taken > NVML_TIMEOUT_MS;
+    mt_add_result(is_slow ? MT_LIMITED : MT_FINE, "NVML", "of driver %s; it started in %ld ms%s", version,
+                  taken, is_slow ? ", so a job waits 2 s for it once, and its first sample is late" : "");
 }
 
 void mt_check_cupti(const char *pytorchs) {
     const char *choice = getenv("MEMTRACE_CUPTI"),
                *cost = "the memory of NCCL, cuBLAS and cuDNN is unexplained";
     if (choice && strcmp(choice, "0") == 0) {
-        mt_tick(MT_GAP, "CUPTI", "turned off by MEMTRACE_CUPTI, so %s", cost);
+        mt_add_result(MT_LIMITED, "CUPTI", "turned off by MEMTRACE_CUPTI, so %s", cost);
         return;
     }
     const char *named = choice && *choice && strcmp(choice, "1") != 0 ? choice : NULL,
@@ -129,9 +131,10 @@ void mt_check_cupti(const char *pytorchs) {
         dladdr(function, &owner))
         path = owner.dli_fname;
     if (path)
-        mt_tick(MT_FINE, "CUPTI", "%s", path);
+        mt_add_result(MT_FINE, "CUPTI", "%s", path);
     else
-        mt_tick(MT_GAP, "CUPTI", "not found, so %s. Install it, or set MEMTRACE_CUPTI to its path.", cost);
+        mt_add_result(MT_LIMITED, "CUPTI", "not found, so %s. Install it, or set MEMTRACE_CUPTI to its path.",
+                      cost);
 }
 
 static pid_t start_idler(void) {
@@ -142,8 +145,8 @@ static pid_t start_idler(void) {
         pause();
 }
 
-/* Between two children, since Yama would let a parent do what it denies to memtrace attach. */
-static bool may_trace_a_stranger(void) {
+/* One child traces another, since Yama would let a parent do what it denies to memtrace attach. */
+static bool may_trace_non_child(void) {
     pid_t idler = start_idler(), tracer = idler > 0 ? fork() : -1;
     if (tracer == 0)
         _exit(ptrace(PTRACE_SEIZE, idler, NULL, NULL) != 0);
@@ -158,11 +161,12 @@ static bool may_trace_a_stranger(void) {
 void mt_check_ptrace(void) {
     char scope[8];
     mt_read_text("/proc/sys/kernel/yama", "ptrace_scope", scope, sizeof scope);
-    if (may_trace_a_stranger())
-        mt_tick(MT_FINE, "ptrace", "allowed, so attach reaches any job of yours");
+    if (may_trace_non_child())
+        mt_add_result(MT_FINE, "ptrace", "allowed, so attach reaches any job of yours");
     else
-        mt_tick(MT_GAP, "ptrace",
-                "denied%s, so attach reaches only jobs started with memtrace run --dormant. For others, "
-                "use sudo or kernel.yama.ptrace_scope=0; in Docker, --cap-add=SYS_PTRACE.",
-                *scope > '0' ? mt_format(" (ptrace_scope is %c)", *scope) : "");
+        mt_add_result(
+            MT_LIMITED, "ptrace",
+            "denied%s, so attach reaches only jobs started with memtrace run --dormant. For others, "
+            "use sudo or kernel.yama.ptrace_scope=0; in Docker, --cap-add=SYS_PTRACE.",
+            *scope > '0' ? mt_format(" (ptrace_scope is %c)", *scope) : "");
 }

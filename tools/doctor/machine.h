@@ -8,20 +8,20 @@ typedef struct {
     int count;       /* 0 with no usable driver */
     bool is_virtual; /* the doctor itself was put on the virtual GPU */
 
-    /* Of the first. */
+    /* Of the first GPU. */
     char name[256];
     uint64_t capacity;
     int major, minor;
-} mt_cards;
+} mt_found_gpus;
 
 /* False if a part that the self-test needs is missing. */
 bool mt_check_installation(void);
 
-mt_cards mt_check_driver(void);
+mt_found_gpus mt_check_driver(void);
 void mt_check_nvml(void);
 void mt_check_ptrace(void);
 
-/* Give the copy that PyTorch has, or NULL. */
+/* Takes the path of the CUPTI that PyTorch has loaded, or NULL. */
 void mt_check_cupti(const char *pytorchs);
 
 bool mt_has_virtual_gpu(void);

@@ -6,21 +6,21 @@
 
 #include <inttypes.h>
 
-/* A sample is from a moment before or after, in which a kernel may have been loaded. */
+/* NVML's sample is from slightly before or after, and a kernel may have been loaded in between. */
 enum { NVML_MARGIN = 8 << 20 };
 
-/* In hundredths. The context is only an estimate. */
+/* In percent. */
 enum { PREDICTION_MARGIN = 1, RESERVED_MARGIN = 5 };
 enum { CONTEXT_MARGIN = 256 << 20 };
 
 static void compare(const char *subject, int64_t ours, int64_t theirs, const char *unit) {
     if (ours == theirs)
-        mt_tick(MT_FINE, subject, "%" PRId64 "%s, as PyTorch counts", ours, unit);
+        mt_add_result(MT_FINE, subject, "%" PRId64 "%s, as PyTorch counts", ours, unit);
     else
-        mt_tick(MT_WRONG, subject, "%" PRId64 "%s, but PyTorch counts %" PRId64, ours, unit, theirs);
+        mt_add_result(MT_WRONG, subject, "%" PRId64 "%s, but PyTorch counts %" PRId64, ours, unit, theirs);
 }
 
-static void check_totals(const mt_trial_run *run) {
+static void check_totals(const mt_test_job *run) {
     const mt_gpu *gpu = run->report.gpus.items;
     compare("allocations", gpu->allocations, mt_number_fact(run, "allocations"), "");
     compare("peak allocated", gpu->max_allocated, mt_number_fact(run, "max_allocated"), " bytes");
@@ -31,10 +31,10 @@ static void check_totals(const mt_trial_run *run) {
     compare("steps", (int64_t)gpu->steps, mt_number_fact(run, "steps"), "");
 }
 
-static void check_account(const mt_trial_run *run) {
+static void check_account(const mt_test_job *run) {
     const mt_gpu *gpu = run->report.gpus.items;
     for (size_t i = 0; i < gpu->unseen.count; i++)
-        mt_tick(MT_GAP, "account", "%s", gpu->unseen.items[i].text);
+        mt_add_result(MT_LIMITED, "account", "%s", gpu->unseen.items[i].text);
     const mt_moment *end = &gpu->moment;
     int64_t theirs = mt_number_fact(run, "nvml");
     if (!end->has_process)
@@ -43,14 +43,14 @@ static void check_account(const mt_trial_run *run) {
         mt_format("%s, of which %s is context and %s unexplained", mt_size_words(end->process),
                   mt_size_words(end->context), mt_size_words(end->unexplained));
     if (theirs == MT_UNKNOWN)
-        mt_tick(MT_UNTRIED, "NVML's total",
-                "%s. NVML does not list the job by its own pid, so it was told by its size.", parts);
+        mt_add_result(MT_UNTRIED, "NVML's total",
+                      "%s. NVML does not list the job by its own pid, so it was told by its size.", parts);
     else
-        mt_tick(mt_wrong_unless(mt_magnitude(end->process - theirs) <= NVML_MARGIN), "NVML's total",
-                "%s; NVML says %s", parts, mt_size_words(theirs));
+        mt_add_result(mt_wrong_unless(mt_magnitude(end->process - theirs) <= NVML_MARGIN), "NVML's total",
+                      "%s; NVML says %s", parts, mt_size_words(theirs));
 }
 
-static const vgpu_card *nearest_card(const mt_cards *cards) {
+static const vgpu_card *nearest_card(const mt_found_gpus *cards) {
     const vgpu_card *nearest = vgpu_cards;
     int wanted = cards->major * 10 + cards->minor;
     for (const vgpu_card *card = vgpu_cards; card < vgpu_cards + vgpu_card_count; card++)
@@ -62,15 +62,16 @@ static const vgpu_card *nearest_card(const mt_cards *cards) {
 
 static void compare_prediction(const char *subject, int64_t predicted, int64_t measured, int64_t margin) {
     bool is_near = (int64_t)mt_magnitude(predicted - measured) <= margin;
-    mt_tick(is_near ? MT_FINE : MT_GAP, subject, "predicted %s, measured %s%s", mt_size_words(predicted),
-            mt_size_words(measured), is_near ? "" : ", so expect fit to be off by as much for this card");
+    mt_add_result(is_near ? MT_FINE : MT_LIMITED, subject, "predicted %s, measured %s%s",
+                  mt_size_words(predicted), mt_size_words(measured),
+                  is_near ? "" : ", so expect fit to be off by as much for this card");
 }
 
-static void check_prediction(const mt_clinic *clinic, const mt_gpu *measured) {
-    const vgpu_card *card = nearest_card(&clinic->cards);
+static void check_prediction(const mt_test_setup *setup, const mt_gpu *measured) {
+    const vgpu_card *card = nearest_card(&setup->cards);
     mt_begin_section(mt_format("The virtual %s against this card", card->name));
-    mt_trial_run run = {"train", true, card->name, .capacity = clinic->cards.capacity};
-    if (mt_run_trial(clinic, "prediction", &run)) {
+    mt_test_job run = {"train", true, card->name, .capacity = setup->cards.capacity};
+    if (mt_run_test_job(setup, "prediction", &run)) {
         const mt_gpu *predicted = run.report.gpus.items;
         compare_prediction("peak allocated", predicted->max_allocated, measured->max_allocated,
                            measured->max_allocated * PREDICTION_MARGIN / 100);
@@ -80,12 +81,12 @@ static void check_prediction(const mt_clinic *clinic, const mt_gpu *measured) {
             compare_prediction("whole process", predicted->moment.process, measured->moment.process,
                                CONTEXT_MARGIN);
     }
-    mt_trial_run_free(&run);
+    mt_test_job_free(&run);
 }
 
-void mt_run_self_test(const mt_clinic *clinic) {
-    const mt_cards *cards = &clinic->cards;
-    mt_trial_run run = {"train", .is_recorded = true};
+void mt_run_self_test(const mt_test_setup *setup) {
+    const mt_found_gpus *cards = &setup->cards;
+    mt_test_job run = {"train", .is_recorded = true};
     if (cards->count == 0) {
         run.card = vgpu_cards->name;
         run.capacity = vgpu_card_capacity(vgpu_cards);
@@ -93,17 +94,17 @@ void mt_run_self_test(const mt_clinic *clinic) {
     mt_begin_section(cards->count > 0 && !cards->is_virtual
                          ? mt_format("Self-test on %s", cards->name)
                          : "Self-test on the virtual GPU, which proves nothing of a real one");
-    bool has_run = mt_run_trial(clinic, "training", &run);
+    bool has_run = mt_run_test_job(setup, "training", &run);
     if (has_run) {
         check_totals(&run);
         check_account(&run);
     }
     if (has_run && cards->count > 0) {
-        mt_try_assumptions(clinic, &run);
+        mt_try_assumptions(setup, &run);
         if (mt_has_virtual_gpu())
-            check_prediction(clinic, run.report.gpus.items);
+            check_prediction(setup, run.report.gpus.items);
     } else if (has_run) {
-        mt_tick(MT_UNTRIED, "real GPU", "run memtrace doctor on a machine with one, to check it there");
+        mt_add_result(MT_UNTRIED, "real GPU", "run memtrace doctor on a machine with one, to check it there");
     }
-    mt_trial_run_free(&run);
+    mt_test_job_free(&run);
 }

@@ -15,13 +15,13 @@
 #include <unistd.h>
 
 /* A first import of PyTorch from a network filesystem may take minutes. */
-enum { PATIENCE_SECONDS = 300 };
+enum { TIMEOUT_SECONDS = 300 };
 
 typedef struct {
     const char *facts, *log, *run;
 } outputs;
 
-/* They would make it a rank of some other job, or change what PyTorch's counters mean. */
+/* These variables would make the test job a rank of another job, or change what PyTorch's counters mean. */
 static void leave_out_settings(void) {
     static const char *const names[] = {"RANK",
                                         "LOCAL_RANK",
@@ -38,7 +38,7 @@ static void leave_out_settings(void) {
         unsetenv(names[i]);
 }
 
-_Noreturn static void become_patient(const mt_clinic *clinic, const mt_trial_run *run, const outputs *to) {
+_Noreturn static void become_test_job(const mt_test_setup *setup, const mt_test_job *run, const outputs *to) {
     const char *memtrace = mt_own_path();
     MT_LIST(const char *) words = {0};
     const char *const virtual[] = {
@@ -50,15 +50,11 @@ _Noreturn static void become_patient(const mt_clinic *clinic, const mt_trial_run
         "--memory",
         mt_format("%" PRIu64, run->capacity),
         "--unprotected",
-        "--"}; /* The job is our own, and the check must not rest on what the kernel allows. */
+        "--"}; /* The test job is our own, and must run even where no sandbox can be made. */
     const char *const recorded[] = {memtrace, "run", "-o", to->run, "--"};
-    const char *const job[] = {clinic->python,
-                               mt_library_path("memtrace/self_test.py"),
-                               run->task,
-                               to->facts,
-                               memtrace,
-                               to->run,
-                               NULL};
+    const char *const job[] = {
+        setup->python, mt_library_path("memtrace/self_test.py"), run->task, to->facts, memtrace, to->run,
+        NULL};
     for (size_t i = 0; run->card && i < sizeof virtual / sizeof *virtual; i++)
         *MT_APPEND(words) = virtual[i];
     for (size_t i = 0; run->is_recorded && i < sizeof recorded / sizeof *recorded; i++)
@@ -71,11 +67,11 @@ _Noreturn static void become_patient(const mt_clinic *clinic, const mt_trial_run
     dup2(log, STDERR_FILENO);
     leave_out_settings();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    alarm(PATIENCE_SECONDS);
-    mt_become((char **)words.items);
+    alarm(TIMEOUT_SECONDS);
+    mt_exec_command((char **)words.items);
 }
 
-static const char *last_words(const char *path, int status) {
+static const char *describe_failure(const char *path, int status) {
     char line[512];
     const char *last = "nothing";
     FILE *log = fopen(path, "re");
@@ -103,37 +99,37 @@ static mt_error read_run(const char *folder, mt_report *report) {
     return error;
 }
 
-bool mt_run_trial(const mt_clinic *clinic, const char *subject, mt_trial_run *run) {
-    static unsigned number; /* A path is never used twice, since a trace that has been read stays pinned. */
-    const char *stem = mt_format("%s/%u", clinic->scratch, ++number);
+bool mt_run_test_job(const mt_test_setup *setup, const char *subject, mt_test_job *run) {
+    static unsigned number; /* Each job gets a new path, since the reader caches a trace by its path. */
+    const char *stem = mt_format("%s/%u", setup->scratch, ++number);
     const outputs to = {mt_format("%s.json", stem), mt_format("%s.log", stem), stem};
     fflush(stdout);
     int status = -1;
     pid_t child = fork();
     if (child == 0)
-        become_patient(clinic, run, &to);
+        become_test_job(setup, run, &to);
     if (child > 0)
         waitpid(child, &status, 0);
     run->facts = json_load_file(to.facts, 0, NULL);
     mt_error error = read_run(to.run, &run->report);
-    run->failure = status != 0 || !run->facts ? last_words(to.log, status) : error;
+    run->failure = status != 0 || !run->facts ? describe_failure(to.log, status) : error;
     unlink(to.facts);
     unlink(to.log);
     if (run->failure && subject)
-        mt_tick(MT_WRONG, subject, "%s", run->failure);
+        mt_add_result(MT_WRONG, subject, "%s", run->failure);
     return !run->failure;
 }
 
-void mt_trial_run_free(mt_trial_run *run) {
+void mt_test_job_free(mt_test_job *run) {
     json_decref(run->facts);
     mt_report_free(&run->report);
 }
 
-int64_t mt_number_fact(const mt_trial_run *run, const char *name) {
+int64_t mt_number_fact(const mt_test_job *run, const char *name) {
     const json_t *fact = json_object_get(run->facts, name);
     return json_is_integer(fact) ? json_integer_value(fact) : MT_UNKNOWN;
 }
 
-const char *mt_text_fact(const mt_trial_run *run, const char *name) {
+const char *mt_text_fact(const mt_test_job *run, const char *name) {
     return mt_intern(json_string_value(json_object_get(run->facts, name)));
 }

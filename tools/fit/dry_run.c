@@ -58,7 +58,7 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     unsetenv(MT_DORMANT_VARIABLE);
     if (!dry_run->keeps_stdout)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    mt_become(dry_run->command);
+    mt_exec_command(dry_run->command);
 }
 
 /* A process of its own, so that it is still there to end the job if `fit` is killed. */
@@ -67,10 +67,10 @@ static _Noreturn void become_supervisor(mt_dry_run *dry_run, int to_parent) {
     mt_prepare_to_supervise();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     pid_t command = -1, guardian = 0;
-    mt_error refusal = start(become_command, dry_run, &command, &guardian);
+    mt_error start_error = start(become_command, dry_run, &command, &guardian);
     mt_error error = command > 0 ? mt_supervise(dry_run, command, guardian) : NULL;
     signal(SIGPIPE, SIG_IGN);
-    tell_parent(to_parent, dry_run->status, refusal ? refusal : error);
+    tell_parent(to_parent, dry_run->status, start_error ? start_error : error);
     if (getppid() != fit) /* Nobody is left to read the run. */
         mt_remove_tree(dry_run->temporary_run ? dry_run->temporary_run : dry_run->folder);
     _exit(0);

@@ -14,5 +14,5 @@ typedef struct {
 mt_command_watch mt_watch_command(pid_t pid);
 bool mt_has_command_ended(const mt_command_watch *watch);
 
-/* As wait gives it. False unless the kernel says, which it does from Linux 6.15 on. */
+/* The status as wait gives it. False before Linux 6.15, which does not report it. */
 bool mt_read_command_status(const mt_command_watch *watch, int *status);

@@ -62,7 +62,7 @@ static const char *protocol_of(const mt_trapped_call *call) {
     return strstr(name, "TCP") ? "tcp" : "udp";
 }
 
-/* libc asks name servers on a healthy job's behalf, so the job's library reports the look-ups that matter. */
+/* DNS traffic is not noted, since healthy jobs cause it too. The job's library reports look-ups that fail. */
 static void note_host(const address *to) {
     char host[NI_MAXHOST], port[NI_MAXSERV];
     if (ntohs(to->ipv4.sin_port) != DNS_PORT && to->ipv4.sin_port != 0 &&
@@ -74,7 +74,7 @@ static void note_host(const address *to) {
 static int judge_host(const mt_sandbox *sandbox, const mt_trapped_call *call, const address *to) {
     const char *protocol = protocol_of(call);
     unsigned port = ntohs(to->ipv4.sin_port);
-    /* The usual way to learn one's own address. It meets a dead end (namespaces.h). */
+    /* Scripts learn their own address this way. The route leads nowhere: see mt_add_dead_end_route. */
     if (sandbox->has_own_network && call->number == SYS_connect && strcmp(protocol, "udp") == 0 &&
         (port == 80 || port == 1))
         return 0;

@@ -56,11 +56,11 @@ typedef enum {
     OPEN,      /* Landlock allows it, or the call fails by itself */
     OF_RUN,
     SHARED,
-} standing;
+} protection;
 
 typedef struct {
     char path[PATH_MAX]; /* absolute, with no links */
-    standing standing;
+    protection protection;
 } target;
 
 /* The entries of /dev/shm that the job has made. */
@@ -139,14 +139,14 @@ static void find_target(const mt_sandbox *sandbox, const mt_file_call *kind, con
     /* An attach hands the job its folder as a descriptor. */
     bool is_of_run = mt_starts_with(name, MT_BROKERED_ROOT "/") || (is_own && strstr(name, MT_TRACE_SUFFIX));
     if (is_found && is_of_run)
-        found->standing = OF_RUN;
+        found->protection = OF_RUN;
     else if (!is_found || (is_of_streams && kind->change == MT_OPEN) ||
              mt_is_within_any(found->path, &sandbox->writable) ||
              mt_is_within(found->path, sandbox->scratch) || mt_is_within(found->path, "/proc") ||
              (mt_is_within(found->path, "/dev") && !mt_starts_with(found->path, SHARED_MEMORY)))
-        found->standing = OPEN;
+        found->protection = OPEN;
     else if (is_shared_memory_of_job(found->path))
-        found->standing = SHARED;
+        found->protection = SHARED;
 }
 
 static int make_change(const mt_file_call *kind, const mt_trapped_call *call, int flags, const target *first,
@@ -191,22 +191,22 @@ mt_trap_verdict mt_judge_file_call(const mt_sandbox *sandbox, const mt_file_call
     if (kind->change == MT_RENAME || kind->change == MT_LINK)
         find_target(sandbox, kind, call, 1, &second);
 
-    const target *refused = second.standing == PROTECTED  ? &second
-                            : first.standing == PROTECTED ? &first
-                                                          : NULL;
+    const target *refused = second.protection == PROTECTED  ? &second
+                            : first.protection == PROTECTED ? &first
+                                                            : NULL;
     if (refused && !fails_anyway(kind, flags, first.path))
         mt_report_refusal(sandbox, refused->path);
     if (refused && kind->change == MT_SET_ATTRIBUTE)
         return (mt_trap_verdict){.kind = MT_GIVE_RESULT, .value = exists(first.path) ? -EACCES : -ENOENT};
-    if (refused || kind->change == MT_SET_ATTRIBUTE || first.standing == OPEN || second.standing == OPEN)
+    if (refused || kind->change == MT_SET_ATTRIBUTE || first.protection == OPEN || second.protection == OPEN)
         return (mt_trap_verdict){.kind = MT_LET_THROUGH};
 
     int result = make_change(kind, call, flags, &first, &second);
     if (result < 0)
         return (mt_trap_verdict){.kind = MT_GIVE_RESULT, .value = -errno};
-    if (first.standing == SHARED)
+    if (first.protection == SHARED)
         update_made(first.path);
-    if (second.standing == SHARED)
+    if (second.protection == SHARED)
         update_made(second.path);
     return (mt_trap_verdict){kind->change == MT_OPEN ? MT_GIVE_FILE : MT_GIVE_RESULT, result,
                              flags & O_CLOEXEC};

@@ -22,7 +22,7 @@ typedef struct {
     int number;
     mt_file_change change; /* 0 ends the table */
     enum { MT_BY_PATH, MT_BY_FOLDER_AND_PATH, MT_BY_DESCRIPTOR } naming;
-    int flags, value; /* the places of the flags, and of the mode or size; 0 for none */
+    int flags, value; /* the argument numbers of the flags, and of the mode or size; 0 for none */
 } mt_file_call;
 
 extern const mt_file_call mt_file_calls[];

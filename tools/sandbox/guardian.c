@@ -21,7 +21,7 @@ enum { DESCRIPTORS = sizeof(mt_served_descriptors) / sizeof(int) };
 typedef struct {
     int descriptors[DESCRIPTORS]; /* the sender's numbers, which say which ones came */
     bool has_own_network;
-} letter;
+} handover;
 
 typedef union {
     struct cmsghdr header;
@@ -39,7 +39,7 @@ int mt_listen_for_requests(const mt_sandbox *sandbox) {
 }
 
 mt_error mt_send_to_guardian(int channel, const mt_sandbox *sandbox, const mt_served_descriptors *served) {
-    letter sent = {.has_own_network = sandbox->has_own_network};
+    handover sent = {.has_own_network = sandbox->has_own_network};
     memcpy(sent.descriptors, served, sizeof *served);
     descriptor_room room = {.bytes = ""};
     size_t size = 0;
@@ -62,7 +62,7 @@ mt_error mt_send_to_guardian(int channel, const mt_sandbox *sandbox, const mt_se
 }
 
 static bool receive_descriptors(int channel, mt_sandbox *sandbox, mt_served_descriptors *served) {
-    letter got;
+    handover got;
     descriptor_room room;
     struct msghdr envelope = {.msg_iov = &(struct iovec){&got, sizeof got},
                               .msg_iovlen = 1,
@@ -82,7 +82,8 @@ static int out_of_streams(int descriptor) {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
-/* Keeps standard error, the scratch folder's lock and the channel, whose new number it gives. */
+/* Closes all descriptors but standard error, the scratch folder's lock and the channel, whose new number
+ * it returns. */
 static int let_go_of_job(int channel) {
     static const int ignored[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
                                   SIGTTOU, SIGUSR1, SIGUSR2, SIGXFSZ};
@@ -90,7 +91,8 @@ static int let_go_of_job(int channel) {
         signal(ignored[i], SIG_IGN);
     setsid();
     prctl(PR_SET_NAME, "memtrace-guard");
-    bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) == 0; /* If it was closed, one of ours has its number. */
+    /* If stderr was closed, one of ours has its number. */
+    bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) == 0;
     int lock = out_of_streams(mt_scratch_lock()), kept = out_of_streams(channel);
     mt_pids all = mt_pids_in("/proc/self/fd");
     for (size_t i = 0; i < all.count; i++)
@@ -122,7 +124,7 @@ static _Noreturn void be_guardian(mt_sandbox *sandbox, pid_t command, int channe
         receive_descriptors(channel, sandbox, &served))
         mt_serve_sandbox(sandbox, &watch, &served);
     mt_remove_shared_memory();
-    close(STDERR_FILENO); /* Whoever reads it need not wait for the disk. */
+    close(STDERR_FILENO); /* So that whoever reads stderr need not wait for the clean-up. */
     mt_remove_tree(sandbox->scratch);
     mt_sweep_scratch(sandbox->scratch);
     _exit(0);

@@ -11,7 +11,7 @@ typedef struct {
     int traps, requests, hub, ram_store;
 } mt_served_descriptors;
 
-/* Before this process is closed in. Puts the guardian's pid in the mark, and gives a channel to it. */
+/* Call before this process is confined. Puts the guardian's pid in the mark, and gives a channel to it. */
 mt_error mt_start_guardian(mt_sandbox *sandbox, int *channel);
 
 /* The socket of vgpu/sandbox/requests.h, or -1. */

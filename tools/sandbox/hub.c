@@ -19,7 +19,7 @@ static const char *setting(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* Where huggingface_hub would have it. */
+/* The cache's folder, by huggingface_hub's own rules. */
 static const char *hub_cache(const mt_sandbox *sandbox) {
     const char *home = setting("HOME") ? setting("HOME") : "";
     const char *path = setting("HF_HUB_CACHE")            ? setting("HF_HUB_CACHE")
@@ -130,7 +130,7 @@ pid_t mt_start_hub_gateway(const mt_sandbox *sandbox, int listening, int *report
         return -1;
     pid_t gateway = fork();
     if (gateway == 0) {
-        dup2(STDIN_FILENO, STDERR_FILENO); /* The guardian's is /dev/null. */
+        dup2(STDIN_FILENO, STDERR_FILENO); /* The guardian's stdin is /dev/null. */
         dup2(listening, STDIN_FILENO);
         dup2(ends[1], STDOUT_FILENO);
         if (chdir(sandbox->here) == 0) /* A variable may name certificates by a relative path. */

@@ -1,7 +1,7 @@
 #include "tools/sandbox/layers.h"
 
 #include "base/file_copy.h"
-#include "tools/sandbox/places.h"
+#include "tools/sandbox/layer_folders.h"
 #include "tools/sandbox/sockets.h"
 
 #include <dirent.h>
@@ -56,7 +56,7 @@ static int make_ram_store(const mt_sandbox *sandbox) {
     return mount("memtrace", path, "tmpfs", 0, size) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
 }
 
-static bool add_layer(const mt_sandbox *sandbox, const mt_place_to_cover *over, const char *lower, int store,
+static bool add_layer(const mt_sandbox *sandbox, const mt_layer_folder *over, const char *lower, int store,
                       size_t number) {
     struct stat status;
     const char *upper = mt_format("%s/%zu", path_of(store), number), *work = mt_format("%s.work", upper);
@@ -78,13 +78,13 @@ bool mt_can_add_layers(const mt_sandbox *sandbox) {
     const char *path = mt_format("%s/ram/lower", sandbox->scratch);
     if (store < 0 || mkdir(path, 0700) != 0)
         return false;
-    mt_place_to_cover over = {.path = path, .descriptor = open(path, O_PATH | O_CLOEXEC)};
+    mt_layer_folder over = {.path = path, .descriptor = open(path, O_PATH | O_CLOEXEC)};
     return add_layer(sandbox, &over, path_of(over.descriptor), store, 0) && set_read_only(path, true, 0);
 }
 
 /* A layer cannot lie on a folder that has mounts below it, so it lies on a replica. That has the links and
  * the small files, and an empty entry for each of the others, which are listed to be mounted there. */
-static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_paths *to_mount) {
+static bool make_replica(const mt_layer_folder *of, const char *replica, mt_paths *to_mount) {
     DIR *listing = mkdir(replica, 0700) == 0 ? opendir(path_of(of->descriptor)) : NULL;
     if (!listing)
         return false;
@@ -110,8 +110,7 @@ static bool make_replica(const mt_place_to_cover *of, const char *replica, mt_pa
 
 /* Layers are kept on disk, since a checkpoint is large. Those of shared memory are in RAM, as are all where
  * the disk's filesystem cannot hold one. */
-static bool cover(const mt_sandbox *sandbox, const mt_place_to_cover *over, int disk, int ram,
-                  size_t number) {
+static bool cover(const mt_sandbox *sandbox, const mt_layer_folder *over, int disk, int ram, size_t number) {
     const char *lower = over->has_mounts_below ? mt_format("%s/%zu.replica", path_of(ram), number)
                                                : path_of(over->descriptor);
     mt_paths to_mount = {0};
@@ -206,13 +205,13 @@ bool mt_add_layers(const mt_sandbox *sandbox, int *ram_store) {
     if (!sandbox->mark.is_offline)
         keep_open(&real, &sockets);
 
-    mt_places_to_cover places = mt_choose_places(sandbox);
+    mt_layer_folders folders = mt_choose_layer_folders(sandbox);
     int disk = open(sandbox->scratch, O_PATH | O_CLOEXEC);
     *ram_store = make_ram_store(sandbox);
-    for (size_t i = 0; i < places.count; i++) {
-        if (cover(sandbox, &places.items[i], disk, *ram_store, i))
-            *MT_APPEND(layered) = places.items[i].path;
-        close(places.items[i].descriptor);
+    for (size_t i = 0; i < folders.count; i++) {
+        if (cover(sandbox, &folders.items[i], disk, *ram_store, i))
+            *MT_APPEND(layered) = folders.items[i].path;
+        close(folders.items[i].descriptor);
     }
     hide_devices("/dev/nvidia*");
     if (sandbox->mark.is_offline) {
@@ -229,6 +228,6 @@ bool mt_add_layers(const mt_sandbox *sandbox, int *ram_store) {
     free(sockets.items);
     free(layered.items);
     free(real.items);
-    free(places.items);
+    free(folders.items);
     return is_done && chdir(sandbox->here) == 0;
 }

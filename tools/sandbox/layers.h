@@ -9,7 +9,7 @@
 
 #define MT_LAYER_LINK ".over"
 
-/* For a process that is thrown away afterwards. */
+/* Tries a layer for real, so call it in a child process that then exits. */
 bool mt_can_add_layers(const mt_sandbox *sandbox);
 
 /* Gives a descriptor of the store in RAM. After a failure the process must not go on. */

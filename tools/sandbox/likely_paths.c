@@ -7,7 +7,7 @@
 /* Each guess takes a few system calls, and a folder of data may hold millions of links. */
 enum { MOST_ENTRIES = 256 };
 
-/* A path that does not exist yet is stood for by its lowest folder that does. */
+/* For a path that does not exist yet, its nearest existing folder is added. */
 static void add_path(mt_paths *paths, const char *path) {
     char real[PATH_MAX];
     if (strlen(path) >= PATH_MAX)

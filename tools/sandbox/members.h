@@ -11,7 +11,7 @@ mt_pids mt_members(const mt_sandbox *sandbox);
 /* False if some are still there after that long. */
 bool mt_await_members(const mt_sandbox *sandbox, int milliseconds);
 
-/* With SIGKILL, since a handler would save a checkpoint. */
+/* Uses SIGKILL, since a SIGTERM handler might save a checkpoint. */
 void mt_end_members(const mt_sandbox *sandbox);
 
 /* Whether a process in another sandbox serves that port, as a rank that was started apart would. */

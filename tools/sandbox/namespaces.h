@@ -6,7 +6,7 @@
 /* Tries them in a child, since a process cannot leave one that turns out useless. Sets is_privileged. */
 bool mt_can_have_namespaces(mt_sandbox *sandbox);
 
-/* The user stays who they are, and loses the right to mount at exec. */
+/* The user keeps their uid, and loses the right to mount at exec. */
 bool mt_enter_user_namespace(void);
 
 /* A network that leads nowhere, but has the machine's own addresses, since ranks find each other by those.

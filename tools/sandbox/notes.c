@@ -1,6 +1,5 @@
 #include "tools/sandbox/notes.h"
 
-#include "base/keys.h"
 #include "base/text.h"
 #include "report/render/terminal.h"
 

@@ -12,6 +12,6 @@ void mt_note_refused_write(const char *path);
 void mt_note_discards(const char *example, size_t count, const char *folder);
 void mt_note_no_gateway(void);
 
-/* Most jobs do without a cache that they cannot write, so that is said only if the command then fails. */
+/* Most jobs manage without a cache that they cannot write, so that is reported only if the command fails. */
 void mt_note_refused_litter(const char *path);
 void mt_note_failure(void);

@@ -61,7 +61,7 @@ static void plan_paths(mt_sandbox *sandbox, const mt_permissions *permissions, c
     sandbox->likely = mt_likely_paths(command);
 }
 
-/* With no server to reach, they would retry for minutes or fail the job. */
+/* Experiment trackers cannot reach their servers, and would retry for minutes or fail the job. */
 static void turn_off_trackers(const mt_sandbox *sandbox) {
     static const char *const settings[][2] = {
         {"WANDB_MODE", "disabled"},
@@ -94,7 +94,7 @@ static mt_error choose_file_protection(mt_sandbox *sandbox, const mt_permissions
     return NULL;
 }
 
-static mt_error close_in(mt_sandbox *sandbox, mt_served_descriptors *served) {
+static mt_error confine(mt_sandbox *sandbox, mt_served_descriptors *served) {
     if (!mt_set_sandbox_mark(sandbox->mark))
         return "cannot mark the job's processes, since `ulimit -Hx` is not unlimited. Raise that limit.";
     sandbox->has_own_network = sandbox->mark.is_offline && mt_enter_network_namespace();
@@ -157,7 +157,7 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     setenv(MT_SANDBOX_COMMAND_VARIABLE, mt_format("%d", getpid()), 1);
     mt_served_descriptors served = {-1, -1, -1, -1};
     if (!(error = mt_preload("memtrace/libmemtrace-sandbox.so", MT_AFTER_OTHERS)) &&
-        !(error = close_in(&sandbox, &served)))
+        !(error = confine(&sandbox, &served)))
         error = mt_send_to_guardian(channel, &sandbox, &served);
     if (!error && served.traps >= 0 && sandbox.has_own_network)
         mt_add_dead_end_route(); /* Only now, since the guardian must answer its trapped calls. */

@@ -11,7 +11,7 @@ enum { MT_OPTION_WRITE, MT_OPTION_NETWORK, MT_OPTION_UNPROTECTED };
 
 #define MT_SANDBOX_USAGE "[--write DIR]... [--network] [--unprotected]"
 
-/* Rows of a subcommand's table of options, from that place on. */
+/* Rows of a subcommand's table of options, from index `first` on. */
 #define MT_SANDBOX_OPTION_TABLE(first)                                                                       \
     [(first) + MT_OPTION_WRITE] = {"write", 0, "DIR", "let the job really write there; may be repeated"},    \
                [(first) + MT_OPTION_NETWORK] = {"network", 0, NULL, "let the job reach any server"},         \
@@ -24,7 +24,7 @@ typedef struct {
     const char *only_run; /* a folder that holds nothing else; NULL to let the job record a run anywhere */
 } mt_permissions;
 
-/* From the options that begin at that place in the table. Makes the folders that --write names. */
+/* Reads the options from index `first` of the table on. Makes the folders that --write names. */
 mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permissions *permissions);
 
 /* Puts this process, which is about to become the command, in a sandbox. After an error it must not go on.

@@ -20,7 +20,7 @@
 
 static int lock = -1;
 
-/* By choice not under /tmp, which is often in RAM. */
+/* /var/tmp comes first, since /tmp is often in RAM. */
 mt_error mt_make_scratch(const char **scratch) {
     const char *const parents[] = {"/var/tmp", getenv("TMPDIR"), "/tmp"};
     for (size_t i = 0; i < sizeof parents / sizeof *parents; i++) {

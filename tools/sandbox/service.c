@@ -42,7 +42,7 @@ static bool is_original(const mt_sandbox *sandbox, pid_t asker, const char *path
            real.st_ctim.tv_sec == seen.st_ctim.tv_sec && real.st_ctim.tv_nsec == seen.st_ctim.tv_nsec;
 }
 
-/* A copy behaves just like the real file, so small files get one, up to a bound. */
+/* A small file is copied into its layer, up to a total, since a copy behaves just like the real file. */
 static bool needs_stand_in(service *state, pid_t asker, const char *path) {
     if (!is_original(state->sandbox, asker, path))
         return false;
@@ -144,7 +144,7 @@ void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command
         serve_for(&state, command->descriptor >= 0 ? -1 : IDLE_MS);
     state.waited[COMMAND].fd = -1;
 
-    int status; /* The kernel gives it only once the command's parent has had it. */
+    int status; /* The kernel reports this only after the command's parent has reaped it. */
     bool is_empty = serve_the_rest(&state, TICK_MS, TICK_MS);
     if (!is_empty && !(mt_read_command_status(command, &status) && status == SIGKILL))
         is_empty = serve_the_rest(&state, GRACE_MS, TICK_MS);

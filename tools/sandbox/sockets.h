@@ -16,5 +16,5 @@ mt_servers mt_servers_on_port(pid_t pid, const char *protocol, unsigned port);
 
 mt_servers mt_unix_servers(pid_t pid);
 
-/* The absolute paths among those, but for memtrace's own. */
+/* The paths of the listening Unix sockets, except memtrace's own. */
 mt_paths mt_server_socket_files(pid_t pid);

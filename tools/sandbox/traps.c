@@ -94,7 +94,7 @@ static void trap_files(program *filter) {
     }
 }
 
-/* Where traps are all that holds the job, it must not have ways of making calls that they do not see. */
+/* Where only traps confine the job, it must not make calls that they do not see: 32-bit, x32 or io_uring. */
 static void close_other_ways(program *filter, bool are_traps_needed) {
     uint32_t action = are_traps_needed ? SECCOMP_RET_ERRNO | ENOSYS : SECCOMP_RET_ALLOW;
     load(filter, offsetof(struct seccomp_data, arch));

@@ -4,7 +4,6 @@
 #include "vgpu/driver/driver.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,8 +45,8 @@ static bool insert(const vgpu_region *region) {
     return true;
 }
 
-/* The highest gap that fits: Linux, and so the real driver, hands out addresses downwards. */
-static uint64_t find_gap(uint64_t size, uint64_t alignment) {
+/* The highest free range that fits: Linux, and so the real driver, hands out addresses downwards. */
+static uint64_t find_free_range(uint64_t size, uint64_t alignment) {
     uint64_t top = space_end;
     for (size_t above = first_ending_after(top);; above--) {
         bool is_lowest = above == 0 || regions.items[above - 1].start < space_start;
@@ -65,7 +64,7 @@ bool vgpu_place_region(vgpu_region *region, uint64_t alignment) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, reserve_space);
     pthread_mutex_lock(&lock);
-    region->start = find_gap(region->size, alignment);
+    region->start = find_free_range(region->size, alignment);
     bool placed = region->start && insert(region);
     pthread_mutex_unlock(&lock);
     return placed;

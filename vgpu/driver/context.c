@@ -122,7 +122,7 @@ VGPU_EXACT(CUresult, cuCtxCreate_v4, (CUcontext * context, void *options, unsign
     return create(context, device);
 }
 
-/* It is not freed, since it may still be current on another thread. */
+/* The context's struct is not freed, since it may still be current on another thread. */
 static CUresult destroy(CUcontext context) {
     if (!context || !context->is_active || context->references > 0)
         return CUDA_ERROR_INVALID_CONTEXT;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NULL for a size at which writes become zeros anyway. */
+/* NULL for a copy so large that it reads back as zeros anyway; see contents.h. */
 static void *staging_buffer(size_t size) {
     return size <= VGPU_LARGEST_REAL_COPY ? malloc(size) : NULL;
 }

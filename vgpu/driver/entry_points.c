@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Most second versions are older than cuGetProcAddress itself. These are not, and take other arguments.
- * Newest first. */
+/* Most _v2 functions are older than cuGetProcAddress itself. These are newer, and take other arguments
+ * than their first versions. Newest first. */
 static const struct {
     const char *symbol, *suffix;
     int since;

@@ -105,7 +105,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
     return CUDA_SUCCESS;
 }
 
-/* By threads alone: no kernel here uses registers or shared memory. */
+/* Occupancy is limited by threads alone: no kernel here uses registers or shared memory. */
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, CUfunction func, int blockSize,
                                                      size_t dynamicSMemSize) {
     (void)func, (void)dynamicSMemSize;

@@ -3,14 +3,12 @@
 #include "vgpu/driver/contents.h"
 #include "vgpu/driver/streams.h"
 
-#include <stdatomic.h>
-
 enum { MOST_AT_ONCE = 256 };
 
 static _Atomic uint64_t captures, under_way[MOST_AT_ONCE];
 static _Atomic bool is_global[MOST_AT_ONCE], is_spoiled[MOST_AT_ONCE];
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-static _Thread_local uint64_t threads_own; /* its latest capture, unless that was relaxed */
+static _Thread_local uint64_t threads_own; /* the thread's latest capture, unless that was relaxed */
 
 static bool is_under_way(uint64_t capture) {
     return capture && under_way[capture % MOST_AT_ONCE] == capture;

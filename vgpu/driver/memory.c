@@ -60,8 +60,7 @@ static CUresult add_host_region(vgpu_region_kind kind, void *start, size_t size)
     return vgpu_add_region(&region) ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
 }
 
-/* The real driver's is shared memory, resident at once. A prediction must not fill the machine that makes it.
- */
+/* Real pinned memory is shared and resident at once, but a dry run must not fill this machine's RAM. */
 static int pinning_flags(size_t size) {
     static _Atomic size_t populated;
     bool has_room = (populated += size) / (size_t)getpagesize() < (size_t)sysconf(_SC_PHYS_PAGES) / 4;

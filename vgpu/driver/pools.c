@@ -138,7 +138,7 @@ static CUresult destroy(CUmemoryPool pool) {
     return CUDA_SUCCESS;
 }
 
-/* Each has a per-thread twin, which raises a callback of its own. */
+/* Each of these calls has a per-thread twin, which raises a callback of its own. */
 #define STREAM_ORDERED_CALLS(suffix)                                                                         \
     VGPU_EXACT(CUresult, cuMemAllocAsync##suffix, (CUdeviceptr * address, size_t size, CUstream stream)) {   \
         VGPU_TRACED(cuMemAllocAsync##suffix, allocate_from_current(address, size), address, size, stream);   \

@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Of memory on the host, or another process's. */
+/* The device of memory that is on the host, or another process's. */
 enum { NOT_CHARGED = -1 };
 
-/* It lives until its handles and its mappings are all gone. */
+/* Physical memory lasts until its handles and its mappings are all gone. */
 typedef struct {
     int device;
     uint64_t size;
@@ -111,7 +111,7 @@ static bool splits_mapping(uint64_t edge) {
     return found && found->start != edge;
 }
 
-/* The range may have gaps, but no part of a mapping. */
+/* The range may have unmapped parts, but must not split a mapping. */
 static CUresult unmap(CUdeviceptr start, size_t size) {
     pthread_mutex_lock(&lock);
     CUresult result =
@@ -161,7 +161,7 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocatio
 
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
                              unsigned long long flags) {
-    (void)addr; /* Only a hint. */
+    (void)addr; /* The address is only a hint. */
     if (size == 0 || flags != 0)
         return CUDA_ERROR_INVALID_VALUE;
     vgpu_region region = {.size = size, .kind = VGPU_RESERVATION};

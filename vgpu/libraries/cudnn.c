@@ -59,7 +59,7 @@ VGPU_API int cudnnBackendGetAttribute(void *descriptor, int attribute, int type,
     switch (attribute) {
     case ENGINEHEUR_RESULTS:
     case ENGINECFG_ENGINE:
-        break; /* The caller's own descriptor stands for it. */
+        break; /* The caller's own descriptor serves as the result. */
     case ENGINECFG_KNOB_CHOICES:
     case ENGINE_KNOB_INFO:
     case ENGINE_NUMERICAL_NOTE:

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -43,7 +42,7 @@ static struct vgpu_board *map_board(const char *name, int ranks) {
         board = mmap(NULL, board_size(ranks), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     if (board == MAP_FAILED || ++board->joined == ranks)
-        shm_unlink(path); /* So that nothing is left behind, however the job ends. */
+        shm_unlink(path); /* Unlinked now, so that nothing is left behind however the job ends. */
     return board == MAP_FAILED ? NULL : board;
 }
 
@@ -100,7 +99,7 @@ bool vgpu_wait_for(const vgpu_group *group, int peer, vgpu_wait *wait) {
         *wait = (vgpu_wait){now, .pause = 20000};
     pid_t pid = group->board->slots[peer].pid;
     bool is_dead = pid && kill(pid, 0) != 0 && errno == ESRCH;
-    /* It may have done its part just before it exited, so the caller gets one more look. */
+    /* The peer may have done its part just before it exited, so the caller gets one more look. */
     if (is_dead && wait->is_hopeless) {
         fprintf(stderr,
                 "memtrace vgpu: rank %d exited without joining a collective that rank %d is waiting in.\n",

@@ -16,10 +16,10 @@ static int deliver_reduced(const vgpu_operation *operation) {
     return status;
 }
 
-static int copy_part(const vgpu_operation *operation, int rank, size_t place) {
+static int copy_part(const vgpu_operation *operation, int rank, size_t index) {
     size_t bytes = vgpu_bytes_of(operation->count, operation->type);
     const char *payload = vgpu_payload_of(operation->group, rank);
-    return vgpu_copy(operation->target + place * bytes,
+    return vgpu_copy(operation->target + index * bytes,
                      payload + vgpu_bytes_of(operation->first, operation->type), bytes);
 }
 

@@ -54,8 +54,8 @@ VGPU_API int ncclCommInitAll(vgpu_group **groups, int count, const int *devices)
 VGPU_API int ncclCommSplit(vgpu_group *parent, int colour, int key, vgpu_group **child) {
     typedef struct {
         int colour, key;
-    } wish;
-    *(wish *)vgpu_next_payload(parent) = (wish){colour, key};
+    } split_request;
+    *(split_request *)vgpu_next_payload(parent) = (split_request){colour, key};
     vgpu_post(parent);
     vgpu_wait wait = {0};
     for (int missing; (missing = vgpu_missing_rank(parent)) != VGPU_NOBODY;)
@@ -66,7 +66,7 @@ VGPU_API int ncclCommSplit(vgpu_group *parent, int colour, int key, vgpu_group *
         return NCCL_SUCCESS;
     int rank = 0, ranks = 0;
     for (int peer = 0; peer < parent->ranks; peer++) {
-        const wish *theirs = vgpu_payload_of(parent, peer);
+        const split_request *theirs = vgpu_payload_of(parent, peer);
         ranks += theirs->colour == colour;
         rank +=
             theirs->colour == colour && (theirs->key < key || (theirs->key == key && peer < parent->rank));
@@ -104,7 +104,7 @@ VGPU_API const char *ncclGetLastError(void) {
     return "";
 }
 
-/* It only lets transfers skip a copy, and takes no memory on the card. */
+/* Registering a buffer only lets transfers skip a copy, and takes no memory on the card. */
 VGPU_API int ncclCommRegister(const vgpu_group *group, void *buffer, size_t size, void **handle) {
     (void)group, (void)size;
     *handle = buffer;

@@ -88,7 +88,7 @@ static int run_queue(void) {
     free(queue.items);
     queue.items = NULL;
     queue.count = 0;
-    /* Last, since a kernel wipes what the small ones have to read. */
+    /* Large operations come last, since their kernel wipes the device memory that the small ones read. */
     return status == NCCL_SUCCESS && has_large ? vgpu_launch() : status;
 }
 

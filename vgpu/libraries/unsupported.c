@@ -1,5 +1,6 @@
 /* Calls that fail by name, in the libraries whose headers the build does not read. For cuDNN and NCCL,
- * which would be handed our handles, these are all that PyTorch imports; for the rest, the way in. */
+ * which would be handed our handles, these are all that PyTorch imports; for the other libraries, the calls
+ * that make a handle. */
 #include "vgpu/api.h"
 
 static int refuse(const char *call, int status) {

@@ -80,7 +80,7 @@ cudaError_t cudaDriverGetVersion(int *driverVersion) {
     return vgpu_status(cuDriverGetVersion(driverVersion));
 }
 
-/* NVIDIA's runtime is loaded all the same, as the program's dependency, and its soname tells. */
+/* The program still loads NVIDIA's runtime as a dependency, and its soname gives the release. */
 int vgpu_runtime_major(void) {
     static const char *const sonames[] = {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"};
     for (int i = 0; i < 3; i++) {

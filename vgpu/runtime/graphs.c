@@ -22,7 +22,7 @@ VGPU_EXACT(cudaError_t, cudaStreamGetCaptureInfo_v2,
     return vgpu_status(driver_capture_info(stream, status, id, graph, dependencies, count));
 }
 
-/* Before CUDA 13 it ends at the id. */
+/* Before CUDA 13 this call's parameters end at the id. */
 VGPU_EXACT(cudaError_t, cudaStreamGetCaptureInfo,
            (cudaStream_t stream, enum cudaStreamCaptureStatus *status, void *id, void *graph,
             void *dependencies, const void **edges, size_t *count)) {
@@ -47,7 +47,7 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph
     return vgpu_status(cuGraphInstantiateWithFlags(pGraphExec, graph, flags));
 }
 
-/* What follows the graph differs between releases. */
+/* The parameters after the graph differ between releases. */
 VGPU_EXACT(cudaError_t, cudaGraphInstantiate, (cudaGraphExec_t * executable, cudaGraph_t graph)) {
     return cudaGraphInstantiateWithFlags(executable, graph, 0);
 }

@@ -80,7 +80,7 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
     return cudaSuccess;
 }
 
-/* Addresses are unified, so the driver needs no word of the direction. */
+/* Addresses are unified, so the copy's direction can be ignored. */
 static cudaError_t copy(void *to, const void *from, size_t size) {
     return VGPU_IN_CONTEXT(cuMemcpy((uintptr_t)to, (uintptr_t)from, size));
 }

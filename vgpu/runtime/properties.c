@@ -1,5 +1,5 @@
 /* cudaDeviceProp, which CUDA 12 and 13 lay out differently. One build serves both, so the offsets are a
- * table; the tests hold it against each release's own header. */
+ * table; the tests check it against each release's own header. */
 #include "vgpu/runtime/runtime.h"
 
 #include <string.h>

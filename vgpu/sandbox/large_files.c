@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -89,8 +88,8 @@ static size_t next_changed_page(const mapping *map, int pagemap, size_t from) {
     enum { BATCH = 512, OF_FILE = 1, SWAPPED = 2, PRESENT = 4, STATE_SHIFT = 61 };
     uint64_t entries[BATCH];
     while (from < map->size) {
-        off_t place = (off_t)((uintptr_t)(map->start + from) / PAGE * sizeof *entries);
-        ssize_t count = pread(pagemap, entries, sizeof entries, place) / (ssize_t)sizeof *entries;
+        off_t offset = (off_t)((uintptr_t)(map->start + from) / PAGE * sizeof *entries);
+        ssize_t count = pread(pagemap, entries, sizeof entries, offset) / (ssize_t)sizeof *entries;
         if (count <= 0)
             break;
         for (ssize_t i = 0; i < count && from < map->size; i++, from += PAGE) {

@@ -70,7 +70,7 @@ HOOK(void, _exit, (int status)) {
     NEXT(_exit)(status);
 }
 
-/* Under Yama, the guardian needs this leave to read the arguments of the calls that it judges. */
+/* Under Yama, the guardian needs this permission to read the arguments of the calls that it judges. */
 static void trust_guardian(void) {
     int saved_errno = errno;
     mt_sandbox_mark mark = mt_sandbox_mark_of(0);

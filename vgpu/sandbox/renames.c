@@ -1,6 +1,6 @@
 /* Each of the sandbox's layers is a filesystem of its own, and without root a layer cannot rename a folder
- * that lies below it. Both fail with EXDEV where the real filesystem would not, so the move is made piece by
- * piece. */
+ * that lies below it. Both fail with EXDEV where the real filesystem would not, so the move is made file by
+ * file. */
 #include "base/file_copy.h"
 #include "vgpu/sandbox/library.h"
 

@@ -1,5 +1,5 @@
 /* What libmemtrace-sandbox.so, in the job, says to the guardian. The library only makes the sandbox easier to
- * live in. The kernel enforces it, so a process without the library is held just as well.
+ * live in. The kernel enforces it, so a process without the library is confined just as well.
  *
  * Each connection carries one request: its kind in one byte, then a text. The answer is one byte, 0 or 1. */
 #pragma once

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Of containers on a path. A list may hold itself. */
+/* How deep containers are followed, since a list may contain itself. */
 enum { DEEPEST_NESTING = 4 };
 
 static const struct {
@@ -34,29 +34,29 @@ void mt_list_framework_classes(mt_objects *classes) {
     }
 }
 
-static void follow(PyObject *value, const char *path, int depth, int kind, mt_holdings *held) {
+static void follow(PyObject *value, const char *path, int depth, int kind, mt_framework_values *values) {
     if (!value || value == mt_python()->none)
         return;
     if (mt_is_container(value)) {
         for (mt_items each = {.container = value}; depth < DEEPEST_NESTING && mt_next_item(&each);)
-            follow(each.value, path, depth + 1, kind, held);
+            follow(each.value, path, depth + 1, kind, values);
     } else if (!*path) {
-        MT_PUSH(*held, (mt_holding){value, kind});
+        MT_PUSH(*values, (mt_framework_value){value, kind});
     } else {
         char name[64];
         int length = (int)strcspn(path, ".");
         snprintf(name, sizeof name, "%.*s", length, path);
         follow(mt_item_named(mt_attributes(value), name), path + length + (path[length] == '.'), 0, kind,
-               held);
+               values);
     }
 }
 
-void mt_list_held(const mt_objects *objects, mt_holdings *held) {
+void mt_list_framework_values(const mt_objects *objects, mt_framework_values *values) {
     for (size_t row = 0; row < HOLDERS; row++) {
         const PyObject *class = mt_loaded(holders[row].module, holders[row].class);
         for (size_t i = 0; class && i < objects->count; i++)
             if (mt_is_instance(objects->items[i], class))
-                follow(objects->items[i], holders[row].path, 0, holders[row].kind, held);
+                follow(objects->items[i], holders[row].path, 0, holders[row].kind, values);
     }
 }
 

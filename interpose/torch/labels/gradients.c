@@ -4,17 +4,16 @@
 #include "interpose/stack/python.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 /* Far longer than a thread that has freed a gradient waits to get the GIL back. */
 enum { SETTLING_MICROSECONDS = 200000 };
 
-/* For Tensor.grad, and its alias Tensor._grad. Each has the real one as its closure. */
+/* For Tensor.grad, and its alias Tensor._grad. Each has PyTorch's own definition as its closure. */
 static PyGetSetDef setters[2];
 static size_t setter_count;
 
-/* By a hash of the tensor's address, under the GIL. A collision only leaves one gradient unread. */
+/* Counts by a hash of the tensor's address, under the GIL. A collision only leaves one gradient unread. */
 static uint32_t threads_setting[1024];
 
 static uint64_t settled_at;

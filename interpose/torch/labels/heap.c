@@ -16,7 +16,7 @@ typedef struct {
 
 enum { GENERATIONS = 3, LINK_FLAGS = 3 };
 
-/* Imports come first in a list, and a model is built either before or after the job's data. */
+/* A long list is read at both ends, since a model is built either before or after the job's data. */
 enum { MOST_FROM_EACH_END = 2 << 20 };
 
 static generation *youngest;
@@ -81,19 +81,19 @@ bool mt_find_heap(void) {
 typedef struct {
     const mt_objects *classes;
     mt_objects *found;
-    const void *unwanted[64]; /* Most objects are of a few types. */
+    const void *unwanted[64]; /* types known not to match; most objects are of a few types */
     size_t read;
 } search;
 
-static void look_at(search *through, const link *entry) {
+static void look_at(search *state, const link *entry) {
     PyObject *object = (PyObject *)(entry + 1);
-    const void *type = mt_type_of(object), **remembered = &through->unwanted[(uintptr_t)type / 32 % 64];
-    through->read++;
+    const void *type = mt_type_of(object), **remembered = &state->unwanted[(uintptr_t)type / 32 % 64];
+    state->read++;
     if (*remembered == type || !mt_has_references(object))
         return;
-    for (size_t i = 0; mt_type_flags(type) & MT_TYPE_IS_ON_HEAP && i < through->classes->count; i++)
-        if (mt_is_instance(object, through->classes->items[i])) {
-            MT_PUSH(*through->found, object);
+    for (size_t i = 0; mt_type_flags(type) & MT_TYPE_IS_ON_HEAP && i < state->classes->count; i++)
+        if (mt_is_instance(object, state->classes->items[i])) {
+            MT_PUSH(*state->found, object);
             return;
         }
     *remembered = type;
@@ -101,24 +101,24 @@ static void look_at(search *through, const link *entry) {
 
 /* From the newest object of a ring back to `end`, or to the ring's start. Gives what it finds oldest first.
  */
-static void read_newest(search *through, const link *head, const link *end, size_t most) {
-    size_t first = through->found->count;
+static void read_newest(search *state, const link *head, const link *end, size_t most) {
+    size_t first = state->found->count;
     for (const link *at = follow(head->previous); at != head && at != end && most--;
          at = follow(at->previous))
-        look_at(through, at);
-    PyObject **found = through->found->items;
-    for (size_t last = through->found->count; first + 1 < last; first++, last--) {
+        look_at(state, at);
+    PyObject **found = state->found->items;
+    for (size_t last = state->found->count; first + 1 < last; first++, last--) {
         PyObject *newer = found[first];
         found[first] = found[last - 1];
         found[last - 1] = newer;
     }
 }
 
-static void read_both_ends(search *through, const generation *ring) {
+static void read_both_ends(search *state, const generation *ring) {
     const link *at = follow(ring->head.next);
     for (size_t left = MOST_FROM_EACH_END; at != &ring->head && left > 0; at = follow(at->next), left--)
-        look_at(through, at);
-    read_newest(through, &ring->head, follow(at->previous), MOST_FROM_EACH_END);
+        look_at(state, at);
+    read_newest(state, &ring->head, follow(at->previous), MOST_FROM_EACH_END);
 }
 
 void mt_find_young_instances(const mt_objects *classes, mt_objects *found) {
@@ -130,16 +130,16 @@ void mt_find_young_instances(const mt_objects *classes, mt_objects *found) {
 }
 
 size_t mt_find_missed_instances(const mt_objects *classes, mt_objects *found) {
-    search through = {classes, .found = found};
+    search state = {classes, .found = found};
     bool is_afresh = !atomic_exchange(&has_seen_all, true);
     if (is_afresh || frozen->head.previous != last_frozen)
-        read_both_ends(&through, frozen);
+        read_both_ends(&state, frozen);
     last_frozen = frozen->head.previous;
     for (int age = GENERATIONS; is_afresh && age-- > 0;)
-        read_both_ends(&through, youngest + age);
+        read_both_ends(&state, youngest + age);
     if (is_afresh)
         move_bookmark();
-    return through.read;
+    return state.read;
 }
 
 void mt_forget_heap(void) {

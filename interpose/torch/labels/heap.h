@@ -18,7 +18,7 @@ void mt_find_young_instances(const mt_objects *classes, mt_objects *found);
  * what gc.freeze() took. Of a very long list it reads only both ends. Returns how many objects it read. */
 size_t mt_find_missed_instances(const mt_objects *classes, mt_objects *found);
 
-/* For when collections have gone by unseen. Needs no GIL. */
+/* Makes the next search read the whole heap, after collections that we did not see. Needs no GIL. */
 void mt_forget_heap(void);
 
 /* Between these, new objects start no collection, which would run the job's finalisers, and they do not count

@@ -58,7 +58,7 @@ static bool install_callbacks(void) {
     return is_done;
 }
 
-/* PyTorch imports those that we need, so the job's import hooks are not met. */
+/* PyTorch has normally imported the module already, so none of the job's import hooks runs. */
 static bool has_module(const char *name) {
     return mt_loaded(name, "__name__") || mt_take_result(mt_python()->PyImport_ImportModule(name));
 }
@@ -89,7 +89,7 @@ static void record_torch_folder(void) {
     has_named_folder = true;
 }
 
-static void record_place(void) {
+static void correct_rank(void) {
     const mt_python_api *python = mt_python();
     PyObject *world = mt_loaded("torch.distributed.distributed_c10d", "_world");
     PyObject *group = mt_attribute(world, MT_KEY("_default_pg"));
@@ -98,7 +98,7 @@ static void record_place(void) {
     long rank = mt_take_number(python->PyObject_CallMethod(group, "rank", NULL));
     long size = mt_take_number(python->PyObject_CallMethod(group, "size", NULL));
     if (rank >= 0)
-        mt_correct_place(rank, size);
+        mt_correct_rank(rank, size);
 }
 
 static void record_whether_it_has_optimizer(void) {
@@ -127,7 +127,7 @@ static size_t label_in_guard(const mt_caller *caller, bool restates, mt_objects 
     if (!guard.entered)
         return 0;
     record_torch_folder();
-    record_place();
+    correct_rank();
     size_t read = register_objects(caller);
     record_whether_it_has_optimizer();
     mt_models models = mt_read_models(caller->thread);

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     PyObject *module;
     span children, weights, buffers;
-    uint32_t trainable, measured_in; /* the second is a tree's root, plus one */
+    uint32_t trainable, measured_in; /* measured_in is its tree's root, plus one */
     mt_owner owner;
     bool is_child, is_named;
 } node;
@@ -73,7 +73,7 @@ static span read_tensors(forest *all, PyObject *table) {
     span read = {.first = (uint32_t)all->tensors.count};
     bool is_dict = mt_is_dict(table);
     for (mt_items each = {.container = is_dict ? table : table_of_script(all, table)}; mt_next_item(&each);) {
-        mt_items pair = {.container = each.value, .position = 1};
+        mt_items pair = {.container = each.value, .cursor = 1};
         PyObject *tensor = is_dict ? each.value : mt_next_item(&pair) ? pair.value : NULL;
         if (mt_is_tensor(tensor))
             all->result.is_short |= !MT_PUSH(all->tensors, tensor);
@@ -125,7 +125,7 @@ static void measure(forest *all, uint32_t index, int depth, tree *whole) {
         measure(all, all->edges.items[i].node, depth + 1, whole);
 }
 
-/* A loss that is made afresh at each step is known well enough by its class. */
+/* A lone module with no tensors, such as a loss that is made at each step, needs no name beyond its class. */
 static void add_tree(forest *all, uint32_t root) {
     tree added = {.root = root};
     measure(all, root, 0, &added);
@@ -135,7 +135,7 @@ static void add_tree(forest *all, uint32_t root) {
         all->result.is_short |= !MT_PUSH(all->trees, added);
 }
 
-/* The model being trained comes before its frozen copies, and those before odd layers. */
+/* The model being trained comes before its frozen copies, and those before stray layers. */
 static int by_importance(const void *first, const void *second) {
     const tree *a = first, *b = second;
     if (a->trainable != b->trainable)
@@ -171,12 +171,12 @@ static size_t extend_name(forest *all, size_t length, PyObject *part) {
     return length;
 }
 
-static void add_members(forest *all, span tensors, mt_owner owner, mt_members *members) {
+static void add_members(forest *all, span tensors, mt_owner owner, mt_owned_objects *members) {
     for (uint32_t i = tensors.first; i < tensors.end; i++)
-        all->result.is_short |= !MT_PUSH(*members, (mt_member){all->tensors.items[i], owner});
+        all->result.is_short |= !MT_PUSH(*members, (mt_owned_object){all->tensors.items[i], owner});
 }
 
-/* Gives the module the name that is in the forest. Its children's begin with that much of it. */
+/* Names the module all->name. Its children's names begin with the first `prefix` bytes of that. */
 static void name_tree(forest *all, uint32_t index, int depth, size_t prefix) {
     node *module = &all->nodes.items[index];
     module->is_named = true;
@@ -189,7 +189,7 @@ static void name_tree(forest *all, uint32_t index, int depth, size_t prefix) {
         entry->module = mt_name_module(module->module, all->name);
     entry->name_hash = hash;
     module->owner.module = entry->module;
-    all->result.is_short |= !MT_PUSH(all->result.modules, (mt_member){module->module, module->owner});
+    all->result.is_short |= !MT_PUSH(all->result.modules, (mt_owned_object){module->module, module->owner});
     add_members(all, module->weights, module->owner, &all->result.weights);
     add_members(all, module->buffers, module->owner, &all->result.buffers);
     for (uint32_t i = module->children.first; i < module->children.end && depth < DEEPEST_TREE; i++) {

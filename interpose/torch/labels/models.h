@@ -14,15 +14,15 @@ typedef struct {
 typedef struct {
     PyObject *object;
     mt_owner owner;
-} mt_member;
+} mt_owned_object;
 
-typedef MT_LIST(mt_member) mt_members;
+typedef MT_LIST(mt_owned_object) mt_owned_objects;
 
 /* The model being trained comes first. A weight that several modules share is there for each. */
 typedef struct {
-    mt_members modules, weights, buffers;
+    mt_owned_objects modules, weights, buffers;
     mt_objects references; /* that had to be taken; the caller releases them */
-    bool is_short;         /* of memory, so that some are missing */
+    bool is_short;         /* memory ran out, so some are missing */
 } mt_models;
 
 /* Also tells the trace each name that is new. `thread` is the caller's number, or 0. */

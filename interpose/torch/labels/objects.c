@@ -37,8 +37,8 @@ bool mt_is_native_to_torch(const PyObject *object) {
 }
 
 PyObject *mt_attributes(PyObject *object) {
-    PyObject **place = object ? mt_python()->_PyObject_GetDictPtr(object) : NULL;
-    return place ? *place : NULL;
+    PyObject **dict = object ? mt_python()->_PyObject_GetDictPtr(object) : NULL;
+    return dict ? *dict : NULL;
 }
 
 static PyObject *unless_none(PyObject *value) {
@@ -69,11 +69,11 @@ bool mt_next_item(mt_items *items) {
     const mt_python_api *python = mt_python();
     PyObject *container = items->container;
     if (mt_is_dict(container))
-        return python->PyDict_Next(container, &items->position, &items->key, &items->value);
-    if (has_flag(container, MT_TYPE_IS_LIST) && items->position < python->PyList_Size(container))
-        items->value = python->PyList_GetItem(container, items->position++);
-    else if (has_flag(container, MT_TYPE_IS_TUPLE) && items->position < python->PyTuple_Size(container))
-        items->value = python->PyTuple_GetItem(container, items->position++);
+        return python->PyDict_Next(container, &items->cursor, &items->key, &items->value);
+    if (has_flag(container, MT_TYPE_IS_LIST) && items->cursor < python->PyList_Size(container))
+        items->value = python->PyList_GetItem(container, items->cursor++);
+    else if (has_flag(container, MT_TYPE_IS_TUPLE) && items->cursor < python->PyTuple_Size(container))
+        items->value = python->PyTuple_GetItem(container, items->cursor++);
     else
         return false;
     return true;

@@ -49,7 +49,7 @@ PyObject *mt_loaded(const char *module, const char *name);
 /* Goes through a list, a tuple or a dictionary's values; anything else has no items. Start it as {object}. */
 typedef struct {
     PyObject *container;
-    ssize_t position;
+    ssize_t cursor;
     PyObject *key, *value;
 } mt_items;
 bool mt_is_container(const PyObject *object);

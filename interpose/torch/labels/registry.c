@@ -5,14 +5,14 @@
 #include "interpose/torch/labels/heap.h"
 #include "interpose/torch/modules.h"
 
-/* By the object, and by its weak reference, which has forgotten the object by the time that it calls back. */
+/* An entry is found by its object and by its weak reference, which is all that the death callback gets. */
 typedef struct {
     PyObject *key;
     size_t index;
-} place;
+} lookup;
 
 mt_registry mt_known_objects;
-static mt_map places;
+static mt_map lookups;
 static size_t dead_count;
 static bool has_stale_names;
 
@@ -24,21 +24,21 @@ PyObject *mt_optimizer_class(void) {
     return mt_loaded("torch.optim", "Optimizer");
 }
 
-static place *place_of(const PyObject *key) {
-    return mt_map_find(&places, (uintptr_t)key, sizeof(place));
+static lookup *lookup_of(const PyObject *key) {
+    return mt_map_find(&lookups, (uintptr_t)key, sizeof(lookup));
 }
 
-static bool set_place(PyObject *key, size_t index) {
-    place *entry = mt_map_enter(&places, (uintptr_t)key, sizeof *entry);
+static bool set_lookup(PyObject *key, size_t index) {
+    lookup *entry = mt_map_enter(&lookups, (uintptr_t)key, sizeof *entry);
     if (entry)
         entry->index = index;
     return entry != NULL;
 }
 
-static void remove_place(const PyObject *key) {
-    place *entry = place_of(key);
+static void remove_lookup(const PyObject *key) {
+    lookup *entry = lookup_of(key);
     if (entry)
-        mt_map_remove(&places, entry, sizeof *entry);
+        mt_map_remove(&lookups, entry, sizeof *entry);
 }
 
 static void forget(mt_registered *entry) {
@@ -47,8 +47,8 @@ static void forget(mt_registered *entry) {
     dead_count++;
     if (dead.name_hash)
         mt_forget_module((uintptr_t)dead.object);
-    remove_place(dead.object);
-    remove_place(dead.reference);
+    remove_lookup(dead.object);
+    remove_lookup(dead.reference);
     mt_pause_collector();
     mt_python()->Py_DecRef(dead.reference);
     mt_resume_collector();
@@ -56,7 +56,7 @@ static void forget(mt_registered *entry) {
 
 static PyObject *on_death(PyObject *self, PyObject *reference) {
     (void)self;
-    const place *known = place_of(reference);
+    const lookup *known = lookup_of(reference);
     if (known)
         forget(&mt_known_objects.items[known->index]);
     return mt_python()->Py_BuildValue("");
@@ -76,7 +76,7 @@ static PyObject *refer_weakly(PyObject *object) {
 }
 
 size_t mt_register(PyObject *object, mt_object_kind kind) {
-    const place *known = place_of(object);
+    const lookup *known = lookup_of(object);
     if (known)
         return known->index;
     size_t index = mt_known_objects.count;
@@ -84,7 +84,7 @@ size_t mt_register(PyObject *object, mt_object_kind kind) {
         return SIZE_MAX;
     mt_registered *entry = &mt_known_objects.items[index];
     entry->reference = refer_weakly(object);
-    if (entry->reference && set_place(object, index) && set_place(entry->reference, index))
+    if (entry->reference && set_lookup(object, index) && set_lookup(entry->reference, index))
         return index;
     forget(entry);
     return SIZE_MAX;
@@ -96,7 +96,7 @@ static void drop_the_dead(void) {
         mt_registered entry = mt_known_objects.items[i];
         if (!entry.object)
             continue;
-        place_of(entry.object)->index = place_of(entry.reference)->index = kept;
+        lookup_of(entry.object)->index = lookup_of(entry.reference)->index = kept;
         mt_known_objects.items[kept++] = entry;
     }
     mt_known_objects.count = kept;

@@ -12,11 +12,12 @@ typedef struct {
     uint8_t kind;
 } mt_registered;
 
-/* In order of discovery. An entry keeps its index until the next call that takes on objects from the heap. */
+/* In order of discovery. An entry keeps its index until the next call that registers objects from the heap.
+ */
 typedef MT_LIST(mt_registered) mt_registry;
 extern mt_registry mt_known_objects;
 
-/* Takes on those that were made since the last call. For the start of each collection. */
+/* Registers the objects that were made since the last call. For the start of each collection. */
 void mt_register_young_objects(void);
 
 /* The same, and those that were missed. Returns how many older objects had to be read for that. */

@@ -5,8 +5,8 @@
 #include "interpose/core/recorder.h"
 #include "interpose/torch/allocator.h"
 
-/* In which an expandable segment is mapped. */
-enum { SMALL_PIECE = 2 << 20, LARGE_PIECE = 20 << 20 };
+/* The units in which PyTorch maps an expandable segment, in its small and large pools. */
+enum { SMALL_MAPPING = 2 << 20, LARGE_MAPPING = 20 << 20 };
 
 typedef struct {
     uint64_t address, size;
@@ -86,10 +86,10 @@ static void restate(PyObject *snapshot) {
     uint64_t reserved[MT_MAX_DEVICES] = {0};
     for (mt_items each = {.container = mt_item_named(snapshot, "segments")}; mt_next_item(&each);) {
         uint64_t size = number_in(each.value, "total_size");
-        uint64_t piece =
-            is_text(mt_item_named(each.value, "segment_type"), "small") ? SMALL_PIECE : LARGE_PIECE;
+        uint64_t mapping_size =
+            is_text(mt_item_named(each.value, "segment_type"), "small") ? SMALL_MAPPING : LARGE_MAPPING;
         mt_restate_segment(device_of(each.value), number_in(each.value, "address"), size,
-                           number_in(each.value, "is_expandable") ? piece : 0);
+                           number_in(each.value, "is_expandable") ? mapping_size : 0);
         reserved[device_of(each.value)] += size;
     }
     for (unsigned device = 0; device < MT_MAX_DEVICES; device++)
@@ -123,7 +123,7 @@ mt_objects mt_find_bucket_loggers(const mt_models *models) {
     PyObject *class =
         older_requests.count ? mt_loaded("torch.nn.parallel.distributed", "DistributedDataParallel") : NULL;
     for (size_t i = 0; class && i < models->modules.count; i++) {
-        const mt_member *module = &models->modules.items[i];
+        const mt_owned_object *module = &models->modules.items[i];
         bool is_at_rest =
             mt_is_instance(module->object, class) && !(module->owner.trainers & MT_TRAINED_BY_OTHERS);
         PyObject *logger = is_at_rest ? mt_attribute(module->object, MT_KEY("logger")) : NULL;

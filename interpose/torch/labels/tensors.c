@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Of one value. A module's argument may be a list of millions of numbers. */
+/* Bounds on the search of one value: a module's argument may be a list of millions of numbers. */
 enum { DEEPEST_NESTING = 4, MOST_ITEMS = 1 << 14 };
 
 #define GETTERS(F) F(is_cuda) F(is_cpu) F(layout) F(shape) F(dtype) F(requires_grad) F(is_leaf) F(grad)
@@ -22,7 +22,7 @@ static PyObject *base_class, *plain_dispatch, *strided, *sparse_coo;
 static const char *const switch_names[] = {"DisableTorchFunction", "_DisableTorchDispatch"};
 static PyObject *switches[2];
 
-/* For one reading, since a forked child's ids start again. */
+/* Cached for one walk only, since a forked child's ids start again. */
 typedef struct {
     PyObject *object;
     uint32_t name, width;
@@ -115,7 +115,7 @@ unsigned mt_device_of(PyObject *tensor) {
     return index >= 0 && index < MT_HOST_DEVICE ? (unsigned)index : MT_HOST_DEVICE;
 }
 
-/* Asking a tensor that is no leaf would raise a warning. */
+/* Reading .grad of a tensor that is not a leaf would raise a warning. */
 PyObject *mt_gradient_of(PyObject *tensor) {
     PyObject *gradient = is_true(base.is_leaf, tensor) ? get(base.grad, tensor) : NULL;
     if (mt_is_tensor(gradient))
@@ -181,7 +181,8 @@ static void add_plain(PyObject *tensor, mt_parts *parts) {
 
 static void add_value(PyObject *value, int depth, int *items_left, mt_parts *parts);
 
-/* Its __tensor_flatten__ would name them, but that may be the job's code. */
+/* Searches a wrapper's slots and attributes for its inner tensors. __tensor_flatten__ may be the job's
+ * code. */
 static void add_wrapped(PyObject *wrapper, int depth, int *items_left, mt_parts *parts) {
     size_t before = parts->dense.count;
     mt_objects slots = {0};

@@ -10,7 +10,7 @@ typedef struct {
     PyObject *tensor;
     uint64_t storage; /* its address; 0 if it is empty */
     uint64_t offset, elements, width;
-    uint32_t dtype, dimensions; /* the first is a string's id */
+    uint32_t dtype, dimensions; /* dtype is a string's id */
     int64_t sizes[MT_MAX_DIMENSIONS];
     bool is_on_host;
 } mt_tensor;

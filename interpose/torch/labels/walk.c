@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     PyObject *object;
-    uint32_t number, module; /* the first is an index into the weights, plus one */
+    uint32_t number, module; /* number is an index into the weights, plus one */
 } weight_entry;
 
 enum { CLAIMED_BY_FRAMEWORK = 1, COUNTED = 2 };
@@ -50,44 +50,44 @@ typedef struct {
     size_t tensors_read;
 } walk;
 
-/* A sharded parameter leaves its module while that runs, so entries last into the next walk, for their
- * owners. */
+/* Entries last into the next walk to remember owners, since a sharded parameter leaves its module while
+ * that runs. */
 static mt_map entries;
 
 /* NULL if it is no tensor, or memory ran out. Earlier results are then stale. */
-static weight *weight_of(walk *through, PyObject *tensor) {
+static weight *weight_of(walk *state, PyObject *tensor) {
     if (!mt_is_tensor(tensor))
         return NULL;
     weight_entry *entry = mt_map_enter(&entries, (uintptr_t)tensor, sizeof *entry);
-    if (entry && !entry->number && MT_PUSH(through->weights, (weight){tensor, .owner.module = entry->module}))
-        entry->number = (uint32_t)through->weights.count;
-    through->models->is_short |= !entry || !entry->number;
-    return entry && entry->number ? &through->weights.items[entry->number - 1] : NULL;
+    if (entry && !entry->number && MT_PUSH(state->weights, (weight){tensor, .owner.module = entry->module}))
+        entry->number = (uint32_t)state->weights.count;
+    state->models->is_short |= !entry || !entry->number;
+    return entry && entry->number ? &state->weights.items[entry->number - 1] : NULL;
 }
 
-static mt_owner owner_of(walk *through, PyObject *tensor) {
-    const weight *known = weight_of(through, tensor);
+static mt_owner owner_of(walk *state, PyObject *tensor) {
+    const weight *known = weight_of(state, tensor);
     return known ? known->owner : (mt_owner){0};
 }
 
-/* Keeps only those that this walk met. Removing one moves another into its slot. */
-static void remember_owners(const walk *through) {
+/* Keeps only the entries that this walk met. */
+static void remember_owners(const walk *state) {
     MT_EACH_SLOT(weight_entry, entry, entries)
         while (entry->object && !entry->number)
             mt_map_remove(&entries, entry, sizeof *entry);
     MT_EACH_SLOT(weight_entry, entry, entries)
         if (entry->number)
-            *entry = (weight_entry){entry->object,
-                                    .module = through->weights.items[entry->number - 1].owner.module};
+            *entry =
+                (weight_entry){entry->object, .module = state->weights.items[entry->number - 1].owner.module};
 }
 
-static bool storage_is(const walk *through, uint64_t address, uint64_t flag) {
-    const storage_entry *entry = address ? mt_map_find(&through->storages, address, sizeof *entry) : NULL;
+static bool storage_is(const walk *state, uint64_t address, uint64_t flag) {
+    const storage_entry *entry = address ? mt_map_find(&state->storages, address, sizeof *entry) : NULL;
     return entry && entry->flags & flag;
 }
 
-static void mark_storage(walk *through, uint64_t address, uint64_t flag) {
-    storage_entry *entry = address ? mt_map_enter(&through->storages, address, sizeof *entry) : NULL;
+static void mark_storage(walk *state, uint64_t address, uint64_t flag) {
+    storage_entry *entry = address ? mt_map_enter(&state->storages, address, sizeof *entry) : NULL;
     if (entry)
         entry->flags |= flag;
 }
@@ -109,38 +109,38 @@ static void emit_label(const mt_tensor *tensor, mt_label_kind kind, uint32_t mod
                          .label = {block.address, offset, size, kind, module, shape, tensor->is_on_host}});
 }
 
-static void keep_reference(walk *through, PyObject *object) {
-    if (object && !MT_PUSH(through->models->references, object))
+static void keep_reference(walk *state, PyObject *object) {
+    if (object && !MT_PUSH(state->models->references, object))
         mt_python()->Py_DecRef(object);
 }
 
 /* Leaves a value's dense parts in the walk. Its sparse ones are put off, to get that label at the end. */
-static void unpack(walk *through, PyObject *value, mt_label_kind kind, mt_owner owner) {
-    mt_parts *parts = &through->parts;
+static void unpack(walk *state, PyObject *value, mt_label_kind kind, mt_owner owner) {
+    mt_parts *parts = &state->parts;
     parts->dense.count = parts->sparse.count = 0;
     mt_add_parts(value, parts);
-    through->tensors_read += parts->dense.count;
+    state->tensors_read += parts->dense.count;
     for (size_t i = 0; i < parts->sparse.count && kind && !(owner.trainers & MT_TRAINED_BY_OTHERS); i++)
-        if (MT_PUSH(through->sparse, (sparse_tensor){parts->sparse.items[i], kind, owner.module}))
+        if (MT_PUSH(state->sparse, (sparse_tensor){parts->sparse.items[i], kind, owner.module}))
             mt_python()->Py_IncRef(parts->sparse.items[i]);
 }
 
-static void label(walk *through, PyObject *value, mt_label_kind kind, mt_owner owner) {
-    unpack(through, value, kind, owner);
-    for (size_t i = 0; i < through->parts.dense.count; i++)
-        emit_label(&through->parts.dense.items[i], kind, owner.module);
+static void label(walk *state, PyObject *value, mt_label_kind kind, mt_owner owner) {
+    unpack(state, value, kind, owner);
+    for (size_t i = 0; i < state->parts.dense.count; i++)
+        emit_label(&state->parts.dense.items[i], kind, owner.module);
 }
 
-static void label_for_framework(walk *through, PyObject *value, int kind, mt_owner owner) {
-    label(through, value, (mt_label_kind)kind, owner);
-    for (size_t i = 0; i < through->parts.dense.count; i++)
-        mark_storage(through, through->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK);
+static void label_for_framework(walk *state, PyObject *value, int kind, mt_owner owner) {
+    label(state, value, (mt_label_kind)kind, owner);
+    for (size_t i = 0; i < state->parts.dense.count; i++)
+        mark_storage(state, state->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK);
 }
 
-static void take_modules_weights(walk *through) {
-    for (size_t i = 0; i < through->models->weights.count; i++) {
-        const mt_member *member = &through->models->weights.items[i];
-        weight *known = weight_of(through, member->object);
+static void take_modules_weights(walk *state) {
+    for (size_t i = 0; i < state->models->weights.count; i++) {
+        const mt_owned_object *member = &state->models->weights.items[i];
+        weight *known = weight_of(state, member->object);
         if (known && !known->source)
             *known = (weight){member->object, .owner = member->owner, .source = IN_MODULE};
         else if (known)
@@ -148,197 +148,197 @@ static void take_modules_weights(walk *through) {
     }
 }
 
-static void label_beside_weight(walk *through, size_t index) {
-    mt_owner owner = through->weights.items[index].owner;
-    PyObject *attributes = mt_attributes(through->weights.items[index].tensor);
+static void label_beside_weight(walk *state, size_t index) {
+    mt_owner owner = state->weights.items[index].owner;
+    PyObject *attributes = mt_attributes(state->weights.items[index].tensor);
     for (mt_items each = {.container = attributes}; mt_next_item(&each);) {
         int kind = each.value == mt_python()->none ? 0 : mt_kind_of_weights_attribute(each.key);
         if (kind == MT_LABEL_SHARD) {
-            through->weights.items[index].shard = each.value;
+            state->weights.items[index].shard = each.value;
         } else if (kind) {
-            weight *companion = weight_of(through, each.value);
+            weight *companion = weight_of(state, each.value);
             if (companion) /* A master's optimizer state is that module's too. */
                 companion->owner = owner;
-            label_for_framework(through, each.value, kind, owner);
+            label_for_framework(state, each.value, kind, owner);
         }
     }
 }
 
-static void label_frameworks(walk *through) {
+static void label_frameworks(walk *state) {
     mt_objects holders = {0};
-    mt_holdings held = {0};
+    mt_framework_values values = {0};
     mt_list_registered(MT_A_FRAMEWORK_OBJECT, &holders);
     mt_list_registered(MT_AN_OPTIMIZER, &holders);
-    mt_list_held(&holders, &held);
-    for (size_t i = 0; i < held.count; i++) {
+    mt_list_framework_values(&holders, &values);
+    for (size_t i = 0; i < values.count; i++) {
         weight *known =
-            held.items[i].kind == MT_LABEL_PARAMETER ? weight_of(through, held.items[i].value) : NULL;
+            values.items[i].kind == MT_LABEL_PARAMETER ? weight_of(state, values.items[i].value) : NULL;
         if (known && !known->source)
             known->source = IN_FRAMEWORK;
     }
-    for (size_t i = 0, count = through->weights.count; i < count; i++)
-        label_beside_weight(through, i);
-    for (const mt_holding *each = held.items; each && each < held.items + held.count; each++)
+    for (size_t i = 0, count = state->weights.count; i < count; i++)
+        label_beside_weight(state, i);
+    for (const mt_framework_value *each = values.items; each && each < values.items + values.count; each++)
         if (each->kind != MT_LABEL_PARAMETER)
-            label_for_framework(through, each->value, each->kind, owner_of(through, each->value));
+            label_for_framework(state, each->value, each->kind, owner_of(state, each->value));
     MT_FREE(holders);
-    MT_FREE(held);
+    MT_FREE(values);
 }
 
-static void label_optimizer(walk *through, PyObject *optimizer) {
+static void label_optimizer(walk *state, PyObject *optimizer) {
     PyObject *groups = mt_attribute(optimizer, MT_KEY("param_groups"));
     for (mt_items group = {.container = groups}; mt_next_item(&group);)
         for (mt_items each = {.container = mt_item(group.value, MT_KEY("params"))}; mt_next_item(&each);) {
-            weight *known = weight_of(through, each.value);
+            weight *known = weight_of(state, each.value);
             if (!known)
                 continue;
             known->source = known->source ? known->source : IN_OPTIMIZER;
             known->is_optimized = true;
-            known->is_being_stepped |= optimizer == through->caller->optimizer;
+            known->is_being_stepped |= optimizer == state->caller->optimizer;
         }
     for (mt_items each = {.container = mt_attribute(optimizer, MT_KEY("state"))}; mt_next_item(&each);)
-        label(through, each.value, MT_LABEL_OPTIMIZER_STATE, owner_of(through, each.key));
+        label(state, each.value, MT_LABEL_OPTIMIZER_STATE, owner_of(state, each.key));
 }
 
-static bool may_read_gradient(const walk *through, const weight *known) {
+static bool may_read_gradient(const walk *state, const weight *known) {
     bool is_callers_own = known->is_being_stepped ||
-                          (!through->caller->is_in_backward && known->owner.trainers == MT_TRAINED_BY_CALLER);
-    return through->reads_gradients && (through->is_quiet || is_callers_own) &&
+                          (!state->caller->is_in_backward && known->owner.trainers == MT_TRAINED_BY_CALLER);
+    return state->reads_gradients && (state->is_quiet || is_callers_own) &&
            !mt_is_gradient_being_set(known->tensor);
 }
 
-/* One that is passing through a bucket does not make that a gradient. */
-static void label_gradient(walk *through, const weight *known, mt_owner owner) {
-    if (!may_read_gradient(through, known))
+/* A gradient that is a view of a framework's bucket does not relabel the bucket. */
+static void label_gradient(walk *state, const weight *known, mt_owner owner) {
+    if (!may_read_gradient(state, known))
         return;
     PyObject *gradient = mt_gradient_of(known->tensor);
-    unpack(through, gradient, MT_LABEL_GRADIENT, owner);
-    for (size_t i = 0; i < through->parts.dense.count; i++)
-        if (!storage_is(through, through->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK))
-            emit_label(&through->parts.dense.items[i], MT_LABEL_GRADIENT, owner.module);
+    unpack(state, gradient, MT_LABEL_GRADIENT, owner);
+    for (size_t i = 0; i < state->parts.dense.count; i++)
+        if (!storage_is(state, state->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK))
+            emit_label(&state->parts.dense.items[i], MT_LABEL_GRADIENT, owner.module);
     mt_python()->Py_DecRef(gradient);
 }
 
-/* The parameter's own bytes, if they are not the shard's, are only gathered for a while. */
-static void label_gathered(walk *through, const weight *known) {
+/* A sharded parameter's own storage, unless it is the shard's, is a temporary all-gathered copy. */
+static void label_gathered(walk *state, const weight *known) {
     mt_parts own = {0};
     mt_add_parts(known->tensor, &own);
     for (size_t i = 0; i < own.dense.count; i++) {
         bool is_shard = false;
-        for (size_t part = 0; part < through->parts.dense.count; part++)
-            is_shard |= through->parts.dense.items[part].storage == own.dense.items[i].storage;
+        for (size_t part = 0; part < state->parts.dense.count; part++)
+            is_shard |= state->parts.dense.items[part].storage == own.dense.items[i].storage;
         if (!is_shard)
             emit_label(&own.dense.items[i], MT_LABEL_COMMUNICATION, known->owner.module);
     }
     mt_free_parts(&own);
 }
 
-/* False for a gathered copy. One that no module shows may be the flat buffer under others. */
-static bool label_weight(walk *through, const weight *known) {
+/* False for a gathered copy. A weight that no module shows may be the flat buffer under other weights. */
+static bool label_weight(walk *state, const weight *known) {
     bool is_frozen = !mt_requires_grad(known->tensor), is_shown = known->source == IN_MODULE;
     mt_label_kind kind = is_frozen ? MT_LABEL_FROZEN_WEIGHT : MT_LABEL_TRAINABLE_WEIGHT;
-    label_gradient(through, known, known->owner);
-    unpack(through, known->shard ? known->shard : known->tensor, kind, known->owner);
+    label_gradient(state, known, known->owner);
+    unpack(state, known->shard ? known->shard : known->tensor, kind, known->owner);
     if (known->shard)
-        label_gathered(through, known);
-    bool is_kept = through->parts.dense.count == 0;
-    for (size_t i = 0; i < through->parts.dense.count; i++) {
-        const mt_tensor *part = &through->parts.dense.items[i];
-        if (!known->shard && storage_is(through, part->storage, CLAIMED_BY_FRAMEWORK))
+        label_gathered(state, known);
+    bool is_kept = state->parts.dense.count == 0;
+    for (size_t i = 0; i < state->parts.dense.count; i++) {
+        const mt_tensor *part = &state->parts.dense.items[i];
+        if (!known->shard && storage_is(state, part->storage, CLAIMED_BY_FRAMEWORK))
             continue;
         is_kept = true;
         emit_label(part, kind, known->owner.module);
-        if (part->storage && (is_shown || !storage_is(through, part->storage, COUNTED)))
-            through->parameters[mt_device_of(part->tensor)][is_frozen] += part->elements;
-        if (is_shown && through->has_hidden_weights)
-            mark_storage(through, part->storage, COUNTED);
+        if (part->storage && (is_shown || !storage_is(state, part->storage, COUNTED)))
+            state->parameters[mt_device_of(part->tensor)][is_frozen] += part->elements;
+        if (is_shown && state->has_hidden_weights)
+            mark_storage(state, part->storage, COUNTED);
     }
     return is_kept;
 }
 
-static bool is_view_of_counted_weight(walk *through, PyObject *tensor) {
-    unpack(through, tensor, 0, (mt_owner){0});
-    for (size_t i = 0; i < through->parts.dense.count; i++)
-        if (storage_is(through, through->parts.dense.items[i].storage, COUNTED))
+static bool is_view_of_counted_weight(walk *state, PyObject *tensor) {
+    unpack(state, tensor, 0, (mt_owner){0});
+    for (size_t i = 0; i < state->parts.dense.count; i++)
+        if (storage_is(state, state->parts.dense.items[i].storage, COUNTED))
             return true;
     return false;
 }
 
-/* An optimizer that updates its own tensors in place of the model's narrower ones holds masters. */
-static void label_weights(walk *through) {
-    const weight *all = through->weights.items;
-    for (size_t i = 0; i < through->weights.count; i++)
-        through->has_hidden_weights |= all[i].source == IN_FRAMEWORK || all[i].source == IN_OPTIMIZER;
+/* An optimizer's tensors are master weights if it updates them instead of the model's narrower ones. */
+static void label_weights(walk *state) {
+    const weight *all = state->weights.items;
+    for (size_t i = 0; i < state->weights.count; i++)
+        state->has_hidden_weights |= all[i].source == IN_FRAMEWORK || all[i].source == IN_OPTIMIZER;
     uint64_t narrowest_left_out = UINT64_MAX;
-    for (size_t i = 0; i < through->weights.count; i++) {
+    for (size_t i = 0; i < state->weights.count; i++) {
         bool is_kept =
-            (all[i].source == IN_MODULE || all[i].source == IN_FRAMEWORK) && label_weight(through, all + i);
-        if (is_kept && through->has_hidden_weights && all[i].source == IN_MODULE && !all[i].is_optimized &&
+            (all[i].source == IN_MODULE || all[i].source == IN_FRAMEWORK) && label_weight(state, all + i);
+        if (is_kept && state->has_hidden_weights && all[i].source == IN_MODULE && !all[i].is_optimized &&
             mt_requires_grad(all[i].tensor)) {
             uint64_t width = mt_element_size(all[i].tensor);
             narrowest_left_out = width < narrowest_left_out ? width : narrowest_left_out;
         }
     }
-    for (size_t i = 0; i < through->weights.count; i++) {
+    for (size_t i = 0; i < state->weights.count; i++) {
         if (all[i].source != IN_OPTIMIZER)
             continue;
         if (mt_element_size(all[i].tensor) > narrowest_left_out &&
-            !is_view_of_counted_weight(through, all[i].tensor)) {
+            !is_view_of_counted_weight(state, all[i].tensor)) {
             mt_owner nobody = {.trainers = all[i].owner.trainers};
-            label(through, all[i].tensor, MT_LABEL_MASTER_WEIGHT, nobody);
-            label_gradient(through, all + i, nobody);
+            label(state, all[i].tensor, MT_LABEL_MASTER_WEIGHT, nobody);
+            label_gradient(state, all + i, nobody);
         } else {
-            label_weight(through, all + i);
+            label_weight(state, all + i);
         }
     }
 }
 
-static void emit_counts(const walk *through) {
-    for (uint64_t device = 0; device < MT_MAX_DEVICES && !through->models->is_short; device++) {
-        const uint64_t *counts = through->parameters[device];
+static void emit_counts(const walk *state) {
+    for (uint64_t device = 0; device < MT_MAX_DEVICES && !state->models->is_short; device++) {
+        const uint64_t *counts = state->parameters[device];
         if (counts[0] || counts[1])
             mt_emit(&(mt_record){.type = MT_PARAMETERS, .parameters = {device, counts[0], counts[1]}});
     }
 }
 
-/* No borrowed reference may be used after this has begun. */
-static void label_sparse(walk *through) {
-    for (size_t i = 0; i < through->sparse.count; i++) {
-        sparse_tensor each = through->sparse.items[i];
+/* This lets go of the GIL, so no borrowed reference may be used once it has begun. */
+static void label_sparse(walk *state) {
+    for (size_t i = 0; i < state->sparse.count; i++) {
+        sparse_tensor each = state->sparse.items[i];
         PyObject *halves[2];
         mt_split_sparse(each.tensor, halves);
         for (int half = 0; half < 2; half++) {
-            label(through, halves[half], each.kind, (mt_owner){.module = each.module});
-            keep_reference(through, halves[half]);
+            label(state, halves[half], each.kind, (mt_owner){.module = each.module});
+            keep_reference(state, halves[half]);
         }
-        keep_reference(through, each.tensor);
+        keep_reference(state, each.tensor);
     }
 }
 
 size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients) {
-    walk through = {models, caller, reads_gradients, .is_quiet = mt_hold_back_backward()};
+    walk state = {models, caller, reads_gradients, .is_quiet = mt_hold_back_backward()};
     mt_emit_mark(MT_MARK_LABELS);
-    take_modules_weights(&through);
-    label_frameworks(&through);
+    take_modules_weights(&state);
+    label_frameworks(&state);
     for (size_t i = 0; i < models->buffers.count; i++)
-        label(&through, models->buffers.items[i].object, MT_LABEL_BUFFER, models->buffers.items[i].owner);
+        label(&state, models->buffers.items[i].object, MT_LABEL_BUFFER, models->buffers.items[i].owner);
     mt_objects optimizers = {0};
     mt_list_registered(MT_AN_OPTIMIZER, &optimizers);
     for (size_t i = 0; i < optimizers.count; i++)
-        label_optimizer(&through, optimizers.items[i]);
-    label_weights(&through);
-    emit_counts(&through);
-    label(&through, caller->positional, MT_LABEL_MODULE_ARGUMENT, (mt_owner){0});
-    label(&through, caller->keywords, MT_LABEL_MODULE_ARGUMENT, (mt_owner){0});
-    label_sparse(&through);
+        label_optimizer(&state, optimizers.items[i]);
+    label_weights(&state);
+    emit_counts(&state);
+    label(&state, caller->positional, MT_LABEL_MODULE_ARGUMENT, (mt_owner){0});
+    label(&state, caller->keywords, MT_LABEL_MODULE_ARGUMENT, (mt_owner){0});
+    label_sparse(&state);
     mt_let_backward_go();
-    remember_owners(&through);
+    remember_owners(&state);
     MT_FREE(optimizers);
-    MT_FREE(through.weights);
-    free(through.storages.slots);
-    MT_FREE(through.sparse);
-    mt_free_parts(&through.parts);
-    return through.tensors_read;
+    MT_FREE(state.weights);
+    free(state.storages.slots);
+    MT_FREE(state.sparse);
+    mt_free_parts(&state.parts);
+    return state.tensors_read;
 }
 
 void mt_abandon_walks(void) {

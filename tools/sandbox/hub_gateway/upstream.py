@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urljoin, urlsplit
 GIVEN = urlsplit((os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/"))
 ENDPOINT = GIVEN._replace(netloc=GIVEN.netloc.rpartition("@")[2]).geturl()
 MOST_REDIRECTS = 10
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 # Only these parts of a request go out, so that a GET is no way to upload.
 READS = re.compile(r"/api/|(/[^/]+){1,3}/(resolve|raw)/")
@@ -93,7 +93,7 @@ def fetch(method: str, target: str, asked: Message, body: bytes | None) -> Reply
         if urlsplit(url)[:2] != urlsplit(ENDPOINT)[:2]:
             headers.pop("Authorization", None)  # The token is for the hub alone.
         request = urllib.request.Request(url, body, headers, method=method)
-        response = opener().open(request, timeout=PATIENCE_SECONDS)
+        response = opener().open(request, timeout=TIMEOUT_SECONDS)
         said = {name: response.headers[name] for name in HUB_HEADERS if name in response.headers} | said
         if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
             names = [name for name in (*REPLY_HEADERS, *OTHER_REPLY_HEADERS) if name in response.headers]

@@ -17,7 +17,7 @@ OVERWRITES = re.compile("(copy|fill|zero|random|uniform|normal|bernoulli|exponen
 DIVISIONS = re.compile("(_foreach_)?(div|log|reciprocal|rsqrt|pow|addcdiv)")
 NO_VALUES = ("_amp_foreach_non_finite_check_and_unscale_", "_assert_async")
 
-generator = torch.Generator().manual_seed(0)  # The job's own is left as it would be.
+generator = torch.Generator().manual_seed(0)  # Private, so that the job's own random numbers do not change.
 
 
 def on_device(value: Any) -> list[Tensor]:
@@ -63,7 +63,7 @@ class Operator:
 
     def follow(self, given: dict[str, Any], run: Run) -> Any:
         result = run()
-        if self.name in NO_VALUES:  # So no gradient overflows.
+        if self.name in NO_VALUES:  # Skipped, so that no gradient seems to overflow.
             return result
         inputs = on_device([value for name, value in given.items() if name not in self.unread])
         outputs = on_device([given.get(name) for name in self.written] or result)
@@ -83,7 +83,7 @@ class Operator:
             for tensor, value in zip(flatten(result), flatten(computed)):
                 if isinstance(tensor, Tensor) and tensor.is_cuda:
                     shadows.remember(tensor, self.tamed(value) if guessed else value, guessed)
-        except Exception:  # The CPU lacks it, or a guess made it fail.
+        except Exception:  # The CPU lacks the operator, or a guessed value made it fail.
             return False
         return True
 

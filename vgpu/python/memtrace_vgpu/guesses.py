@@ -29,17 +29,17 @@ def is_installed(file: str) -> bool:
 
 def note(answer: str) -> None:
     """With the innermost frame outside torch, and the innermost outside all packages, as a site has."""
-    places: list[str] = []
+    lines: list[str] = []
     frame: Any = sys._getframe()
-    while frame and len(places) < 2:
+    while frame and len(lines) < 2:
         file = frame.f_code.co_filename
         if not file.startswith(OURS_OR_STANDARD) and (is_installed(file) or "/lib/python3" not in file):
-            place = f"{frame.f_lineno}\t{frame.f_code.co_name}\t{file}"
-            places += [place] * ((not places) + (not is_installed(file)))
+            line = f"{frame.f_lineno}\t{frame.f_code.co_name}\t{file}"
+            lines += [line] * ((not lines) + (not is_installed(file)))
         frame = frame.f_back
-    if places and tuple(places) not in said:
-        said.add(tuple(places))
-        say("\n".join([GUESS, answer, *places]).encode(errors="replace").decode())
+    if lines and tuple(lines) not in said:
+        said.add(tuple(lines))
+        say("\n".join([GUESS, answer, *lines]).encode(errors="replace").decode())
 
 
 def spread(shape: Any, dimension: int, choices: int) -> Tensor:

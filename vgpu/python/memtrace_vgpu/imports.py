@@ -14,7 +14,7 @@ def follow_values(torch: Any) -> None:
 
         operators.install()
 
-    torch.cuda._lazy_call(install)  # So that a launcher pays nothing.
+    torch.cuda._lazy_call(install)  # Put off until CUDA starts, so that a launcher pays nothing.
 
 
 def stop_pushes(package: Any) -> None:

@@ -16,7 +16,7 @@ from torch import Tensor
 from memtrace_vgpu import dispatch, guesses, reads
 from memtrace_vgpu.evaluation import Operator
 
-# Their results steer nothing, or are no values at all.
+# Operators whose results decide no branch, or are not values at all.
 LEFT_ALONE = re.compile(
     "_?(scaled_|flash_|efficient_|cudnn|miopen|sparse|nested|fft|linalg_(?!vector_norm)"
     "|native_|batch_norm|fused_rms|triton)|.*(conv|pool|upsample|backward|attention|grouped_mm|_pad[123]d)"
@@ -94,9 +94,9 @@ def make_detour(overload: Any, variant: Any) -> Any:
             if below.highestPriorityTypeId() != torch._C.DispatchKey.CUDA:
                 return dispatch.redispatch(overload, below, *arguments, **options)
             given = list(arguments)
-            place = int(isinstance(given[0], Tensor))
-            other = given[1 - place]
-            given[place] = other.new_full((), given[place], dtype=as_tensor(given[place], [other]).dtype)
+            index = int(isinstance(given[0], Tensor))
+            other = given[1 - index]
+            given[index] = other.new_full((), given[index], dtype=as_tensor(given[index], [other]).dtype)
             return variant(*given, **options)
 
     return kernel

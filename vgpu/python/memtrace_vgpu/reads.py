@@ -55,7 +55,7 @@ def find_nonzero(operator: Operator, given: dict[str, Any], run: Run) -> Tensor:
     mask = given["self"]
     is_computed = shadows.is_small(mask) and shadows.is_known(mask)
     value = shadows.value_of(mask).nonzero() if is_computed else None
-    is_blind = value is None  # Then all is the upper bound.
+    is_blind = value is None  # With the values unknown, every element counts.
     if shadows.is_guess(mask):
         guesses.note("every element" if is_blind else "elements chosen from stand-ins")
     if not is_blind:

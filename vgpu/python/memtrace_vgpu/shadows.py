@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-# In elements. Masks and token ids may be long; bytes are mostly quantised weights, and few floats steer.
+# In elements. Masks and token ids may be long; bytes are mostly quantised weights, and floats seldom branch.
 MOST_INTEGERS, MOST_BYTES, MOST_FLOATS = 1 << 22, 1 << 20, 1 << 16
 
 
 @dataclass
 class Shadow:
     storage: Any
-    reference: Any  # It also keeps the key from being used again.
+    reference: Any  # Also keeps the storage's key from being reused.
     is_guess: bool
 
 

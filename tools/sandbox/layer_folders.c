@@ -1,4 +1,4 @@
-#include "tools/sandbox/places.h"
+#include "tools/sandbox/layer_folders.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@ enum { MOST_CHILDREN = 64 };
 typedef struct {
     const mt_sandbox *sandbox;
     mt_paths mounts;
-    mt_places_to_cover places;
+    mt_layer_folders folders;
 } search;
 
 static bool is_kernels(const char *path) {
@@ -29,9 +29,9 @@ static bool has_any(const mt_paths *paths, const char *folder, bool at, bool bel
     return false;
 }
 
-static void add_place(search *all, const char *path) {
-    for (size_t i = 0; i < all->places.count; i++)
-        if (strcmp(all->places.items[i].path, path) == 0)
+static void add_folder(search *all, const char *path) {
+    for (size_t i = 0; i < all->folders.count; i++)
+        if (strcmp(all->folders.items[i].path, path) == 0)
             return;
     struct statvfs system;
     if (mt_is_within_any(path, &all->sandbox->writable) || statvfs(path, &system) != 0 ||
@@ -39,8 +39,8 @@ static void add_place(search *all, const char *path) {
         return;
     int descriptor = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (descriptor >= 0)
-        *MT_APPEND(all->places) =
-            (mt_place_to_cover){path, descriptor, has_any(&all->mounts, path, false, true)};
+        *MT_APPEND(all->folders) =
+            (mt_layer_folder){path, descriptor, has_any(&all->mounts, path, false, true)};
 }
 
 static int may_be_folder(const struct dirent *entry) {
@@ -49,18 +49,18 @@ static int may_be_folder(const struct dirent *entry) {
 }
 
 /* A layer would hide the mounts below it, so such a folder's children get one each. The top is "". */
-static void find_places(search *all, const char *folder) {
+static void find_folders(search *all, const char *folder) {
     if (is_kernels(folder))
         return;
     bool has_mounts_below = has_any(&all->mounts, folder, false, true);
     if (!has_mounts_below || has_any(&all->sandbox->likely, folder, true, false))
-        add_place(all, folder);
+        add_folder(all, folder);
     struct dirent **children = NULL;
     int count = has_mounts_below ? scandir(mt_format("%s/", folder), &children, may_be_folder, NULL) : 0;
     for (int i = 0; i < count; i++) {
         const char *child = mt_format("%s/%s", folder, children[i]->d_name);
         if (count <= MOST_CHILDREN || has_any(&all->sandbox->likely, child, true, true))
-            find_places(all, child);
+            find_folders(all, child);
         free(children[i]);
     }
     free(children);
@@ -78,7 +78,8 @@ static const char *start_of_layer(const search *all, const char *path) {
         if (is_kernels(at) || has_any(&all->mounts, at, false, true))
             break;
         start = at;
-        /* Here strangers' files seem to be those of the user nobody, who so needs the last two tests. */
+        /* In a user namespace, other users' files seem to be nobody's. The last two tests cover running as
+         * nobody. */
         if (status.st_uid != geteuid() || status.st_gid != getegid() || access(at, W_OK) != 0 ||
             (status.st_mode & S_ISVTX))
             break;
@@ -87,10 +88,10 @@ static const char *start_of_layer(const search *all, const char *path) {
 }
 
 static int by_path(const void *a, const void *b) {
-    return strcmp(((const mt_place_to_cover *)a)->path, ((const mt_place_to_cover *)b)->path);
+    return strcmp(((const mt_layer_folder *)a)->path, ((const mt_layer_folder *)b)->path);
 }
 
-mt_places_to_cover mt_choose_places(const mt_sandbox *sandbox) {
+mt_layer_folders mt_choose_layer_folders(const mt_sandbox *sandbox) {
     search all = {.sandbox = sandbox};
     FILE *table = setmntent("/proc/self/mounts", "re");
     for (const struct mntent *entry; table && (entry = getmntent(table));)
@@ -98,15 +99,15 @@ mt_places_to_cover mt_choose_places(const mt_sandbox *sandbox) {
     if (table)
         endmntent(table);
     if (all.mounts.count > 0) {
-        find_places(&all, "");
-        find_places(&all, "/dev/shm");
+        find_folders(&all, "");
+        find_folders(&all, "/dev/shm");
     }
     for (size_t i = 0; i < sandbox->likely.count && !sandbox->is_privileged; i++) {
         const char *start = start_of_layer(&all, sandbox->likely.items[i]);
         if (start)
-            add_place(&all, start);
+            add_folder(&all, start);
     }
-    MT_SORT(all.places, by_path);
+    MT_SORT(all.folders, by_path);
     free(all.mounts.items);
-    return all.places;
+    return all.folders;
 }

@@ -7,9 +7,9 @@ typedef struct {
     const char *path;
     int descriptor; /* opened before anything is mounted over it */
     bool has_mounts_below;
-} mt_place_to_cover;
+} mt_layer_folder;
 
-typedef MT_LIST(mt_place_to_cover) mt_places_to_cover;
+typedef MT_LIST(mt_layer_folder) mt_layer_folders;
 
 /* A folder comes before those below it. */
-mt_places_to_cover mt_choose_places(const mt_sandbox *sandbox);
+mt_layer_folders mt_choose_layer_folders(const mt_sandbox *sandbox);
