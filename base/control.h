@@ -1,7 +1,7 @@
 /* How `memtrace attach` talks to a process: a socket in a folder that only the process's owner may enter.
  *
  * Each connection makes one request. After ATTACH, the process records for as long as the connection stays
- * open and silent, so that it stops if the command dies. Any other bytes are dropped with their connection.
+ * open and silent, so that it stops if the command dies. Anything else closes the connection.
  */
 #pragma once
 

@@ -139,8 +139,7 @@ bool mt_launcher_job(char name[MT_JOB_NAME_SIZE]) {
         return true;
     }
 
-    /* Each start of torchrun has a folder with a random name, and below that one for each attempt and rank.
-     */
+    /* Each start of torchrun has a randomly named folder, with one below for each attempt and rank. */
     const char *log = getenv("TORCHELASTIC_ERROR_FILE"), *attempt = log ? strstr(log, "/attempt_") : NULL;
     return attempt && mt_count_in(environ, "WORLD_SIZE") > 1 &&
            name_by_digest(name, "torchrun", log, (size_t)(attempt - log));

@@ -1,5 +1,4 @@
-/* Apart from list.c, since a sort ends the process if memory runs out, and so must not be linked into a job.
- */
+/* Not in list.c, which the job links: a sort ends the process if memory runs out. */
 #include "base/list.h"
 
 typedef struct {

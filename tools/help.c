@@ -1,6 +1,7 @@
 #include "tools/help.h"
 
 #include "base/text.h"
+#include "tools/preload_path.h"
 #include "vgpu/cards.h"
 
 #define PURPOSE "shows what held a training job's GPU or host memory, which line made it, and what to change"
@@ -24,16 +25,17 @@ static const char *form_of(const mt_option *option) {
                      option->value ? " " : "", option->value ? option->value : "");
 }
 
-void mt_print_overview(FILE *out, const mt_switch *switches) {
+mt_error mt_print_overview(FILE *out) {
     fputs("memtrace " PURPOSE ".\n\nUsage: memtrace COMMAND [OPTIONS]\n\n", out);
     for (const mt_subcommand *const *each = mt_subcommands; *each; each++)
         fprintf(out, "  %-8s %s\n", (*each)->name, (*each)->summary);
     fputc('\n', out);
-    for (; switches->name; switches++)
-        fprintf(out, "  %-18s %s\n", switches->name, switches->help);
+    for (const mt_switch *each = mt_switches; each->name; each++)
+        fprintf(out, "  %-18s %s\n", each->name, each->help);
     fputs("\nExample:\n  memtrace run -o out -- torchrun train.py\n  memtrace report out\n\n"
           "See memtrace COMMAND --help for its options, and man memtrace for the variables.\n",
           out);
+    return NULL;
 }
 
 void mt_print_help(const mt_subcommand *subcommand) {
@@ -58,7 +60,7 @@ static void put_entry(const char *term, const char *meaning) {
     put_roff("", meaning);
 }
 
-void mt_print_man_page(const mt_switch *switches) {
+static mt_error print_man_page(void) {
     puts(
         ".TH MEMTRACE 1 \"\" \"memtrace " MEMTRACE_VERSION "\"\n.nh\n.ad l\n.SH NAME\n"
         "memtrace \\- a memory profiler for GPU training\n.SH SYNOPSIS\n.B memtrace\nCOMMAND [OPTIONS]\n.br\n"
@@ -77,14 +79,15 @@ void mt_print_man_page(const mt_switch *switches) {
         puts(".EE");
     }
     puts(".SH OPTIONS");
-    for (; switches->name; switches++)
-        put_entry(switches->name, switches->help);
+    for (const mt_switch *each = mt_switches; each->name; each++)
+        put_entry(each->name, each->help);
     puts(".SH ENVIRONMENT");
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
         put_entry(variables[i][0], variables[i][1]);
     puts(".SH EXIT STATUS\nrun and vgpu exit as their command does.\n"
          "The others exit with 0, with 1 for a negative verdict of check, fit or doctor, or with 2 for an "
          "error.");
+    return NULL;
 }
 
 /* The words that a value of that name may be: "" for any file, and NULL if there is nothing to offer. */
@@ -121,12 +124,12 @@ static void complete_subcommand(const mt_subcommand *subcommand) {
     printf("        *) [[ $current == -* ]] && words='%s' ;;\n        esac\n        ;;\n", names);
 }
 
-void mt_print_bash_completion(const mt_switch *switches) {
+static mt_error print_completion(void) {
     const char *first = "";
     for (const mt_subcommand *const *each = mt_subcommands; *each; each++)
         first = mt_format("%s %s", first, (*each)->name);
-    for (; switches->name; switches++)
-        first = mt_format("%s %s", first, switches->name);
+    for (const mt_switch *each = mt_switches; each->name; each++)
+        first = mt_format("%s %s", first, each->name);
     printf("# shellcheck shell=bash\n_memtrace() {\n    local current=$2 previous=$3 words='' i\n    "
            "COMPREPLY=()\n"
            "    for ((i = 2; i < COMP_CWORD; i++)); do\n        [[ ${COMP_WORDS[i]} == -- ]] || continue\n"
@@ -138,4 +141,23 @@ void mt_print_bash_completion(const mt_switch *switches) {
         complete_subcommand(*each);
     puts("    esac\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n}\n"
          "complete -o default -F _memtrace memtrace");
+    return NULL;
 }
+
+static mt_error print_overview(void) {
+    return mt_print_overview(stdout);
+}
+
+static mt_error print_version(void) {
+    puts("memtrace " MEMTRACE_VERSION);
+    return NULL;
+}
+
+const mt_switch mt_switches[] = {
+    {"--help", "list the commands", print_overview},
+    {"--version", "print the version", print_version},
+    {"--preload-path", "print the path to put in LD_PRELOAD", mt_print_preload_path},
+    {"--bash-completion", "print a script for bash to source", print_completion},
+    {"--man-page", "print the source of the man page", print_man_page},
+    {0},
+};

@@ -11,8 +11,8 @@ typedef struct {
     mt_error (*run)(void);
 } mt_switch;
 
-/* Each table of switches ends with one that has no name. */
-void mt_print_overview(FILE *out, const mt_switch *switches);
+/* Ends with one that has no name. */
+extern const mt_switch mt_switches[];
+
+mt_error mt_print_overview(FILE *out);
 void mt_print_help(const mt_subcommand *subcommand);
-void mt_print_man_page(const mt_switch *switches);
-void mt_print_bash_completion(const mt_switch *switches);

@@ -1,48 +1,16 @@
 #include "base/text.h"
 #include "report/render/terminal.h"
 #include "tools/help.h"
-#include "tools/preload_path.h"
 #include "tools/spelling.h"
 
 #include <errno.h>
 #include <locale.h>
 
-static mt_error print_overview(void), print_man_page(void), print_completion(void);
-
-static mt_error print_version(void) {
-    puts("memtrace " MEMTRACE_VERSION);
-    return NULL;
-}
-
-static const mt_switch switches[] = {
-    {"--help", "list the commands", print_overview},
-    {"--version", "print the version", print_version},
-    {"--preload-path", "print the path to put in LD_PRELOAD", mt_print_preload_path},
-    {"--bash-completion", "print a script for bash to source", print_completion},
-    {"--man-page", "print the source of the man page", print_man_page},
-    {0},
-};
-
-static mt_error print_overview(void) {
-    mt_print_overview(stdout, switches);
-    return NULL;
-}
-
-static mt_error print_man_page(void) {
-    mt_print_man_page(switches);
-    return NULL;
-}
-
-static mt_error print_completion(void) {
-    mt_print_bash_completion(switches);
-    return NULL;
-}
-
 static mt_error complain_of(const char *word) {
     mt_nearest_word nearest = {.typed = word};
     for (const mt_subcommand *const *each = mt_subcommands; *each; each++)
         mt_consider_spelling(&nearest, (*each)->name);
-    for (const mt_switch *each = switches; each->name; each++)
+    for (const mt_switch *each = mt_switches; each->name; each++)
         mt_consider_spelling(&nearest, each->name);
     return mt_format("unknown %s %s. %sSee memtrace --help.", word[0] == '-' ? "option" : "command",
                      mt_quoted(word), nearest.meant ? mt_format("Did you mean %s? ", nearest.meant) : "");
@@ -51,8 +19,8 @@ static mt_error complain_of(const char *word) {
 static mt_error dispatch(char **argv) {
     bool wants_help = strcmp(argv[0], "help") == 0 || strcmp(argv[0], "-h") == 0;
     if (wants_help && !*++argv)
-        return print_overview();
-    for (const mt_switch *each = switches; each->name; each++)
+        return mt_print_overview(stdout);
+    for (const mt_switch *each = mt_switches; each->name; each++)
         if (strcmp(argv[0], each->name) == 0)
             return each->run();
     const mt_subcommand *const *subcommand = mt_subcommands;
@@ -72,7 +40,7 @@ static mt_error dispatch(char **argv) {
 int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "");
     if (argc < 2) {
-        mt_print_overview(stderr, switches);
+        mt_print_overview(stderr);
         return MT_EXIT_ERROR;
     }
     mt_error error = dispatch(argv + 1);

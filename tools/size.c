@@ -3,8 +3,7 @@
 #include "base/size.h"
 #include "base/text.h"
 
-/* People who leave out the unit mean GiB, or the MiB that nvidia-smi shows. No card has a million of either.
- */
+/* A number without a unit is meant as GiB, or nvidia-smi's MiB. No card has a million of either. */
 enum { SMALLEST_BARE_SIZE = 1 << 20, MOST_LIKELY_GIB = 256 };
 
 static mt_error complain_of_unit(const char *option, const char *text) {

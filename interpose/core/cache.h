@@ -31,6 +31,5 @@ void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached 
 
 void mt_cache_clear(mt_cache *cache);
 
-/* Empties the calling thread's caches without freeing them, which in a forked child would copy their pages.
- */
+/* For a forked child: empties this thread's caches without freeing them, which would copy their pages. */
 void mt_abandon_threads_caches(void);

@@ -82,9 +82,8 @@ enum { MT_METH_VARARGS = 1, MT_METH_ONE_ARGUMENT = 8, MT_MEMBER_IS_SLOT = 16 };
     F(PyObject *, _PyType_Lookup, (const void *, PyObject *))
 
 typedef struct {
-#define MT_MEMBER(result, name, parameters)                                                                  \
-    result(*name) parameters; /* NOLINT(bugprone-macro-parentheses)                                          \
-                               */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define MT_MEMBER(result, name, parameters) result(*name) parameters;
     MT_PYTHON_FUNCTIONS(MT_MEMBER)
 #undef MT_MEMBER
     void *(*running_thread)(void);

@@ -4,100 +4,35 @@
 
 #include <string.h>
 
-static const mt_python_layout layouts[] = {
-    {.minor = 9,
-     .thread_frame = 24,
-     .frame_previous = 24,
-     .frame_code = 32,
-     .frame_locals = 360,
-     .frame_instruction = 104,
-     .instruction_unit = 1,
-     .code_file = 104,
-     .code_name = 112,
-     .ascii_text = 48,
-     .compact_text = 72},
-    {.minor = 10,
-     .thread_frame = 24,
-     .frame_previous = 24,
-     .frame_code = 32,
-     .frame_locals = 352,
-     .frame_instruction = 96,
-     .instruction_unit = 2,
-     .code_file = 104,
-     .code_name = 112,
-     .ascii_text = 48,
-     .compact_text = 72},
-    {.minor = 11,
-     .thread_frame = 56,
-     .through_c_frame = true,
-     .c_frame_frame = 8,
-     .frame_previous = 48,
-     .frame_code = 32,
-     .frame_locals = 72,
-     .frame_instruction = 56,
-     .frame_owner = 69,
-     .first_shim_owner = 3,
-     .code_file = 112,
-     .code_name = 120,
-     .code_instructions = 184,
-     .code_first_traceable = 168,
-     .ascii_text = 48,
-     .compact_text = 72},
-    {.minor = 12,
-     .thread_frame = 56,
-     .through_c_frame = true,
-     .c_frame_frame = 0,
-     .frame_previous = 8,
-     .frame_code = 0,
-     .frame_locals = 72,
-     .frame_instruction = 56,
-     .frame_owner = 70,
-     .first_shim_owner = 3,
-     .code_file = 112,
-     .code_name = 120,
-     .code_instructions = 192,
-     .code_first_traceable = 176,
-     .ascii_text = 40,
-     .compact_text = 56},
-    {.minor = 13,
-     .thread_frame = 72,
-     .frame_previous = 8,
-     .frame_code = 0,
-     .frame_locals = 72,
-     .frame_instruction = 56,
-     .frame_owner = 70,
-     .first_shim_owner = 3,
-     .code_file = 112,
-     .code_name = 120,
-     .code_instructions = 200,
-     .code_first_traceable = 184,
-     .ascii_text = 40,
-     .compact_text = 56},
-    {.minor = 14,
-     .thread_frame = 72,
-     .frame_previous = 8,
-     .frame_code = 0,
-     .frame_locals = 80,
-     .frame_instruction = 56,
-     .frame_owner = 74,
-     .first_shim_owner = 3,
-     .tag_bits = 3,
-     .code_file = 112,
-     .code_name = 120,
-     .code_instructions = 208,
-     .code_first_traceable = 192,
-     .ascii_text = 40,
-     .compact_text = 56},
-};
+#define BY_RELEASE(a, b, c, d, e, f) (const uint16_t[]){a, b, c, d, e, f}[minor - MT_OLDEST_PYTHON]
+_Static_assert(MT_NEWEST_PYTHON - MT_OLDEST_PYTHON + 1 == 6, "BY_RELEASE needs a column for each release");
 
 const mt_python_layout *mt_python_layout_for(const char *version) {
-    _Static_assert(sizeof layouts / sizeof *layouts == MT_NEWEST_PYTHON - MT_OLDEST_PYTHON + 1,
-                   "one for each");
-    if (strstr(version, "free-threading"))
-        return NULL;
+    static mt_python_layout layout;
     long minor = mt_minor_release(version, 3);
-    for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
-        if (layouts[i].minor == minor)
-            return &layouts[i];
-    return NULL;
+    if (minor < MT_OLDEST_PYTHON || minor > MT_NEWEST_PYTHON || strstr(version, "free-threading"))
+        return NULL;
+    /* clang-format off */
+    layout = (mt_python_layout){
+        /*                                  3.9  3.10  3.11  3.12  3.13  3.14 */
+        .thread_frame         = BY_RELEASE(  24,   24,   56,   56,   72,   72),
+        .through_c_frame      = BY_RELEASE(   0,    0,    1,    1,    0,    0),
+        .c_frame_frame        = BY_RELEASE(   0,    0,    8,    0,    0,    0),
+        .frame_previous       = BY_RELEASE(  24,   24,   48,    8,    8,    8),
+        .frame_code           = BY_RELEASE(  32,   32,   32,    0,    0,    0),
+        .frame_locals         = BY_RELEASE( 360,  352,   72,   72,   72,   80),
+        .frame_instruction    = BY_RELEASE( 104,   96,   56,   56,   56,   56),
+        .instruction_unit     = BY_RELEASE(   1,    2,    0,    0,    0,    0),
+        .frame_owner          = BY_RELEASE(   0,    0,   69,   70,   70,   74),
+        .first_shim_owner     = BY_RELEASE(   0,    0,    3,    3,    3,    3),
+        .tag_bits             = BY_RELEASE(   0,    0,    0,    0,    0,    3),
+        .code_file            = BY_RELEASE( 104,  104,  112,  112,  112,  112),
+        .code_name            = BY_RELEASE( 112,  112,  120,  120,  120,  120),
+        .code_instructions    = BY_RELEASE(   0,    0,  184,  192,  200,  208),
+        .code_first_traceable = BY_RELEASE(   0,    0,  168,  176,  184,  192),
+        .ascii_text           = BY_RELEASE(  48,   48,   48,   40,   40,   40),
+        .compact_text         = BY_RELEASE(  72,   72,   72,   56,   56,   56),
+    };
+    /* clang-format on */
+    return &layout;
 }

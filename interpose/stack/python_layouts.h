@@ -5,8 +5,6 @@
 #include <stdint.h>
 
 typedef struct {
-    int minor;
-
     uint16_t thread_frame; /* PyThreadState: the current frame, or the C frame that holds it */
     bool through_c_frame;
     uint16_t c_frame_frame;
@@ -51,5 +49,5 @@ enum {
 #define MT_TYPE_IS_DICT (1UL << 29)
 #define MT_TYPE_IS_TYPE (1UL << 31)
 
-/* From the text of Py_GetVersion; NULL for a release or build that is not in the table. */
+/* Call once, with the text of Py_GetVersion. NULL for a release or build that is not in the table. */
 const mt_python_layout *mt_python_layout_for(const char *version);

@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 /* Call with no lock held and outside a guard, with or without the GIL. Threads take turns. Keeps errno. If
- * the helper ever fails, it warns once and it runs no more. Returns how many modules and tensors it read.
+ * the helper ever fails, it warns once and stops. Returns how many modules and tensors it read.
  */
 size_t mt_run_helper(void);
 

@@ -5,8 +5,7 @@
 
 #include <stdbool.h>
 
-/* Why a walk is wanted. Each reason but the first gets one walk whatever that costs, so no role is ever lost.
- */
+/* Why a walk is wanted. Each reason but the first gets one free walk, so that no role is ever lost. */
 typedef enum {
     MT_WALK_AGAIN, /* it will probably find little that is new */
     MT_WALK_FOR_WEIGHTS,

@@ -1,5 +1,4 @@
-/* Gets a process to answer on its control socket: at once if memtrace is in it, and otherwise by injection.
- */
+/* Gets a process to answer on its control socket, by injecting memtrace if it is not there yet. */
 #pragma once
 
 #include "base/text.h"

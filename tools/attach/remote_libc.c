@@ -40,8 +40,7 @@ static bool find_tables(library *in) {
     return in->hash_table && in->symbols && in->names;
 }
 
-/* Through the GNU hash table: a header, a filter, the buckets, and a word for each symbol. 0 if it is absent.
- */
+/* Searches the GNU hash table: a header, a filter, the buckets, and a word for each symbol. 0 if absent. */
 static uint64_t find_function(const library *in, const char *name) {
     struct {
         uint32_t buckets, first_symbol, filter_words, shift;

@@ -25,8 +25,7 @@ typedef struct {
     uint64_t stack, instruction;
 } mt_thread_state;
 
-/* For a thread that ptrace has stopped. False if it cannot be read, or is in a call that cannot be repeated.
- */
+/* Reads a thread that ptrace has stopped. False on failure, or in a call that cannot be repeated. */
 bool mt_read_thread_state(pid_t thread, mt_thread_state *state);
 
 /* False if the thread was left as it was. */

@@ -100,7 +100,7 @@ static mt_error read_run(const char *folder, mt_report *report) {
 }
 
 bool mt_run_test_job(const mt_test_setup *setup, const char *subject, mt_test_job *run) {
-    static unsigned number; /* Each job gets a new path, since the reader caches a trace by its path. */
+    static unsigned number; /* Each job gets a new path, since a trace that was read is kept open. */
     const char *stem = mt_format("%s/%u", setup->scratch, ++number);
     const outputs to = {mt_format("%s.json", stem), mt_format("%s.log", stem), stem};
     fflush(stdout);

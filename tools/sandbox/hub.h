@@ -8,8 +8,7 @@
 /* In the job, whose environment it changes. Gives the listening socket, or -1. */
 int mt_open_hub_gateway(void);
 
-/* In a job that cannot write to the hub's cache: gives it one in scratch, with links to the real one's files.
- */
+/* Gives a job that cannot write to the hub's cache one in scratch, with links to the real one's files. */
 void mt_mirror_hub_cache(const mt_sandbox *sandbox);
 
 /* In the guardian. Gives the gateway's pid, and a pipe on which it names each request that it keeps back. */

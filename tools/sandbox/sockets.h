@@ -1,5 +1,4 @@
-/* The sockets that serve in the network namespace of a process, as /proc lists them. Free each list's items.
- */
+/* The listening sockets in a process's network namespace, from /proc. Free each list's items. */
 #pragma once
 
 #include "tools/sandbox/plan.h"

@@ -1,10 +1,10 @@
 /* Reserved ranges, and the physical allocations that are mapped into them. */
+#include "base/list.h"
 #include "vgpu/driver/address_space.h"
 #include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/contents.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,14 +18,13 @@ typedef struct {
     int handles, mappings;
 } physical;
 
-typedef struct mapping {
+typedef struct {
     uint64_t start, size;
     physical *memory;
-    struct mapping *next;
 } mapping;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static mapping *mappings;
+static MT_LIST(mapping) mappings;
 
 static void free_if_unused(physical *memory) {
     if (memory->handles > 0 || memory->mappings > 0)
@@ -67,10 +66,11 @@ static CUresult release(physical *memory) {
 }
 
 static mapping *overlapping(uint64_t start, uint64_t size) {
-    mapping *found = mappings;
-    while (found && (found->start >= start + size || start >= found->start + found->size))
-        found = found->next;
-    return found;
+    for (size_t i = mappings.count; i-- > 0;)
+        if (mappings.items[i].start < start + size &&
+            start < mappings.items[i].start + mappings.items[i].size)
+            return &mappings.items[i];
+    return NULL;
 }
 
 static CUresult retain(CUmemGenericAllocationHandle *handle, uint64_t address) {
@@ -93,10 +93,9 @@ static CUresult map(CUdeviceptr start, size_t size, size_t offset, physical *mem
     if (size < memory->size)
         return CUDA_ERROR_NOT_SUPPORTED;
     pthread_mutex_lock(&lock);
-    mapping *added = overlapping(start, size) ? NULL : malloc(sizeof *added);
+    mapping *added = overlapping(start, size) ? NULL : MT_TRY_APPEND(mappings);
     if (added) {
-        *added = (mapping){start, size, memory, mappings};
-        mappings = added;
+        *added = (mapping){start, size, memory};
         memory->mappings++;
     }
     pthread_mutex_unlock(&lock);
@@ -116,15 +115,12 @@ static CUresult unmap(CUdeviceptr start, size_t size) {
     pthread_mutex_lock(&lock);
     CUresult result =
         splits_mapping(start) || splits_mapping(start + size) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
-    for (mapping **link = &mappings; *link && result == CUDA_SUCCESS;) {
-        mapping *found = *link;
+    for (size_t i = mappings.count; result == CUDA_SUCCESS && i-- > 0;) {
+        mapping *found = &mappings.items[i];
         if (found->start >= start && found->start + found->size <= start + size) {
-            *link = found->next;
             found->memory->mappings--;
             free_if_unused(found->memory);
-            free(found);
-        } else {
-            link = &found->next;
+            *found = mappings.items[--mappings.count];
         }
     }
     pthread_mutex_unlock(&lock);

@@ -45,8 +45,7 @@ static bool is_behind_another(const vgpu_operation *operation) {
     return false;
 }
 
-/* Does all that needs no waiting, and gives the first operation that is left, with the rank that it awaits.
- */
+/* Does all that needs no waiting, and gives the first operation left, with the rank that it awaits. */
 static int advance_all(const vgpu_operation **stuck, int *stuck_on) {
     *stuck = NULL;
     for (vgpu_operation *operation = queue.items; operation < queue.items + queue.count; operation++) {

@@ -101,8 +101,7 @@ static size_t next_changed_page(const mapping *map, int pagemap, size_t from) {
     return map->size;
 }
 
-/* Writes a mapping's changes to the file's copy, and maps that in its place. False if it was left as it is.
- */
+/* Writes a mapping's changes to the file's copy, and maps that instead. False if nothing was replaced. */
 static bool make_shared(const mapping *map, bool even_if_unchanged) {
     int pagemap = open_plainly(AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     size_t at = next_changed_page(map, pagemap, 0);

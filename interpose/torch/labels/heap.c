@@ -99,8 +99,7 @@ static void look_at(search *state, const link *entry) {
     *remembered = type;
 }
 
-/* From the newest object of a ring back to `end`, or to the ring's start. Gives what it finds oldest first.
- */
+/* Reads a ring from its newest object back to `end`, or to its start. Lists the matches oldest first. */
 static void read_newest(search *state, const link *head, const link *end, size_t most) {
     size_t first = state->found->count;
     for (const link *at = follow(head->previous); at != head && at != end && most--;

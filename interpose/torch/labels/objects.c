@@ -9,8 +9,7 @@ void mt_free_pages(void *items, size_t size) {
     if (size > LARGEST_KEPT) {
         size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)items % page;
         madvise((char *)items + skipped, (size - skipped) / page * page, MADV_DONTNEED);
-        /* Freeing a large block whole would raise glibc's mmap threshold, and so change the job's own heap.
-         */
+        /* Freeing a large block whole would raise glibc's mmap threshold for the job too. */
         void *shrunk = realloc(items, 1);
         items = shrunk ? shrunk : items;
     }

@@ -31,8 +31,7 @@ void mt_free_pages(void *items, size_t size);
 bool mt_is_instance(const PyObject *object, const PyObject *class);
 bool mt_is_dict(const PyObject *object);
 
-/* Whether it is of one of PyTorch's C++ classes, and not of a Python subclass, so that its methods may run.
- */
+/* Whether its class is one of PyTorch's in C++, and no Python subclass, so that its methods may run. */
 bool mt_is_native_to_torch(const PyObject *object);
 
 /* An instance's own dictionary. */

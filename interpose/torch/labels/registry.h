@@ -12,8 +12,7 @@ typedef struct {
     uint8_t kind;
 } mt_registered;
 
-/* In order of discovery. An entry keeps its index until the next call that registers objects from the heap.
- */
+/* In order of discovery. An entry keeps its index until objects are next registered from the heap. */
 typedef MT_LIST(mt_registered) mt_registry;
 extern mt_registry mt_known_objects;
 
