@@ -43,9 +43,10 @@ static bool has_key(const entry *known, const void *key, size_t size) {
 }
 
 /* Gives the map's key for these bytes too: their hash, or the next free one if other bytes have that. */
-static entry *look_up(const mt_cache *cache, const void *key, size_t size, uint64_t *hash) {
+__attribute__((noinline)) static entry *look_up(const mt_cache *cache, const void *key, size_t size,
+                                                uint64_t *hash) {
     for (*hash = XXH3_64bits(key, size) | 1;; *hash += 2) {
-        const slot *found = mt_map_find(&cache->map, *hash, sizeof *found);
+        const slot *found = cache->map ? mt_map_find(cache->map, *hash, sizeof *found) : NULL;
         if (!found || has_key(found->entry, key, size))
             return found ? found->entry : NULL;
     }
@@ -65,8 +66,10 @@ bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value
     uint64_t hash;
     if (look_up(cache, key, size, &hash))
         return true;
+    if (!cache->map && !(cache->map = calloc(1, sizeof *cache->map)))
+        return false;
     entry *added = malloc(sizeof *added + size);
-    slot *taken = added ? mt_map_enter_densely(&cache->map, hash, sizeof *taken) : NULL;
+    slot *taken = added ? mt_map_enter_densely(cache->map, hash, sizeof *taken) : NULL;
     if (!taken) {
         free(added);
         return false;
@@ -82,10 +85,13 @@ bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value
 }
 
 void mt_cache_clear(mt_cache *cache) {
-    MT_EACH_SLOT(slot, each, cache->map)
+    if (!cache->map)
+        return;
+    MT_EACH_SLOT(slot, each, *cache->map)
         free(each->entry);
-    free(cache->map.slots);
-    cache->map = (mt_map){0};
+    free(cache->map->slots);
+    free(cache->map);
+    cache->map = NULL;
     if (cache->is_threads_own)
         bytes_of_threads -= cache->bytes;
     cache->latest = NULL;

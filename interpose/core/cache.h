@@ -13,7 +13,7 @@ typedef struct {
 } mt_cached;
 
 typedef struct mt_cache {
-    mt_map map;
+    mt_map *map; /* not in place, since static TLS is scarce for a library that an attach loads late */
     struct mt_cache_entry *latest;
     size_t bytes;
     bool is_threads_own;
