@@ -9,7 +9,6 @@ function(require_header variable header package)
   include_directories(SYSTEM ${${variable}})
 endfunction()
 
-require_header(UTHASH_INCLUDE uthash.h uthash-dev)
 require_header(XXHASH_INCLUDE xxhash.h libxxhash-dev)
 require_header(ZSTD_INCLUDE zstd.h libzstd-dev)
 require_header(LIBUNWIND_INCLUDE libunwind.h libunwind-dev)

@@ -5,9 +5,7 @@
  * Not thread-safe: a cache is either one thread's or under a lock. Start it zeroed. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/map.h"
 
 typedef struct {
     uint32_t id;
@@ -15,7 +13,8 @@ typedef struct {
 } mt_cached;
 
 typedef struct mt_cache {
-    struct mt_cache_entry *entries, *latest;
+    mt_map *map; /* not in place, since static TLS is scarce for a library that an attach loads late */
+    struct mt_cache_entry *latest;
     size_t bytes;
     bool is_threads_own;
     struct mt_cache *next_of_thread;
@@ -23,14 +22,14 @@ typedef struct mt_cache {
 
 const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size);
 
-/* False if memory ran out. */
+/* A key that is there already keeps its value. False if memory ran out. */
 bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value);
 
-/* For a thread-local cache of what can be worked out again: it is bounded, and freed with its thread. */
+/* Adds to a thread-local cache of what can be computed again. Such a cache is bounded, and freed with its
+ * thread. */
 void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value);
 
 void mt_cache_clear(mt_cache *cache);
 
-/* Empties the calling thread's caches without freeing them, which in a forked child would copy their pages.
- */
+/* For a forked child: empties this thread's caches without freeing them, which would copy their pages. */
 void mt_abandon_threads_caches(void);

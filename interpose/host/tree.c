@@ -33,15 +33,15 @@ long mt_find_root(void) {
     return root;
 }
 
-static bool is_member(const mt_tree *tree, long pid) {
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->members[i].pid == pid)
+static bool is_member(const mt_process_tree *tree, long pid) {
+    for (size_t i = 0; i < tree->members.count; i++)
+        if (tree->members.items[i].pid == pid)
             return true;
     return false;
 }
 
-/* gVisor gives 0 for a process's flags, so there a fork is known by what the kernel told its program at exec:
- * addresses, which are random. */
+/* gVisor reports no process flags. There a fork shows by having its parent's auxv, whose addresses are
+ * random. */
 static bool shares_exec_with_parent(long pid, long parent) {
     char vectors[2][512] = {"", ""}, file[32];
     for (size_t i = 0; i < 2; i++) {
@@ -52,28 +52,26 @@ static bool shares_exec_with_parent(long pid, long parent) {
     return memcmp(vectors[0], vectors[1], sizeof vectors[0]) == 0;
 }
 
-static bool is_fork(const mt_tree *tree, long pid, const mt_process_facts *facts) {
+static bool is_fork(const mt_process_tree *tree, long pid, const mt_process_facts *facts) {
     return facts->is_forked || (tree->has_only_sums && shares_exec_with_parent(pid, facts->parent));
 }
 
-static bool admit(mt_tree *tree, long pid) {
+static bool admit(mt_process_tree *tree, long pid) {
     mt_process_facts facts;
     if (is_member(tree, pid) || !mt_read_process(pid, &facts))
         return false;
     bool is_child = is_member(tree, facts.parent);
     if (!is_child && pid != tree->root && pid != getpid())
         return false;
-    mt_member *grown = realloc(tree->members, (tree->count + 1) * sizeof *grown);
-    if (!grown)
+    mt_member *member = MT_TRY_APPEND(tree->members);
+    if (!member)
         return false;
-    tree->members = grown;
-    mt_member *member = &grown[tree->count++];
     *member = (mt_member){pid, facts.parent, is_child && is_fork(tree, pid, &facts), .is_new = true};
     snprintf(member->folder, sizeof member->folder, "/proc/%d", (int)pid);
     return true;
 }
 
-/* Threads take pids too, so this changes more often than the list does. */
+/* A cheap sign that processes may have started. Threads take pids too, so it also changes when none has. */
 static long newest_pid(void) {
     char text[128];
     mt_read_text("/proc", "loadavg", text, sizeof text);
@@ -85,53 +83,43 @@ static int by_number(const void *a, const void *b) {
     return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
-static long *list_pids(size_t *count) {
-    long *pids = NULL;
-    size_t room = 0;
-    *count = 0;
+static mt_pid_list list_pids(void) {
+    mt_pid_list pids = {0};
     DIR *listing = opendir("/proc");
-    if (!listing)
-        return NULL;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        long pid = strtol(entry->d_name, NULL, 10);
-        if (pid <= 0)
-            continue;
-        long *grown = *count < room ? pids : realloc(pids, (room = 2 * room + 256) * sizeof *pids);
-        if (!grown)
-            break;
-        pids = grown;
-        pids[(*count)++] = pid;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        long pid = strtol(entry->d_name, NULL, 10), *added = pid > 0 ? MT_TRY_APPEND(pids) : NULL;
+        if (added)
+            *added = pid;
     }
-    closedir(listing);
-    if (pids)
-        qsort(pids, *count, sizeof *pids, by_number);
+    if (listing)
+        closedir(listing);
+    if (pids.items)
+        qsort(pids.items, pids.count, sizeof *pids.items, by_number);
     return pids;
 }
 
-static bool was_listed(const mt_tree *tree, long pid) {
-    return tree->listed && bsearch(&pid, tree->listed, tree->listed_count, sizeof pid, by_number);
+static bool was_listed(const mt_process_tree *tree, long pid) {
+    return tree->listed.items && bsearch(&pid, tree->listed.items, tree->listed.count, sizeof pid, by_number);
 }
 
 /* Only the pids that are new are looked into. Pids wrap round, so a child may come before its parent. */
-static void discover(mt_tree *tree) {
+static void discover(mt_process_tree *tree) {
     long newest = newest_pid();
     if (newest && newest == tree->newest_pid)
         return;
-    size_t count;
-    long *pids = list_pids(&count);
+    mt_pid_list pids = list_pids();
     admit(tree, tree->root);
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (size_t i = 0; i < count; i++)
-            has_grown |= !was_listed(tree, pids[i]) && admit(tree, pids[i]);
+        for (size_t i = 0; i < pids.count; i++)
+            has_grown |= !was_listed(tree, pids.items[i]) && admit(tree, pids.items[i]);
     }
-    free(tree->listed);
+    free(tree->listed.items);
     tree->listed = pids;
-    tree->listed_count = count;
     tree->newest_pid = newest;
 }
 
-static void read_counters(const mt_tree *tree, mt_member *member) {
+static void read_counters(const mt_process_tree *tree, mt_member *member) {
     char text[8192];
     mt_read_text(member->folder, "status", text, sizeof text);
     member->is_gone = !mt_text_after(text, "VmRSS:");
@@ -152,36 +140,35 @@ static bool gives_only_sums(void) {
     return mt_read_text("/proc/self", "status", text, sizeof text) && !mt_text_after(text, "RssAnon:");
 }
 
-void mt_refresh_tree(mt_tree *tree) {
-    if (!tree->listed)
+void mt_refresh_tree(mt_process_tree *tree) {
+    if (!tree->listed.items)
         tree->has_only_sums = gives_only_sums();
     size_t kept = 0;
-    for (size_t i = 0; i < tree->count; i++) {
-        tree->members[i].is_new = false;
-        if (!tree->members[i].is_gone)
-            tree->members[kept++] = tree->members[i];
+    for (size_t i = 0; i < tree->members.count; i++) {
+        tree->members.items[i].is_new = false;
+        if (!tree->members.items[i].is_gone)
+            tree->members.items[kept++] = tree->members.items[i];
     }
-    tree->count = kept;
+    tree->members.count = kept;
     discover(tree);
-    for (size_t i = 0; i < tree->count; i++)
-        read_counters(tree, &tree->members[i]);
+    for (size_t i = 0; i < tree->members.count; i++)
+        read_counters(tree, &tree->members.items[i]);
 }
 
-bool mt_has_tree_changed(const mt_tree *tree) {
-    size_t count = 0;
-    long *pids = newest_pid() == tree->newest_pid ? NULL : list_pids(&count);
+bool mt_has_tree_changed(const mt_process_tree *tree) {
+    mt_pid_list pids = newest_pid() == tree->newest_pid ? (mt_pid_list){0} : list_pids();
     bool has_changed = false;
     mt_process_facts facts;
-    for (size_t i = 0; i < count && !has_changed; i++)
-        has_changed =
-            !was_listed(tree, pids[i]) && mt_read_process(pids[i], &facts) && is_member(tree, facts.parent);
-    free(pids);
-    for (size_t i = 0; i < tree->count && !has_changed; i++)
-        has_changed = !tree->members[i].is_gone && !mt_read_process(tree->members[i].pid, &facts);
+    for (size_t i = 0; i < pids.count && !has_changed; i++)
+        has_changed = !was_listed(tree, pids.items[i]) && mt_read_process(pids.items[i], &facts) &&
+                      is_member(tree, facts.parent);
+    free(pids.items);
+    for (size_t i = 0; i < tree->members.count && !has_changed; i++)
+        has_changed = !tree->members.items[i].is_gone && !mt_read_process(tree->members.items[i].pid, &facts);
     return has_changed;
 }
 
-void mt_tree_free(mt_tree *tree) {
-    free(tree->members);
-    free(tree->listed);
+void mt_process_tree_free(mt_process_tree *tree) {
+    free(tree->members.items);
+    free(tree->listed.items);
 }

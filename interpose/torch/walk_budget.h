@@ -5,8 +5,7 @@
 
 #include <stdbool.h>
 
-/* Why a walk is wanted. Each reason but the first gets one walk whatever that costs, so no role is ever lost.
- */
+/* Why a walk is wanted. Each reason but the first gets one free walk, so that no role is ever lost. */
 typedef enum {
     MT_WALK_AGAIN, /* it will probably find little that is new */
     MT_WALK_FOR_WEIGHTS,
@@ -16,7 +15,7 @@ typedef enum {
     MT_WALK_REASONS,
 } mt_walk_reason;
 
-/* Whether the walk may be made. If so, the reason has had its own. */
+/* Whether the budget allows a walk. The first call for a reason uses up that reason's free walk. */
 bool mt_can_afford_walk(mt_walk_reason reason);
 void mt_pay_for_walk(unsigned long objects_read);
 

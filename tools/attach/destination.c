@@ -4,15 +4,16 @@
 #include "base/sandbox_mark.h"
 #include "report/runs/run.h"
 #include "tools/attach/process.h"
+#include "tools/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-typedef enum { BESIDE, IN_THE_WAY, BEING_WRITTEN } standing;
+typedef enum { BESIDE, IN_THE_WAY, BEING_WRITTEN } trace_status;
 
-static standing standing_of(const char *trace, long rank) {
+static trace_status status_of(const char *trace, long rank) {
     mt_reader *reader;
     if (mt_reader_open(trace, &reader) != MT_READ_OK)
         return IN_THE_WAY;
@@ -27,22 +28,18 @@ static mt_error make_room(const char *folder, bool force, long rank) {
     mt_traces_in(folder, &traces);
     mt_error error = NULL;
     for (size_t i = 0; i < traces.count && !error; i++) {
-        standing found = standing_of(traces.items[i], rank);
+        trace_status found = status_of(traces.items[i], rank);
         if (found == BEING_WRITTEN)
             error = mt_format("a job is recording that rank to %s. Name another folder with -o.",
                               mt_quoted(folder));
-        else if (found == IN_THE_WAY && !force)
-            error = mt_format(
-                "%s already holds a run. Name another folder with -o, or add --force to replace it.",
-                mt_quoted(folder));
-        else if (found == IN_THE_WAY && unlink(traces.items[i]) != 0)
-            error = mt_format("cannot remove %s. Name another folder with -o.", mt_quoted(traces.items[i]));
+        else if (found == IN_THE_WAY)
+            error = mt_remove_old_trace(traces.items[i], folder, force);
     }
     free(traces.items);
     return error;
 }
 
-/* The second of the line's numbers is the effective one. */
+/* The Uid and Gid lines of /proc/PID/status give the real id, and then the effective one. */
 static unsigned effective_id(pid_t pid, const char *line) {
     const char *tab = strchr(mt_status_of(pid, line), '\t');
     return tab ? (unsigned)strtoul(tab, NULL, 10) : (unsigned)-1;
@@ -58,15 +55,12 @@ mt_error mt_open_destination(const char *name, bool force, pid_t writer, long ra
     /* Under sudo it is still the job that writes the trace. */
     if (folder->descriptor < 0 ||
         (folder->is_new && geteuid() == 0 && effective_id(writer, "Uid") != 0 &&
-         fchown(folder->descriptor, effective_id(writer, "Uid"), effective_id(writer, "Gid")) != 0)) {
-        const char *cause = strerror(errno);
-        return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
-                         mt_quoted(folder->path), cause);
-    }
+         fchown(folder->descriptor, effective_id(writer, "Uid"), effective_id(writer, "Gid")) != 0))
+        return mt_cannot_record_to(folder->path);
     return make_room(folder->path, force, rank);
 }
 
-/* From the start, so that the header never counts a chunk that the copy lacks. */
+/* Copies the header first, so that it never counts a chunk that the copy lacks. */
 static mt_error copy_file(const char *trace, const char *copy) {
     FILE *in = fopen(trace, "re"), *out = in ? fopen(copy, "wxe") : NULL;
     bool is_whole = out != NULL;

@@ -1,5 +1,4 @@
-/* The sockets that serve in the network namespace of a process, as /proc lists them. Free each list's items.
- */
+/* The listening sockets in a process's network namespace, from /proc. Free each list's items. */
 #pragma once
 
 #include "tools/sandbox/plan.h"
@@ -16,5 +15,5 @@ mt_servers mt_servers_on_port(pid_t pid, const char *protocol, unsigned port);
 
 mt_servers mt_unix_servers(pid_t pid);
 
-/* The absolute paths among those, but for memtrace's own. */
+/* The paths of the listening Unix sockets, except memtrace's own. */
 mt_paths mt_server_socket_files(pid_t pid);
