@@ -1,18 +1,23 @@
 /* Makes a long trace of a short one, by repeating a steady step. Usage: repeat_step TRACE NEW_TRACE EVENTS
+ * [varied] [format-2]
  *
+ * With `varied`, each repeat has sizes of its own. With `format-2`, a release of that format can read it.
  * Recording 100 million events would take ten minutes, and give the same. Prints how many it wrote. */
 #include "base/hash.h"
 #include "base/keys.h"
 #include "base/text.h"
 #include "trace/copy.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 typedef MT_LIST(mt_record) records;
 
 static mt_writer *writer;
 static uint64_t written;
+static bool is_varied;
 
 static void fail(const char *why) {
     fprintf(stderr, "repeat_step: %s\n", why);
@@ -23,6 +28,9 @@ static void copy(const mt_record *from, const mt_record *to, uint64_t delay) {
     for (; from < to; from++, written++) {
         mt_record event = *from;
         event.time += delay;
+        if (is_varied && event.type == MT_BLOCK_ALLOC) /* Smaller, so that it still fits its place. */
+            event.alloc.size -=
+                event.alloc.size / MT_ALLOCATOR_UNIT * (delay % 4093) / 8192 * MT_ALLOCATOR_UNIT;
         if (!mt_writer_append(writer, &event))
             fail("cannot write");
     }
@@ -56,8 +64,13 @@ static void find_cycle(const mt_reader *reader, const records *all, size_t *star
 
 int main(int argc, char **argv) {
     mt_reader *reader;
-    if (argc != 4 || mt_reader_open(argv[1], &reader) != MT_READ_OK)
-        fail("usage: repeat_step TRACE NEW_TRACE EVENTS");
+    if (argc < 4 || mt_reader_open(argv[1], &reader) != MT_READ_OK)
+        fail("usage: repeat_step TRACE NEW_TRACE EVENTS [varied] [format-2]");
+    bool is_old = false;
+    for (int i = 4; i < argc; i++) {
+        is_varied |= strcmp(argv[i], "varied") == 0;
+        is_old |= strcmp(argv[i], "format-2") == 0;
+    }
     static mt_cursor cursor;
     static records all;
     for (mt_record event; mt_next_event(reader, &cursor, &event);)
@@ -68,6 +81,8 @@ int main(int argc, char **argv) {
     if (end == 0)
         fail("no step repeats");
     writer = mt_writer_create(argv[2], MT_WRITE_MAPPED);
+    if (writer && is_old) /* With no chunk compressed, the formats differ only in their number. */
+        mt_writer_defer_compression(writer, 0);
     if (!writer || !mt_copy_definitions(reader, writer))
         fail("cannot write");
 
@@ -79,6 +94,9 @@ int main(int argc, char **argv) {
     }
     copy(all.items + end, all.items + all.count, delay);
     mt_writer_close(writer);
+    if (is_old && pwrite(open(argv[2], O_WRONLY), &(uint32_t){2}, sizeof(uint32_t),
+                         offsetof(mt_file_header, version)) < 0)
+        fail("cannot write");
     printf("%" PRIu64 "\n", written);
     return 0;
 }

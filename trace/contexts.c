@@ -132,9 +132,9 @@ static mt_read_status describe_contexts(mt_trace *trace) {
     return trace->contexts ? MT_READ_OK : MT_READ_SYSTEM_ERROR;
 }
 
-mt_read_status mt_trace_open(const char *path, mt_trace *trace) {
+mt_read_status mt_trace_open(const char *path, unsigned left_out, mt_trace *trace) {
     *trace = (mt_trace){0};
-    mt_read_status status = mt_reader_open(path, &trace->reader);
+    mt_read_status status = mt_reader_open_without(path, left_out, &trace->reader);
     if (status == MT_READ_OK && (status = describe_contexts(trace)) != MT_READ_OK) {
         mt_trace_close(trace);
         errno = ENOMEM;

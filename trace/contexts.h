@@ -33,8 +33,8 @@ typedef struct {
     bool has_gpu, has_host_blocks;
 } mt_trace;
 
-/* On failure there is nothing to close. */
-mt_read_status mt_trace_open(const char *path, mt_trace *trace);
+/* Leaves out definitions as mt_reader_open_without does. On failure there is nothing to close. */
+mt_read_status mt_trace_open(const char *path, unsigned left_out, mt_trace *trace);
 void mt_trace_close(mt_trace *trace);
 
 /* Takes in what the job has written since. Pointers to contexts are then stale. */

@@ -16,7 +16,8 @@ typedef struct {
 
 struct mt_reader {
     mt_chunks chunks;
-    char *path;                           /* NULL if the file was adopted */
+    char *path;
+    unsigned left_out;                    /* a bit for each type of definition that is only counted */
     uint32_t loaded_chunks, loaded_bytes; /* of definitions; the second in the last of them */
     uint64_t counts[MT_DEFINITIONS_END];
     table tables[MT_DEFINITIONS_END];
@@ -45,6 +46,10 @@ static mt_read_status add_row(mt_reader *reader, const mt_record *record) {
     uint64_t id = reader->counts[record->type] + 1;
     if (id > (record->type == MT_FUNCTION ? MT_MAX_FUNCTIONS : MT_MAX_DEFINITIONS))
         return MT_READ_TOO_LARGE;
+    if (reader->left_out >> record->type & 1) {
+        reader->counts[record->type] = id;
+        return MT_READ_OK;
+    }
     if (id >= into->capacity && !grow(into, is_frame(record->type)))
         return MT_READ_SYSTEM_ERROR;
     if (is_frame(record->type)) {
@@ -80,20 +85,21 @@ static mt_read_status load_definitions(mt_reader *reader) {
     return cursor.status;
 }
 
-static mt_read_status open_reader(int file, const char *path, mt_reader **reader) {
+mt_read_status mt_reader_open_without(const char *path, unsigned left_out, mt_reader **reader) {
     mt_chunks chunks;
-    mt_read_status status = mt_chunks_open(file, &chunks);
+    mt_read_status status = mt_chunks_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), &chunks);
     mt_reader *opened = *reader = status == MT_READ_OK ? calloc(1, sizeof *opened) : NULL;
     if (!opened) {
         mt_chunks_close(&chunks);
         return status == MT_READ_OK ? MT_READ_SYSTEM_ERROR : status;
     }
     opened->chunks = chunks;
+    opened->left_out = left_out;
     for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++) {
         mt_record widest = {.type = type, .shape.dimensions = MT_MAX_DIMENSIONS};
         opened->tables[type].width = type == MT_STRING ? 1 : mt_field_count(&widest);
     }
-    status = path && !(opened->path = strdup(path)) ? MT_READ_SYSTEM_ERROR : load_definitions(opened);
+    status = !(opened->path = strdup(path)) ? MT_READ_SYSTEM_ERROR : load_definitions(opened);
     if (status != MT_READ_OK) {
         int error = errno;
         mt_reader_close(opened);
@@ -104,13 +110,13 @@ static mt_read_status open_reader(int file, const char *path, mt_reader **reader
 }
 
 mt_read_status mt_reader_open(const char *path, mt_reader **reader) {
-    return open_reader(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, reader);
+    return mt_reader_open_without(path, 0, reader);
 }
 
 static bool has_lost_its_name(const mt_reader *reader) {
     struct stat own, named;
     return fstat(reader->chunks.file, &own) != 0 || own.st_nlink == 0 ||
-           (reader->path && stat(reader->path, &named) == 0 && named.st_ino != own.st_ino);
+           (stat(reader->path, &named) == 0 && named.st_ino != own.st_ino);
 }
 
 mt_read_status mt_reader_refresh(mt_reader *reader) {

@@ -9,6 +9,9 @@ typedef struct mt_reader mt_reader;
 
 /* Checks the file and loads its definitions. *reader is NULL unless the status is MT_READ_OK. */
 mt_read_status mt_reader_open(const char *path, mt_reader **reader);
+
+/* To save memory, it only counts the definitions of the types whose bits are set. Do not ask for those. */
+mt_read_status mt_reader_open_without(const char *path, unsigned left_out, mt_reader **reader);
 void mt_reader_close(mt_reader *reader);
 
 /* Takes in what has been written since. A cursor that had reached the end, or an event with an undefined id,

@@ -61,7 +61,7 @@ static void describe_device(const mt_query *query, mt_gpu *gpu) {
 
 static void list_ooms(const mt_query *query, bool with_stacks, mt_gpu *gpu) {
     const mt_trace *trace = query->trace;
-    MT_EACH (row, query->facts->ooms) {
+    MT_EACH(row, query->facts->ooms) {
         const mt_context_traits *context = &trace->contexts[row->context];
         const mt_span *span = mt_span_of(query->timeline, row->event);
         mt_oom oom = {
@@ -88,7 +88,7 @@ static void list_ooms(const mt_query *query, bool with_stacks, mt_gpu *gpu) {
 
 static void list_failed_calls(const mt_query *query, mt_gpu *gpu) {
     const mt_trace *trace = query->trace;
-    MT_EACH (failure, query->facts->failures) {
+    MT_EACH(failure, query->facts->failures) {
         const mt_context *context = trace->contexts[failure->context].facts;
         *MT_APPEND(gpu->failed_calls) =
             (mt_failed_call){mt_intern(mt_string(trace->reader, failure->call)),
@@ -102,7 +102,7 @@ static void list_failed_calls(const mt_query *query, mt_gpu *gpu) {
 
 static void list_ranges(const mt_query *query, mt_gpu *gpu) {
     const mt_ranges *ranges = &query->index->ranges;
-    MT_EACH (range, query->facts->ranges) {
+    MT_EACH(range, query->facts->ranges) {
         const mt_range_use *use =
             &ranges->uses.items[mt_find_key(&ranges->names, &range->name, sizeof range->name)];
         *MT_APPEND(gpu->ranges) =

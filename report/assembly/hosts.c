@@ -89,19 +89,19 @@ static mt_error describe_host(const mt_machine *machine, bool with_stacks, mt_ho
         *MT_APPEND(host->course) = machine->course.items[i];
     split_at_steady_state(machine, host);
     list_processes(machine, host);
-    mt_holdings holdings;
+    mt_host_allocations live;
     mt_error error =
-        mt_take_holdings(machine, NULL, fullest_time(machine, &host->peak), with_stacks, &holdings);
-    host->step = holdings.step;
-    host->phase = holdings.phase;
-    host->tensors = mt_sum_holdings(&holdings);
-    mt_holdings_free(&holdings);
+        mt_host_allocations_at(machine, NULL, fullest_time(machine, &host->peak), with_stacks, &live);
+    host->step = live.step;
+    host->phase = live.phase;
+    host->tensors = mt_sum_host_allocations(&live);
+    mt_host_allocations_free(&live);
     return error;
 }
 
 static void settle_endings(mt_gpus *gpus) {
-    MT_EACH (gpu, *gpus)
-        gpu->ended = gpu->index->ending.how;
+    MT_EACH(gpu, *gpus)
+    gpu->ended = gpu->index->ending.how;
 }
 
 static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_fullest, bool with_stacks,

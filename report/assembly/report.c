@@ -192,7 +192,7 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     mt_error error = mt_find_traces(run, &traces);
     report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
     uint64_t bytes = 0;
-    MT_EACH (path, traces) {
+    MT_EACH(path, traces) {
         *MT_APPEND(report->readings) =
             (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};
         bytes += mt_file_size(*path);
@@ -222,9 +222,9 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
 }
 
 void mt_close_report(mt_report *report) {
-    MT_EACH (each, report->readings) {
-        MT_EACH (query, each->queries)
-            mt_end_query(*query);
+    MT_EACH(each, report->readings) {
+        MT_EACH(query, each->queries)
+        mt_end_query(*query);
         free((void *)each->queries.items);
         mt_gpus_free(&each->gpus);
         mt_gpus_free(&each->cpus);

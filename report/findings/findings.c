@@ -18,7 +18,7 @@ static int by_importance(const void *a, const void *b) {
 }
 
 static bool is_advised(const mt_gpu *gpu, const char *kind) {
-    MT_EACH (finding, gpu->findings) {
+    MT_EACH(finding, gpu->findings) {
         for (size_t i = 0; i < finding->advice_count; i++)
             if (strcmp(finding->advice[i].kind, kind) == 0)
                 return true;
@@ -101,7 +101,7 @@ static size_t put_repeats_last(mt_findings *all) {
 /* A kill counts only if RAM was short, since a crash looks the same. */
 static bool is_host_the_trouble(const mt_report *report) {
     bool was_short = report->host && report->host->peak.room < report->host->peak.limit / 4, is_grave = false;
-    MT_EACH (finding, report->host_findings) {
+    MT_EACH(finding, report->host_findings) {
         is_grave |= finding->kind->urgency == MT_RISING || (finding->kind->urgency == MT_FATAL && was_short);
     }
     return is_grave && !report->out_of_memory && !mt_is_cpu(report->lead);

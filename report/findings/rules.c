@@ -32,7 +32,7 @@ mt_portion mt_portion_of_peak(const mt_peak_window *window, bool (*test)(const m
     MT_LIST(mt_portion) stacks = {0};
     mt_keys index = {0};
     mt_portion all = {0}, most = {0};
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (!mt_is_at_peak(window, allocation) || !test(allocation))
             continue;
         const uint64_t key[] = {allocation->context->facts->python,

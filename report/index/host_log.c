@@ -146,7 +146,7 @@ static void keep_step_ends(mt_host_log *log, const mt_timeline *timeline) {
 
 static void sum_rounding(mt_host_log *log) {
     mt_rounding *sum = &log->rounding;
-    MT_EACH (block, log->pinned_blocks) {
+    MT_EACH(block, log->pinned_blocks) {
         if (block->asked == 0 || block->asked > block->granted)
             continue;
         if (sum->blocks++ == 0 || block->granted - block->asked > sum->worst_granted - sum->worst_asked)

@@ -11,7 +11,7 @@ mt_index *mt_new_index(const char *path) {
 /* Abridging keeps every definition and its id, so the file may have been replaced meanwhile. */
 static mt_read_status load_definitions_again(mt_index *index) {
     mt_trace_kind kind = index->trace.kind;
-    mt_read_status status = mt_trace_open(index->path, &index->trace);
+    mt_read_status status = mt_trace_open(index->path, 0, &index->trace);
     index->trace.kind = kind;
     for (mt_record_type type = MT_STRING; status == MT_READ_OK && type < MT_DEFINITIONS_END; type++)
         if (mt_definition_count(index->trace.reader, type) < index->definitions[type])
@@ -24,7 +24,7 @@ static mt_read_status load_definitions_again(mt_index *index) {
 mt_read_status mt_open_index(mt_index *index) {
     if (index->trace.reader)
         return MT_READ_OK;
-    return index->rows.tables ? load_definitions_again(index) : mt_trace_open(index->path, &index->trace);
+    return index->rows.tables ? load_definitions_again(index) : mt_trace_open(index->path, 0, &index->trace);
 }
 
 static void empty(mt_index *index) {

@@ -253,7 +253,7 @@ const mt_span *mt_span_of(const mt_timeline *timeline, uint64_t event) {
 
 mt_step_ranges mt_kept_steps(const mt_timeline *timeline) {
     mt_step_ranges kept = {0};
-    MT_EACH_SPAN (span, timeline) {
+    MT_EACH_SPAN(span, timeline) {
         /* A gap begins with a step's work, and so after its batch has come. */
         if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_DATA)
             continue;

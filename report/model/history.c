@@ -5,7 +5,7 @@ size_t mt_point_from(const mt_history *history, uint64_t position) {
 }
 
 bool mt_history_has_role(const mt_history *history, mt_role role) {
-    MT_EACH (point, history->points) {
+    MT_EACH(point, history->points) {
         if (point->roles[role])
             return true;
     }

@@ -34,7 +34,7 @@ mt_block_run mt_block_run_from(const mt_segment *segment, size_t first, uint64_t
 
 uint64_t mt_bytes_used_between(const mt_segment *segment, uint64_t start, uint64_t end) {
     uint64_t used = 0;
-    MT_EACH (block, segment->blocks) {
+    MT_EACH(block, segment->blocks) {
         uint64_t from = mt_larger(block->offset, start), to = mt_smaller(block->offset + block->size, end);
         used += from < to ? to - from : 0;
     }

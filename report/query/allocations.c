@@ -19,7 +19,7 @@ static void add(mt_query *query, const mt_row *row, mt_allocation whole, mt_labe
 
 static void add_parts_of_file(mt_query *query, const mt_row *row, mt_allocation rest,
                               const mt_file_parts *parts, mt_allocations *to) {
-    MT_EACH (part, *parts) {
+    MT_EACH(part, *parts) {
         mt_allocation own = rest;
         rest.bytes -= own.bytes = (int64_t)part->size;
         add(query, row, own, part->label, to);
@@ -92,7 +92,7 @@ void mt_add_failed_request(mt_query *query, mt_allocations *allocations) {
 
 mt_allocations mt_allocations_at(mt_query *query, uint64_t position) {
     mt_allocations live = {0};
-    MT_EACH_ROW (at, query, position, position) {
+    MT_EACH_ROW(at, query, position, position) {
         size_t kept = live.count;
         mt_add_allocations(query, &at, &live);
         for (size_t i = kept; i < live.count; i++)

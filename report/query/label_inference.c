@@ -21,7 +21,7 @@ static mt_label_inference *begin(const mt_query *query) {
     mt_label_inference *inference = mt_allocate(1, sizeof *inference);
     inference->has_examples = mt_allocate(mt_context_count(query), sizeof(bool));
     inference->tallies = mt_allocate(labels->examples.count, sizeof(tally));
-    MT_EACH (examples, labels->examples) {
+    MT_EACH(examples, labels->examples) {
         MT_SORT(examples->list, by_birth);
         inference->has_examples[examples->origin >> 32] = true;
     }

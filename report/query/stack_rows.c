@@ -3,7 +3,7 @@
 mt_stack_rows mt_sum_by_stack(const mt_history *history) {
     mt_stack_rows rows = {0};
     mt_keys index = {0};
-    MT_EACH (change, history->changes) {
+    MT_EACH(change, history->changes) {
         const mt_group *group = &history->groups.items[change->group];
         const uint32_t key[] = {group->stack, group->kind.role};
         mt_stack_row *row = MT_ROW(rows, index, key);

@@ -20,7 +20,7 @@ static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
 
 static void list_cures(mt_verdict *verdict) {
     mt_keys seen = {0};
-    MT_EACH (finding, verdict->worst->findings) {
+    MT_EACH(finding, verdict->worst->findings) {
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
             if (advice->peak != MT_UNKNOWN && advice->saves > 0 && !advice->is_futile &&

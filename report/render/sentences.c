@@ -145,7 +145,7 @@ const char *mt_settings_sentence(const mt_gpu *gpu) {
 
 const char *mt_differences_sentence(const mt_diff *diff) {
     const char *list = "";
-    MT_EACH (each, diff->differences) {
+    MT_EACH(each, diff->differences) {
         list = mt_format("%s%s%s, from %s to %s", list, *list ? "; " : "", each->name, each->a, each->b);
     }
     return *list ? mt_format("What ran differently: %s.", list) : NULL;

@@ -44,9 +44,9 @@ static reading read_trace(const char *path) {
     cr_assert_null(mt_begin_query(index, 0, &result.query));
     mt_state state = mt_state_at(result.query, result.query->facts->peak.position);
     result.at_peak = state.totals;
-    MT_EACH (tensor, state.tensors)
-        result.blocks_at_peak =
-            result.blocks_at_peak * 31 + tensor->address + (uint64_t)tensor->bytes * tensor->context->id;
+    MT_EACH(tensor, state.tensors)
+    result.blocks_at_peak =
+        result.blocks_at_peak * 31 + tensor->address + (uint64_t)tensor->bytes * tensor->context->id;
     mt_state_free(&state);
     return result;
 }

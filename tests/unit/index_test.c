@@ -88,11 +88,11 @@ static void write_and_follow(const mt_record *record) {
 static void check_moments(void) {
     mt_query *query;
     cr_assert_null(mt_begin_query(followed, 0, &query));
-    MT_EACH (moment, noted) {
+    MT_EACH(moment, noted) {
         mt_state state = mt_state_at(query, moment->position);
         uint64_t addresses = 0;
-        MT_EACH (tensor, state.tensors)
-            addresses += tensor->address * (uint64_t)tensor->bytes;
+        MT_EACH(tensor, state.tensors)
+        addresses += tensor->address * (uint64_t)tensor->bytes;
         cr_assert(state.microseconds == moment->microseconds &&
                       (uint64_t)state.totals.allocated == moment->allocated &&
                       state.tensors.count == moment->count && addresses == moment->addresses,

@@ -160,7 +160,7 @@ typedef struct {
 
 static void assert_trace_gives(const expectation expected[ROUNDS]) {
     mt_trace trace;
-    cr_assert_eq(mt_trace_open(scratch_path(), &trace), MT_READ_OK);
+    cr_assert_eq(mt_trace_open(scratch_path(), 0, &trace), MT_READ_OK);
     static mt_live_set live;
     static mt_cursor cursor;
     live.trace = &trace;

@@ -34,7 +34,7 @@ static mt_error export_perfetto(FILE *out, void *argument) {
                                     mt_larger(MOST_POINTS / report->gpus.count, FEWEST_POINTS_FOR_A_GPU)};
     mt_perfetto *writer = mt_begin_perfetto(out, report);
     mt_error error = NULL;
-    MT_EACH (gpu, report->gpus) {
+    MT_EACH(gpu, report->gpus) {
         error = error ? error : mt_add_history(gpu, budget);
         if (error)
             break;

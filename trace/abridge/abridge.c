@@ -65,7 +65,9 @@ static bool attempt(const mt_abridgement *wanted, const mt_source *source, uint6
 
 bool mt_abridge(const mt_abridgement *wanted) {
     mt_source source = {.is_cancelled = &wanted->is_cancelled};
-    mt_read_status status = mt_trace_open(wanted->trace, &source.trace);
+    const unsigned unneeded =
+        1 << MT_SHAPE | 1 << MT_MODULE | 1 << MT_MODULE_NAME; /* It is the job's memory. */
+    mt_read_status status = mt_trace_open(wanted->trace, unneeded, &source.trace);
     bool is_done = false;
     if (status > MT_READ_SYSTEM_ERROR)
         errno = EIO;

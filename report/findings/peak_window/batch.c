@@ -33,7 +33,7 @@ static bool may_be_cast(const mt_peak_window *window, const mt_allocation *alloc
 void mt_mark_what_follows_batch(mt_peak_window *window) {
     mt_keys of_weights = {0}, of_batch = {0};
     uint32_t cast_in = 0; /* A call casts its weight once, so a second tensor of that shape is its output. */
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         outline own = outline_of(window, allocation);
         if (allocation->role == MT_WEIGHTS_TRAINABLE)
             mt_key_number(&of_weights, &own, sizeof own);
@@ -46,7 +46,7 @@ void mt_mark_what_follows_batch(mt_peak_window *window) {
         if (allocation->follows_batch)
             mt_key_number(&of_batch, &own, sizeof own);
     }
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         outline own = outline_of(window, allocation);
         if (is_made_by_pass(allocation) && allocation->birth->phase == MT_PHASE_BACKWARD &&
             !allocation->context->recomputes)

@@ -67,7 +67,7 @@ static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
 static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
     MT_LIST(mt_dtype_row) rows = {0};
     mt_keys index = {0};
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
         const uint64_t key[] = {allocation->role, shape->dtype};
         mt_dtype_row *row = allocation->shape ? MT_ROW(rows, index, key) : NULL;
@@ -84,9 +84,9 @@ static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
 
 static mt_tensor_kind find_batch(const mt_peak_window *window) {
     const mt_allocation *largest = NULL;
-    MT_EACH_ALLOCATION (allocation, window)
-        if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
-            largest = allocation;
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
+        largest = allocation;
     return mt_tensor_kind_of(window->trace->reader, largest ? largest->shape : 0, MT_INPUTS);
 }
 

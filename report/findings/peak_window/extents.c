@@ -46,7 +46,7 @@ mt_extents mt_choose_extents(const mt_query *query) {
     const mt_timeline *timeline = query->timeline;
     const mt_span *span = timeline->spans.items;
     mt_peak best[CLASSES] = {0};
-    MT_EACH (each, query->facts->phase_peaks) {
+    MT_EACH(each, query->facts->phase_peaks) {
         mt_peak peak = *each;
         mt_note_use(timeline->tables, sizeof peak + sizeof *span);
         span = mt_span_from(timeline, span, peak.position - 1);

@@ -35,9 +35,9 @@ static bool is_in_graph(const mt_allocation *allocation, const mt_module_call *c
 /* Its backward pass might yet have come. */
 static bool was_cut_short(const mt_peak_window *window, const mt_allocation *allocation) {
     const mt_process_ending *ending = &window->query->index->ending;
-    MT_EACH (oom, window->query->facts->ooms)
-        if (mt_is_live_at(allocation, oom->event + 1))
-            return true;
+    MT_EACH(oom, window->query->facts->ooms)
+    if (mt_is_live_at(allocation, oom->event + 1))
+        return true;
     return allocation->died == MT_NEVER && !(ending->has_trailer && ending->exit_status == 0);
 }
 

@@ -48,7 +48,7 @@ void mt_describe_models(mt_peak_window *window) {
     free((void *)names);
     find_trees(reader, window->modules, count);
 
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         mt_module_facts *module = &window->modules[allocation->module];
         bool is_trainable = allocation->role == MT_WEIGHTS_TRAINABLE;
         if (allocation->module && mt_is_weights(allocation->role)) {

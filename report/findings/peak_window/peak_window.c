@@ -14,8 +14,8 @@ static bool is_in_extents(const mt_extents *extents, const mt_allocation *alloca
 static void gather_allocations(mt_query *query, mt_peak_window *window) {
     mt_allocations *all = &window->allocations;
     uint64_t gathered_until = 0; /* one born before this, and live in this extent, was live in the last too */
-    MT_EACH (extent, window->extents.list) {
-        MT_EACH_ROW (at, query, extent->from, extent->to) {
+    MT_EACH(extent, window->extents.list) {
+        MT_EACH_ROW(at, query, extent->from, extent->to) {
             size_t kept = all->count;
             if (at.born >= gathered_until)
                 mt_add_allocations(query, &at, all);
@@ -57,8 +57,8 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
     mt_complete_update(&window);
     mt_mark_what_follows_batch(&window);
     mt_mark_unused_graphs(&window);
-    MT_EACH_ALLOCATION (allocation, &window)
-        window.peak += mt_is_at_peak(&window, allocation) ? allocation->bytes : 0;
+    MT_EACH_ALLOCATION(allocation, &window)
+    window.peak += mt_is_at_peak(&window, allocation) ? allocation->bytes : 0;
     return window;
 }
 

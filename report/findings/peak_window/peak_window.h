@@ -38,7 +38,7 @@ typedef struct {
 mt_peak_window mt_peak_window_of(mt_query *query);
 void mt_peak_window_free(mt_peak_window *window);
 
-#define MT_EACH_ALLOCATION(allocation, window) MT_EACH (allocation, (window)->allocations)
+#define MT_EACH_ALLOCATION(allocation, window) MT_EACH(allocation, (window)->allocations)
 
 static inline bool mt_is_at_peak(const mt_peak_window *window, const mt_allocation *allocation) {
     return mt_is_live_at(allocation, window->peak_at);

@@ -88,7 +88,7 @@ static void find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
     MT_LIST(group) groups = {0};
     mt_keys index = {0};
     size_t *places = mt_allocate(window->allocations.count, sizeof *places), copy_count = 0;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (!may_be_copy(window, allocation))
             continue;
         group_key key = key_of(window, allocation);

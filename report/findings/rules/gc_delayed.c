@@ -22,7 +22,7 @@ static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
 static void find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if overdue = mt_begin_empty_what_if(window), prompt = mt_begin_what_if(window);
     const mt_allocation *largest = NULL;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         uint64_t due = is_overdue(window, allocation) ? end_of_step(window, allocation->birth) : MT_NEVER;
         if (due >= allocation->until)
             continue;

@@ -98,7 +98,7 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
                           const pile *main, int64_t rate) {
     mt_what_if what_if = mt_begin_what_if(window);
     int64_t kept = 0;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const pile *own = &piles[allocation->context->id];
         if (!own->rate)
             continue;
@@ -132,9 +132,9 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
 static bool look_from(const mt_peak_window *window, mt_gpu *gpu, viewpoint view) {
     size_t count = mt_definition_count(window->trace->reader, MT_CONTEXT) + 1;
     pile *piles = mt_allocate(count, sizeof *piles);
-    MT_EACH_ALLOCATION (allocation, window)
-        if (may_pile_up(window, view, allocation))
-            add_to_pile(&piles[allocation->context->id], allocation, tick_of(window, view, allocation->born));
+    MT_EACH_ALLOCATION(allocation, window)
+    if (may_pile_up(window, view, allocation))
+        add_to_pile(&piles[allocation->context->id], allocation, tick_of(window, view, allocation->born));
     const pile *main = piles;
     int64_t rate = 0, rise = 0;
     for (pile *each = piles; each < piles + count; each++) {

@@ -35,7 +35,7 @@ typedef MT_LIST(growth) growths;
 typedef struct {
     double rate;
     int64_t by_stretch[MT_STRETCHES];
-    const mt_host_holding *largest;
+    const mt_host_allocation *largest;
 } cohort;
 
 /* What a block born at that step adds to the least-squares slope of the sum of those that survive. */
@@ -45,7 +45,7 @@ static double weight_of(const mt_steps *steps, uint64_t born_at) {
     return 6 * step * (count + 1 - step) / (count * (count + 1) * (count + 2));
 }
 
-static void add_to_cohort(cohort *of, const mt_host_holding *block, const mt_steps *steps) {
+static void add_to_cohort(cohort *of, const mt_host_allocation *block, const mt_steps *steps) {
     size_t stretch = MT_STRETCHES - 1;
     while (stretch > 0 && block->born_at < mt_stretch_start(steps, stretch)->time)
         stretch--;
@@ -66,15 +66,15 @@ static int64_t leak_in(const cohort *of, int64_t rise, int64_t rate) {
 }
 
 /* Returns whether any leaks. */
-static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_t rise, growth found,
+static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, int64_t rise, growth found,
                       growths *all) {
     MT_LIST(cohort) cohorts = {0};
     mt_keys sites = {0};
-    for (size_t i = 0; i < holdings->blocks.count; i++) {
-        const mt_host_holding *block = &holdings->blocks.items[i];
+    for (size_t i = 0; i < live->blocks.count; i++) {
+        const mt_host_allocation *block = &live->blocks.items[i];
         if (block->born_at >= steps->ends[0].time && block->kind != MT_HOST_FILE)
-            add_to_cohort(MT_ROW(cohorts, sites, holdings->descriptions.items[block->description].site),
-                          block, steps);
+            add_to_cohort(MT_ROW(cohorts, sites, live->descriptions.items[block->description].site), block,
+                          steps);
     }
     int64_t kept = 0, most = 0;
     const cohort *main = NULL;
@@ -88,7 +88,7 @@ static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_
     bool leaks = main && (kept > most ? kept : most) >= found.bytes / 10;
     if (leaks) {
         found.bytes = kept > most ? kept : most;
-        found.about = holdings->descriptions.items[main->largest->description];
+        found.about = live->descriptions.items[main->largest->description];
         found.kind = main->largest->kind;
         *MT_APPEND(*all) = found;
     }
@@ -114,16 +114,16 @@ static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *lo
     }
     if (!rate || (log->is_worker && (*workers_read)++ >= MOST_WORKERS_READ))
         return NULL;
-    mt_holdings holdings;
+    mt_host_allocations live;
     uint64_t until = steps.ends[steps.count - 1].time;
-    mt_error error = mt_take_holdings(machine, log, until, false, &holdings);
+    mt_error error = mt_host_allocations_at(machine, log, until, false, &live);
     growth found = {rate, rank, .is_in_worker = log->is_worker, .pid = log->pid, .count = 1, .until = until};
-    if (!error && !add_leaks(&holdings, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
+    if (!error && !add_leaks(&live, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
         *MT_APPEND(*notes) =
             mt_format("Tensors in rank %" PRId64 " rise by %s a step, but the oldest are freed: "
                       "that is a queue that is filling, not a leak.",
                       rank->rank, mt_size_words(rate));
-    mt_holdings_free(&holdings);
+    mt_host_allocations_free(&live);
     return error;
 }
 

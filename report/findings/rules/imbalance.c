@@ -36,7 +36,7 @@ static mt_site site_that_differs(const mt_moment *fuller, const mt_moment *other
     for (size_t i = 0; i < other->sites.count; i++)
         mt_key_number(&index, &other->sites.items[i].site, sizeof(mt_site));
     mt_site_row most = {0};
-    MT_EACH (row, fuller->sites) {
+    MT_EACH(row, fuller->sites) {
         size_t match = mt_find_key(&index, &row->site, sizeof(mt_site));
         int64_t excess = row->bytes - (match == SIZE_MAX ? 0 : other->sites.items[match].bytes);
         if (excess > most.bytes)

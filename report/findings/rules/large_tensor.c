@@ -25,7 +25,7 @@ static bool is_member(const family *of, const mt_allocation *allocation) {
 
 static family family_of(const mt_peak_window *window, int64_t elements) {
     family found = {elements, .narrowest = INT32_MAX};
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (!elements || !is_member(&found, allocation))
             continue;
         found.narrowest = allocation->width < found.narrowest ? allocation->width : found.narrowest;
@@ -40,10 +40,10 @@ static family family_of(const mt_peak_window *window, int64_t elements) {
 
 static int64_t most_elements(const mt_peak_window *window, int64_t below) {
     int64_t most = 0;
-    MT_EACH_ALLOCATION (allocation, window)
-        if (allocation->follows_batch && mt_is_at_peak(window, allocation) && allocation->elements > most &&
-            allocation->elements < below)
-            most = allocation->elements;
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->follows_batch && mt_is_at_peak(window, allocation) && allocation->elements > most &&
+        allocation->elements < below)
+        most = allocation->elements;
     return most;
 }
 
@@ -61,7 +61,7 @@ static uint64_t side_of(const mt_peak_window *window, const mt_gpu *gpu, const m
 
 /* Feature maps are square too, but only attention has queries, shaped [..., length, less than length]. */
 static bool has_queries(const mt_peak_window *window, uint64_t length) {
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
         uint64_t count = shape->dimensions;
         if (allocation->follows_batch && count >= 3 && shape->size[count - 2] == length &&
@@ -73,10 +73,10 @@ static bool has_queries(const mt_peak_window *window, uint64_t length) {
 
 static family find_scores(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_allocation *largest = NULL;
-    MT_EACH_ALLOCATION (allocation, window)
-        if (allocation->follows_batch && mt_is_at_peak(window, allocation) &&
-            side_of(window, gpu, allocation) && (!largest || allocation->elements > largest->elements))
-            largest = allocation;
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->follows_batch && mt_is_at_peak(window, allocation) && side_of(window, gpu, allocation) &&
+        (!largest || allocation->elements > largest->elements))
+        largest = allocation;
     return family_of(window,
                      largest && has_queries(window, side_of(window, gpu, largest)) ? largest->elements : 0);
 }
@@ -92,9 +92,9 @@ static family find_giants(const mt_peak_window *window) {
 
 static mt_advice advise_fused_attention(const mt_peak_window *window, const family *scores) {
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window)
-        if (is_member(scores, allocation))
-            mt_try_size(&what_if, allocation, 0);
+    MT_EACH_ALLOCATION(allocation, window)
+    if (is_member(scores, allocation))
+        mt_try_size(&what_if, allocation, 0);
     return mt_advice_from(&what_if, "fused_attention",
                           "Use scaled_dot_product_attention, which never makes them");
 }
@@ -103,7 +103,7 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
     mt_what_if what_if = mt_begin_what_if(window);
     const mt_allocation *head = NULL;
     bool is_forward = false;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const mt_module_facts *module = &window->modules[allocation->module];
         if (is_member(giants, allocation)) {
             mt_try_size(&what_if, allocation, allocation->bytes / CHUNKS);
@@ -112,10 +112,10 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
         }
     }
     /* With chunks, the gradient of the layer that makes these tensors exists from the first chunk on. */
-    MT_EACH_ALLOCATION (allocation, window)
-        if (head && allocation->role == MT_GRADIENTS && allocation->module == head->module &&
-            allocation->birth->phase == MT_PHASE_BACKWARD)
-            mt_try_adding(&what_if, allocation->birth->start, allocation->born + 1, allocation->bytes);
+    MT_EACH_ALLOCATION(allocation, window)
+    if (head && allocation->role == MT_GRADIENTS && allocation->module == head->module &&
+        allocation->birth->phase == MT_PHASE_BACKWARD)
+        mt_try_adding(&what_if, allocation->birth->start, allocation->born + 1, allocation->bytes);
     mt_advice advice = mt_advice_from(
         &what_if, "chunking", mt_format("Compute them and the loss in %d checkpointed chunks", CHUNKS));
     return is_forward ? advice : (mt_advice){0};

@@ -10,8 +10,8 @@ static bool is_saved(const mt_allocation *allocation) {
 /* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. */
 static bool has_checkpoints(const mt_peak_window *window) {
     bool found = false;
-    MT_EACH_ALLOCATION (allocation, window)
-        found |= allocation->context->is_checkpointed;
+    MT_EACH_ALLOCATION(allocation, window)
+    found |= allocation->context->is_checkpointed;
     return found && !window->has_backward;
 }
 
@@ -19,10 +19,10 @@ static bool has_checkpoints(const mt_peak_window *window) {
 static int64_t saved_in_step(const mt_peak_window *window) {
     int64_t bytes = 0;
     uint64_t step = mt_span_at(window->timeline, window->peak_at)->step;
-    MT_EACH_ALLOCATION (allocation, window)
-        bytes += is_saved(allocation) && mt_is_at_peak(window, allocation) && allocation->birth->step == step
-                     ? allocation->bytes
-                     : 0;
+    MT_EACH_ALLOCATION(allocation, window)
+    bytes += is_saved(allocation) && mt_is_at_peak(window, allocation) && allocation->birth->step == step
+                 ? allocation->bytes
+                 : 0;
     return bytes;
 }
 

@@ -11,7 +11,7 @@ enum { OPERANDS_LAST = 2 };
 static mt_advice advise_no_grad(const mt_peak_window *window) {
     mt_what_if what_if = mt_begin_what_if(window);
     const mt_allocation *end = window->allocations.items + window->allocations.count;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const mt_module_call *call =
             allocation->is_unused_graph
                 ? &window->query->index->calls.items[mt_calls_by(window, allocation->born) - 1]
@@ -28,7 +28,7 @@ static void find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     mt_what_if graphs = mt_begin_empty_what_if(window);
     const mt_allocation *largest = NULL;
     bool is_habit = false;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (!allocation->is_unused_graph)
             continue;
         mt_try_adding(&graphs, allocation->since, allocation->until, allocation->bytes);

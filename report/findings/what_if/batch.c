@@ -7,9 +7,9 @@
 
 static mt_what_if with_batch_times(const mt_peak_window *window, double factor) {
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window)
-        if (allocation->follows_batch)
-            mt_try_size(&what_if, allocation, (int64_t)((double)allocation->bytes * factor));
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->follows_batch)
+        mt_try_size(&what_if, allocation, (int64_t)((double)allocation->bytes * factor));
     return what_if;
 }
 

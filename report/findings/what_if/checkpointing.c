@@ -17,7 +17,7 @@ typedef MT_LIST(layer_call) layer_calls;
 static layer_calls list_calls(const mt_peak_window *window) {
     layer_calls calls = {0};
     layer_call *open = NULL;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const char *name = window->modules[allocation->context->facts->module].layer;
         bool is_in_pass = allocation->context->facts->module &&
                           allocation->birth->phase == MT_PHASE_FORWARD && !allocation->is_unused_graph;

@@ -13,16 +13,16 @@ static bool is_new_gradient(const mt_allocation *allocation) {
 
 mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu) {
     int64_t buckets = 0;
-    MT_EACH_ALLOCATION (allocation, window)
-        buckets +=
-            allocation->role == MT_COMMUNICATION && mt_is_at_peak(window, allocation) ? allocation->bytes : 0;
+    MT_EACH_ALLOCATION(allocation, window)
+    buckets +=
+        allocation->role == MT_COMMUNICATION && mt_is_at_peak(window, allocation) ? allocation->bytes : 0;
     const char *cure = mt_sole_framework(gpu->ran.frameworks).bucket_cure;
     if (!cure || buckets < window->weights.trainable_bytes / 2)
         return (mt_advice){0};
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window)
-        if (is_new_gradient(allocation)) /* It is copied into its bucket, and freed. */
-            mt_try_freeing_at(&what_if, allocation, allocation->born + 1);
+    MT_EACH_ALLOCATION(allocation, window)
+    if (is_new_gradient(allocation)) /* It is copied into its bucket, and freed. */
+        mt_try_freeing_at(&what_if, allocation, allocation->born + 1);
     return mt_advice_from(&what_if, "bucket_view", cure);
 }
 
@@ -31,7 +31,7 @@ static mt_weights gathered_at_once(const mt_peak_window *window) {
     MT_LIST(mt_weights) layers = {0};
     mt_keys index = {0};
     mt_weights rest = {0}, largest = {0};
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const char *name = window->modules[allocation->module].layer;
         if (!mt_is_weight_of_model(window, allocation) || !mt_is_at_peak(window, allocation))
             continue;
@@ -51,7 +51,7 @@ static void add_gathers(mt_what_if *what_if, int64_t ranks) {
     mt_weights gathered = gathered_at_once(window);
     const mt_span *latest = window->timeline->spans.items;
     int64_t room_for_gradients = 0;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         const mt_span *span = allocation->birth;
         if (span != latest && (span->phase == MT_PHASE_FORWARD || span->phase == MT_PHASE_BACKWARD ||
                                span->phase == MT_PHASE_EVAL))
@@ -73,7 +73,7 @@ mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu) {
     int64_t ranks = gpu->world_size > 1 ? gpu->world_size : 2;
     uint64_t sharded_at = window->timeline->spans.items[0].end; /* The model is built before it is sharded. */
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         mt_role role = allocation->role;
         if (role == MT_COMMUNICATION)
             mt_try_size(&what_if, allocation, 0);

@@ -21,7 +21,7 @@ static bool does_framework_own_optimizer(const mt_configuration *ran) {
 
 static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest) {
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (!mt_is_optimizer_scratch(allocation))
             continue;
         mt_try_size(&what_if, allocation, 0);
@@ -42,7 +42,7 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
         return mt_advice_from(&what_if, "fused_optimizer",
                               mt_format("Pass fused=True to %s", ran->optimizer));
     const mt_span *latest = NULL;
-    MT_EACH_ALLOCATION (allocation, window) {
+    MT_EACH_ALLOCATION(allocation, window) {
         if (mt_is_optimizer_scratch(allocation) && allocation->birth != latest) {
             latest = allocation->birth;
             mt_try_adding(&what_if, allocation->since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
@@ -57,10 +57,9 @@ mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *
         ran->sharded || does_framework_own_optimizer(ran) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
-    MT_EACH_ALLOCATION (allocation, window)
-        if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
-            mt_try_size(&what_if, allocation,
-                        allocation->elements +
-                            allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
+    MT_EACH_ALLOCATION(allocation, window)
+    if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
+        mt_try_size(&what_if, allocation,
+                    allocation->elements + allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
     return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));
 }

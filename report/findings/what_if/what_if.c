@@ -9,8 +9,8 @@ mt_what_if mt_begin_empty_what_if(const mt_peak_window *window) {
 
 mt_what_if mt_begin_what_if(const mt_peak_window *window) {
     mt_what_if what_if = mt_begin_empty_what_if(window);
-    MT_EACH_ALLOCATION (allocation, window)
-        mt_try_adding(&what_if, allocation->since, allocation->until, allocation->bytes);
+    MT_EACH_ALLOCATION(allocation, window)
+    mt_try_adding(&what_if, allocation->since, allocation->until, allocation->bytes);
     return what_if;
 }
 

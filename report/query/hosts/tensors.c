@@ -21,7 +21,7 @@ typedef struct {
     uint64_t time;
     bool with_stacks;
     receipts received;
-    mt_holdings holdings;
+    mt_host_allocations live;
     int64_t bytes;
     mt_error error;
 } reading;
@@ -37,21 +37,21 @@ static void free_receipts(receipts *received) {
 }
 
 static void list_receipts(reading *of) {
-    MT_EACH (block, of->log->shared_blocks) {
+    MT_EACH(block, of->log->shared_blocks) {
         mt_note_use(&of->log->index->tables, sizeof *block);
         if (block->time <= of->time && block->creator != of->log->pid)
             note_receipt(&of->received, block->creator, block->serial);
     }
 }
 
-static uint32_t describe(mt_holdings *holdings, mt_keys *index, const mt_trace *trace, uint32_t context,
+static uint32_t describe(mt_host_allocations *live, mt_keys *index, const mt_trace *trace, uint32_t context,
                          uint32_t shape, mt_role role, bool with_stacks) {
     const mt_context *facts = trace->contexts[context].facts;
     const uint64_t key[] = {facts->python, facts->backward_caller, facts->native, shape, role};
-    size_t known = index->count, first = holdings->descriptions.count - known;
+    size_t known = index->count, first = live->descriptions.count - known;
     size_t place = mt_key_number(index, key, sizeof key);
     if (place == known)
-        *MT_APPEND(holdings->descriptions) =
+        *MT_APPEND(live->descriptions) =
             (mt_description){mt_site_of(trace->reader, facts), mt_tensor_kind_of(trace->reader, shape, role),
                              mt_stacks_of(trace->reader, facts, with_stacks)};
     return (uint32_t)(first + place);
@@ -61,16 +61,15 @@ static void list_tensors(reading *of, mt_query *query, uint64_t position) {
     mt_allocations tensors = mt_allocations_at(query, position);
     mt_changes clock = mt_changes_of(query->index, MT_MAX_DEVICES);
     mt_keys index = {0};
-    MT_EACH (tensor, tensors) {
+    MT_EACH(tensor, tensors) {
         const mt_note *note = mt_note_of(&query->index->labels, tensor->note);
-        uint32_t description =
-            describe(&of->holdings, &index, query->trace, tensor->context->id, tensor->shape,
-                     of->log->is_loader ? MT_INPUTS : tensor->role, of->with_stacks);
+        uint32_t description = describe(&of->live, &index, query->trace, tensor->context->id, tensor->shape,
+                                        of->log->is_loader ? MT_INPUTS : tensor->role, of->with_stacks);
         mt_seek(&clock, tensor->born + 1);
-        *MT_APPEND(of->holdings.blocks) =
-            (mt_host_holding){tensor->bytes,     of->log->began_at + clock.microseconds,
-                              tensor->host_kind, note->creator,
-                              note->serial,      .description = description};
+        *MT_APPEND(of->live.blocks) =
+            (mt_host_allocation){tensor->bytes,     of->log->began_at + clock.microseconds,
+                                 tensor->host_kind, note->creator,
+                                 note->serial,      .description = description};
         of->bytes += tensor->bytes;
     }
     mt_keys_free(&index);
@@ -92,10 +91,9 @@ static void read_one(size_t number, void *readings) {
     uint64_t position =
         of->time < of->log->began_at ? 0 : mt_position_at(query->index, of->time - of->log->began_at);
     const mt_span *span = mt_span_at(query->timeline, position);
-    of->holdings.step = span->step;
-    of->holdings.phase = of->log->has_blocks && mt_is_recomputing_at(query->index, position)
-                             ? MT_PHASE_RECOMPUTE
-                             : span->phase;
+    of->live.step = span->step;
+    of->live.phase = of->log->has_blocks && mt_is_recomputing_at(query->index, position) ? MT_PHASE_RECOMPUTE
+                                                                                         : span->phase;
     list_receipts(of);
     list_tensors(of, query, position);
     mt_end_query(query);
@@ -109,7 +107,7 @@ typedef struct {
 } search;
 
 static void find_creations(search *among) {
-    MT_EACH (block, among->creator->shared_blocks) {
+    MT_EACH(block, among->creator->shared_blocks) {
         mt_note_use(&among->creator->index->tables, sizeof *block);
         if (block->creator == among->creator->pid &&
             (mt_find_key(&among->wanted, &block->serial, sizeof block->serial) != SIZE_MAX ||
@@ -119,22 +117,22 @@ static void find_creations(search *among) {
 }
 
 static void apply_creations(const search *among, const mt_trace *trace, bool with_stacks,
-                            mt_holdings *holdings) {
+                            mt_host_allocations *live) {
     mt_keys descriptions = {0}, serials = {0};
     for (size_t i = 0; i < among->found.count; i++) {
         const mt_shared_block *made = &among->found.items[i];
         mt_key_number(&serials, &made->serial, sizeof made->serial);
         if (mt_find_key(&among->wanted, &made->serial, sizeof made->serial) == SIZE_MAX)
-            *MT_APPEND(holdings->blocks) = (mt_host_holding){(int64_t)made->size,
-                                                             made->time,
-                                                             MT_HOST_SHARED,
-                                                             (uint32_t)among->creator->pid,
-                                                             made->serial,
-                                                             0,
-                                                             true};
+            *MT_APPEND(live->blocks) = (mt_host_allocation){(int64_t)made->size,
+                                                            made->time,
+                                                            MT_HOST_SHARED,
+                                                            (uint32_t)among->creator->pid,
+                                                            made->serial,
+                                                            0,
+                                                            true};
     }
-    for (size_t i = 0; i < holdings->blocks.count; i++) {
-        mt_host_holding *block = &holdings->blocks.items[i];
+    for (size_t i = 0; i < live->blocks.count; i++) {
+        mt_host_allocation *block = &live->blocks.items[i];
         size_t place = block->creator == among->creator->pid
                            ? mt_find_key(&serials, &block->serial, sizeof block->serial)
                            : SIZE_MAX;
@@ -143,10 +141,10 @@ static void apply_creations(const search *among, const mt_trace *trace, bool wit
         const mt_shared_block *made = &among->found.items[place];
         mt_description known = block->is_queued
                                    ? (mt_description){.tensor = {MT_INPUTS, MT_UNKNOWN, .dtype = NULL}}
-                                   : holdings->descriptions.items[block->description];
-        block->description = describe(holdings, &descriptions, trace, made->context, made->shape,
+                                   : live->descriptions.items[block->description];
+        block->description = describe(live, &descriptions, trace, made->context, made->shape,
                                       among->creator->is_loader ? MT_INPUTS : known.tensor.role, with_stacks);
-        mt_description *about = &holdings->descriptions.items[block->description];
+        mt_description *about = &live->descriptions.items[block->description];
         about->tensor = made->shape ? about->tensor : known.tensor;
         if (!about->site.user.file) /* A spawned worker's stack does not lead back to the script. */
             about->site.user = known.site.user;
@@ -155,12 +153,12 @@ static void apply_creations(const search *among, const mt_trace *trace, bool wit
     mt_keys_free(&serials);
 }
 
-static mt_error ask_creator(search *among, bool with_stacks, mt_holdings *holdings) {
+static mt_error ask_creator(search *among, bool with_stacks, mt_host_allocations *live) {
     mt_query *query;
     mt_error error = begin_query(among->creator, &query);
     if (query) {
         find_creations(among);
-        apply_creations(among, query->trace, with_stacks, holdings);
+        apply_creations(among, query->trace, with_stacks, live);
     }
     mt_end_query(query);
     free(among->found.items);
@@ -169,11 +167,11 @@ static mt_error ask_creator(search *among, bool with_stacks, mt_holdings *holdin
 }
 
 static mt_error ask_creators(const mt_machine *machine, const receipts *received, uint64_t time,
-                             bool with_stacks, mt_holdings *holdings) {
+                             bool with_stacks, mt_host_allocations *live) {
     MT_LIST(search) searches = {0};
     mt_keys index = {0};
-    for (size_t i = 0; i < holdings->blocks.count; i++) {
-        const mt_host_holding *block = &holdings->blocks.items[i];
+    for (size_t i = 0; i < live->blocks.count; i++) {
+        const mt_host_allocation *block = &live->blocks.items[i];
         const mt_host_log *creator =
             block->creator ? mt_log_of(machine, block->creator, block->born_at) : NULL;
         if (!creator)
@@ -194,7 +192,7 @@ static mt_error ask_creators(const mt_machine *machine, const receipts *received
     }
     mt_error error = NULL;
     for (size_t i = 0; i < searches.count; i++) {
-        mt_error own = ask_creator(&searches.items[i], with_stacks, holdings);
+        mt_error own = ask_creator(&searches.items[i], with_stacks, live);
         error = error ? error : own;
     }
     mt_keys_free(&index);
@@ -202,21 +200,21 @@ static mt_error ask_creators(const mt_machine *machine, const receipts *received
     return error;
 }
 
-static void join(mt_holdings *all, mt_keys *mapped, reading *part) {
+static void join(mt_host_allocations *all, mt_keys *mapped, reading *part) {
     uint32_t first = (uint32_t)all->descriptions.count;
-    for (size_t i = 0; i < part->holdings.descriptions.count; i++)
-        *MT_APPEND(all->descriptions) = part->holdings.descriptions.items[i];
+    for (size_t i = 0; i < part->live.descriptions.count; i++)
+        *MT_APPEND(all->descriptions) = part->live.descriptions.items[i];
     size_t earlier = mapped->count; /* One process may map a file several times, in different parts. */
-    for (size_t i = 0; i < part->holdings.blocks.count; i++) {
-        mt_host_holding block = part->holdings.blocks.items[i];
+    for (size_t i = 0; i < part->live.blocks.count; i++) {
+        mt_host_allocation block = part->live.blocks.items[i];
         const int64_t key[] = {block.creator, block.serial, block.bytes};
         bool is_mapped = block.kind == MT_HOST_SHARED || block.kind == MT_HOST_FILE;
         block.description += first;
         if (!is_mapped || mt_key_number(mapped, key, sizeof key) >= earlier)
             *MT_APPEND(all->blocks) = block;
     }
-    free(part->holdings.descriptions.items);
-    free(part->holdings.blocks.items);
+    free(part->live.descriptions.items);
+    free(part->live.blocks.items);
 }
 
 /* Ranks come first, since they know a shared block's role. One with no blocks still gives the step. */
@@ -244,9 +242,9 @@ static bool says_more(const reading *part, const reading *than) {
     return !part->log->is_worker && (trains != (than->log->steps > 0) ? trains : part->bytes > than->bytes);
 }
 
-mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, uint64_t time, bool with_stacks,
-                          mt_holdings *holdings) {
-    *holdings = (mt_holdings){0};
+mt_error mt_host_allocations_at(const mt_machine *machine, const mt_host_log *only, uint64_t time,
+                                bool with_stacks, mt_host_allocations *live) {
+    *live = (mt_host_allocations){0};
     size_t count;
     reading *readings =
         choose_readings(machine, only, (reading){.time = time, .with_stacks = with_stacks}, &count);
@@ -259,16 +257,16 @@ mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, ui
         reading *part = &readings[i];
         error = error ? error : part->error;
         leading = says_more(part, leading) ? part : leading;
-        holdings->step = leading->holdings.step;
-        holdings->phase = leading->holdings.phase;
-        join(holdings, &mapped, part);
+        live->step = leading->live.step;
+        live->phase = leading->live.phase;
+        join(live, &mapped, part);
         for (size_t k = 0; k < part->received.rows.count; k++)
             note_receipt(&received, part->received.rows.items[k].creator,
                          part->received.rows.items[k].serial);
         free_receipts(&part->received);
     }
     if (!error)
-        error = ask_creators(machine, only ? NULL : &received, time, with_stacks, holdings);
+        error = ask_creators(machine, only ? NULL : &received, time, with_stacks, live);
     free_receipts(&received);
     mt_keys_free(&mapped);
     free(readings);
@@ -282,22 +280,22 @@ mt_error mt_site_of_worst_rounding(const mt_machine *machine, const mt_host_log 
         return error;
     *site = mt_site_of(query->trace->reader, query->trace->contexts[log->rounding.context].facts);
     mt_end_query(query);
-    mt_holdings one = {0};
+    mt_host_allocations one = {0};
     *MT_APPEND(one.descriptions) = (mt_description){.site = *site};
-    *MT_APPEND(one.blocks) = (mt_host_holding){
+    *MT_APPEND(one.blocks) = (mt_host_allocation){
         .born_at = MT_NEVER, .creator = log->rounding.creator, .serial = log->rounding.serial};
     error = ask_creators(machine, NULL, MT_NEVER, false, &one);
     *site = one.descriptions.items[one.blocks.items[0].description].site;
-    mt_holdings_free(&one);
+    mt_host_allocations_free(&one);
     return error;
 }
 
-mt_host_tensors mt_sum_holdings(mt_holdings *holdings) {
+mt_host_tensors mt_sum_host_allocations(mt_host_allocations *live) {
     mt_host_tensors sum = {0};
     mt_keys sites = {0}, kinds = {0};
-    for (size_t i = 0; i < holdings->blocks.count; i++) {
-        const mt_host_holding *block = &holdings->blocks.items[i];
-        mt_description *about = &holdings->descriptions.items[block->description];
+    for (size_t i = 0; i < live->blocks.count; i++) {
+        const mt_host_allocation *block = &live->blocks.items[i];
+        mt_description *about = &live->descriptions.items[block->description];
         sum.bytes += block->bytes;
         sum.queued += block->is_queued ? block->bytes : 0;
         sum.kinds[block->kind] += block->bytes;
@@ -319,11 +317,11 @@ mt_host_tensors mt_sum_holdings(mt_holdings *holdings) {
     return sum;
 }
 
-void mt_holdings_free(mt_holdings *holdings) {
-    for (size_t i = 0; i < holdings->descriptions.count; i++) {
-        free(holdings->descriptions.items[i].stacks.python.items);
-        free(holdings->descriptions.items[i].stacks.native.items);
+void mt_host_allocations_free(mt_host_allocations *live) {
+    for (size_t i = 0; i < live->descriptions.count; i++) {
+        free(live->descriptions.items[i].stacks.python.items);
+        free(live->descriptions.items[i].stacks.native.items);
     }
-    free(holdings->descriptions.items);
-    free(holdings->blocks.items);
+    free(live->descriptions.items);
+    free(live->blocks.items);
 }

@@ -18,23 +18,23 @@ typedef struct {
     uint32_t creator, serial;
     uint32_t description; /* its place among them */
     bool is_queued;
-} mt_host_holding;
+} mt_host_allocation;
 
 typedef struct {
-    MT_LIST(mt_host_holding) blocks;
+    MT_LIST(mt_host_allocation) blocks;
     MT_LIST(mt_description) descriptions;
     uint64_t step; /* this and the phase are those of the rank that holds most */
     mt_phase phase;
-} mt_holdings;
+} mt_host_allocations;
 
-/* Of one process, or with NULL of them all and their queues. Free the holdings whatever the result. */
-mt_error mt_take_holdings(const mt_machine *machine, const mt_host_log *only, uint64_t time, bool with_stacks,
-                          mt_holdings *holdings);
+/* Of one process, or with NULL of them all and their queues. Free the allocations whatever the result. */
+mt_error mt_host_allocations_at(const mt_machine *machine, const mt_host_log *only, uint64_t time,
+                                bool with_stacks, mt_host_allocations *live);
 
 /* Of the pinned block that lost most. For a copy of a shared block, it is where that was made. */
 mt_error mt_site_of_worst_rounding(const mt_machine *machine, const mt_host_log *log, mt_site *site);
 
 /* Takes their stacks. */
-mt_host_tensors mt_sum_holdings(mt_holdings *holdings);
+mt_host_tensors mt_sum_host_allocations(mt_host_allocations *live);
 
-void mt_holdings_free(mt_holdings *holdings);
+void mt_host_allocations_free(mt_host_allocations *live);

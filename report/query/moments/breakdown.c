@@ -16,7 +16,7 @@ mt_tensor_kind mt_tensor_kind_of(const mt_reader *reader, uint64_t id, mt_role r
 
 static void sum_tensors(const mt_trace *trace, const mt_state *state, mt_moment *moment) {
     mt_keys kinds = {0}, dtypes = {0};
-    MT_EACH (tensor, state->tensors) {
+    MT_EACH(tensor, state->tensors) {
         moment->roles[tensor->role] += tensor->bytes;
         mt_tensor_kind kind = mt_tensor_kind_of(trace->reader, tensor->shape, tensor->role);
         mt_tensor_row *tensors = MT_ROW(moment->tensors, kinds, kind);
@@ -34,7 +34,7 @@ static void sum_tensors(const mt_trace *trace, const mt_state *state, mt_moment 
 static void sum_modules(const mt_trace *trace, const mt_state *state, mt_moment *moment) {
     const char **names = mt_module_names(trace->reader);
     mt_keys keys = {0};
-    MT_EACH (tensor, state->tensors) {
+    MT_EACH(tensor, state->tensors) {
         uint32_t module = tensor->module;
         if (!module)
             continue;
@@ -60,7 +60,7 @@ typedef MT_LIST(share) shares;
 static shares sum_contexts(const mt_state *state) {
     shares all = {0};
     mt_keys keys = {0};
-    MT_EACH (tensor, state->tensors) {
+    MT_EACH(tensor, state->tensors) {
         const mt_context *context = tensor->context->facts;
         /* Not by id: layers differ only in their module. */
         const uint64_t key[] = {context->python, context->backward_caller, context->native,
@@ -99,11 +99,11 @@ static void sum_ranges(const mt_query *query, const mt_state *state, mt_moment *
     const mt_trace *trace = query->trace;
     mt_range_cursor ranges = {0};
     mt_move_ranges_to(&ranges, query->index, state->position);
-    MT_EACH (range, ranges.open)
-        *MT_APPEND(moment->open_ranges) = mt_text_of(trace->reader, (*range)->name);
+    MT_EACH(range, ranges.open)
+    *MT_APPEND(moment->open_ranges) = mt_text_of(trace->reader, (*range)->name);
     free((void *)ranges.open.items);
     mt_keys keys = {0};
-    MT_EACH (tensor, state->tensors) {
+    MT_EACH(tensor, state->tensors) {
         if (!tensor->range)
             continue;
         mt_range_row *row = MT_ROW(moment->ranges, keys, tensor->range);

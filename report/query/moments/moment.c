@@ -56,7 +56,7 @@ static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
     mt_changes changes = mt_changes_of(query->index, query->device);
     mt_seek(&changes, first_whole_event(query, first->start) + 1);
     mt_peak highest = {changes.totals.allocated, changes.position};
-    MT_EACH (peak, query->facts->phase_peaks) {
+    MT_EACH(peak, query->facts->phase_peaks) {
         mt_note_use(timeline->tables, sizeof *peak);
         if (peak->position > changes.position && peak->bytes > highest.bytes)
             highest = *peak;
@@ -108,8 +108,8 @@ static mt_error locate_phase(const mt_query *query, const mt_moment_choice *choi
 /* NULL if the user has no such range. */
 static const mt_range_use *find_range(const mt_query *query, const char *name) {
     const mt_range_use *found = NULL;
-    MT_EACH (use, query->index->ranges.uses)
-        found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
+    MT_EACH(use, query->index->ranges.uses)
+    found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
     return found;
 }
 
@@ -144,7 +144,7 @@ static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *
                                  uint64_t *position) {
     bool has_steps = query->timeline->source != MT_NO_STEPS;
     MT_LIST(uint64_t) found = {0};
-    MT_EACH (range, query->index->ranges.all) {
+    MT_EACH(range, query->index->ranges.all) {
         mt_note_use(&query->index->tables, sizeof *range);
         if (range->name != name || range->ended == MT_NEVER || range->is_dropped ||
             mt_is_within(&query->index->gaps, range->ended))

@@ -6,7 +6,7 @@
 static void sum_libraries(const mt_query *query, const mt_state *state, bool with_stacks, mt_moment *moment) {
     const mt_trace *trace = query->trace;
     mt_keys keys = {0};
-    MT_EACH (each, state->libraries) {
+    MT_EACH(each, state->libraries) {
         const mt_cuda_row *allocation = *each;
         const mt_context *context = trace->contexts[allocation->context].facts;
         const struct {
@@ -69,12 +69,12 @@ void mt_add_segments(const mt_query *query, mt_state *state, bool keeps_segments
     if (!keeps_segments)
         mt_segments_free(&moment->segments);
     mt_site *sites = mt_allocate(mt_context_count(query), sizeof *sites); /* by context */
-    MT_EACH (segment, moment->segments)
-        MT_EACH (block, segment->blocks) {
-            const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
-            if (!sites[context->id].at.function)
-                sites[context->id] = mt_site_of(query->trace->reader, context->facts);
-            block->site = sites[context->id];
-        }
+    MT_EACH(segment, moment->segments)
+    MT_EACH(block, segment->blocks) {
+        const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
+        if (!sites[context->id].at.function)
+            sites[context->id] = mt_site_of(query->trace->reader, context->facts);
+        block->site = sites[context->id];
+    }
     free(sites);
 }

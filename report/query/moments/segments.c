@@ -14,7 +14,7 @@ static int64_t find_segments(mt_state *state, mt_segments *segments) {
     MT_SORT(state->segments, rows_by_address);
     int64_t total = 0;
     mt_segment *last = NULL;
-    MT_EACH (each, state->segments) {
+    MT_EACH(each, state->segments) {
         const mt_cuda_row *row = *each;
         bool is_mapped = row->kind == MT_MEMORY_PHYSICAL;
         if (!last || !is_mapped || !last->is_expandable || last->address + last->size != row->address) {
@@ -53,7 +53,7 @@ static bool place_tensors(const mt_state *state, bool with_blocks, mt_segments *
     for (size_t i = 0; i < count; i++)
         tensors[i] = &state->tensors.items[i];
     qsort(tensors, count, sizeof *tensors, tensors_by_address);
-    MT_EACH (segment, *segments) {
+    MT_EACH(segment, *segments) {
         size_t first = placed;
         for (uint64_t free_from = segment->address; placed < count; placed++) {
             const mt_allocation *tensor = tensors[placed];

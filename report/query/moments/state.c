@@ -5,7 +5,7 @@ mt_state mt_state_at(mt_query *query, uint64_t position) {
     mt_seek(&changes, position);
     mt_state state = {position, changes.microseconds, changes.totals,
                       .tensors = mt_allocations_at(query, position)};
-    MT_EACH (row, query->index->cuda_rows) {
+    MT_EACH(row, query->index->cuda_rows) {
         mt_note_use(&query->index->tables, sizeof *row);
         if (row->born >= position)
             break;
@@ -31,9 +31,9 @@ const mt_allocation *mt_tensor_born(const mt_state *state, uint64_t born) {
 
 void mt_move_ranges_to(mt_range_cursor *cursor, mt_index *index, uint64_t position) {
     size_t kept = 0;
-    MT_EACH (range, cursor->open)
-        if ((*range)->ended >= position)
-            cursor->open.items[kept++] = *range;
+    MT_EACH(range, cursor->open)
+    if ((*range)->ended >= position)
+        cursor->open.items[kept++] = *range;
     cursor->open.count = kept;
     for (; cursor->next < index->ranges.all.count && index->ranges.all.items[cursor->next].began < position;
          cursor->next++) {

@@ -31,16 +31,16 @@ mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool 
     if (!is_wanted)
         return (mt_stacks){0};
     mt_stacks stacks = {.python = mt_python_stack_of(reader, context)};
-    EACH_NATIVE_FRAME (frame, reader, context)
-        mt_symbolise(reader, frame, &stacks.native);
+    EACH_NATIVE_FRAME(frame, reader, context)
+    mt_symbolise(reader, frame, &stacks.native);
     return stacks;
 }
 
 /* The frame that called CUDA; failing that, the innermost. */
 static const mt_native_frame *asking_frame(const mt_reader *reader, const mt_context *context) {
-    EACH_NATIVE_FRAME (frame, reader, context)
-        if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
-            return frame;
+    EACH_NATIVE_FRAME(frame, reader, context)
+    if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
+        return frame;
     return native_frame(reader, context->native);
 }
 
@@ -76,7 +76,7 @@ const char *mt_library_that_asked(const mt_reader *reader, const mt_context *con
 static mt_frame native_caller(const mt_reader *reader, const mt_context *context) {
     mt_frames frames = {0};
     size_t chosen = 0;
-    EACH_NATIVE_FRAME (frame, reader, context) {
+    EACH_NATIVE_FRAME(frame, reader, context) {
         const char *library = mt_library_of(reader, frame);
         if (mt_is_system_library(library) || mt_is_cuda_itself(library) || familiar_name(library))
             continue;
@@ -139,7 +139,7 @@ mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context) {
 const char *mt_node_of(const mt_reader *reader, const mt_context *context) {
     if (!(context->flags & MT_CONTEXT_IN_BACKWARD))
         return NULL;
-    EACH_NATIVE_FRAME (frame, reader, context) {
+    EACH_NATIVE_FRAME(frame, reader, context) {
         if (!strstr(mt_library_of(reader, frame), "/libtorch_cpu"))
             continue;
         const char *function = mt_function_at(reader, frame);

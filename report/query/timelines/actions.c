@@ -45,7 +45,7 @@ static int by_event(const void *a, const void *b) {
 
 static void list_segment_changes(logger *logging) {
     const mt_query *query = logging->query;
-    MT_EACH (row, query->index->cuda_rows) {
+    MT_EACH(row, query->index->cuda_rows) {
         if (row->segment_since >= logging->state.position ||
             (row->kind == MT_MEMORY_PHYSICAL && !row->is_mapping) ||
             query->trace->contexts[row->context].device != query->device)
@@ -127,7 +127,7 @@ static void tell_all(logger *logging) {
 
 static void invent_segments(const mt_state *state, mt_segments *segments) {
     uint64_t end = 0;
-    MT_EACH (tensor, state->tensors) {
+    MT_EACH(tensor, state->tensors) {
         uint64_t size = (uint64_t)tensor->bytes;
         mt_segment *segment = MT_APPEND(*segments);
         *segment = (mt_segment){.address = tensor->address, .size = size, .used = size};
@@ -158,9 +158,9 @@ static void list(mt_query *query, mt_gpu *gpu, void *argument) {
         invent_segments(&logging.state, &log->segments);
     tell_all(&logging);
     MT_SORT(log->segments, by_address);
-    MT_EACH (segment, log->segments)
-        MT_EACH (block, segment->blocks)
-            block->stack = stack_of(&logging, mt_tensor_born(&logging.state, block->born)->context->id);
+    MT_EACH(segment, log->segments)
+    MT_EACH(block, segment->blocks)
+    block->stack = stack_of(&logging, mt_tensor_born(&logging.state, block->born)->context->id);
     mt_state_free(&logging.state);
     mt_tree_builder_free(&logging.tree);
     free(logging.stacks);

@@ -23,14 +23,14 @@ static void add_tensors(mt_query *query, mt_history *history, mt_grouper *groupe
     for (size_t i = 0; i < count; i++)
         positions[i] = history->points.items[i].position;
     mt_allocations parts = {0};
-    MT_EACH_ROW (at, query, positions[1], positions[count - 1]) {
+    MT_EACH_ROW(at, query, positions[1], positions[count - 1]) {
         while (positions[next] <= at.born)
             next++;
         if (at.died < positions[next])
             continue;
         parts.count = 0;
         mt_add_allocations(query, &at, &parts);
-        MT_EACH (part, parts) {
+        MT_EACH(part, parts) {
             size_t first = part->since == at.born ? next : point_after(positions, count, next, part->since);
             size_t last = point_after(positions, count, first, part->until);
             if (first == last)

@@ -36,7 +36,7 @@ static void put_recomputations(slicer *slicing, const mt_span *span) {
 static void put_phases(slicer *slicing) {
     const mt_timeline *timeline = slicing->query->timeline;
     uint64_t step_began = 0, began = 0;
-    MT_EACH_SPAN (span, timeline) {
+    MT_EACH_SPAN(span, timeline) {
         put_recomputations(slicing, span);
         uint64_t ended = time_of(slicing, span->end);
         bool is_last = span->end >= timeline->end;
@@ -63,7 +63,7 @@ static void slice(mt_query *query, mt_gpu *gpu, void *argument) {
     if (gpu->uses_torch)
         put_phases(slicing);
     uint64_t last_time = time_of(slicing, end);
-    MT_EACH (range, query->index->ranges.all) {
+    MT_EACH(range, query->index->ranges.all) {
         mt_note_use(&query->index->tables, sizeof *range);
         if (range->began < end && (!range->is_dropped || range->ended >= end))
             put(slicing,

@@ -27,7 +27,7 @@ static void put_stack(FILE *out, const mt_call_tree *tree, uint32_t stack) {
 }
 
 void mt_put_folded_stacks(FILE *out, const mt_call_tree *stacks, const mt_stack_rows *rows) {
-    MT_EACH (row, *rows) {
+    MT_EACH(row, *rows) {
         put_stack(out, stacks, row->stack);
         fprintf(out, "[%s] %" PRId64 "\n", mt_roles[row->role].name, row->bytes);
     }

@@ -136,7 +136,7 @@ static void put_points(mt_perfetto *writer, const mt_history *history) {
             by_role.series[by_role.count++] = mt_roles[role].name;
         }
     }
-    MT_EACH (point, history->points) {
+    MT_EACH(point, history->points) {
         int64_t bytes[MT_ROLES] = {0};
         for (size_t i = 0; i < by_role.count; i++)
             bytes[i] = point->roles[roles[i]];

@@ -193,7 +193,7 @@ static void put_block(mt_torch_snapshot *writer, uint64_t address, uint64_t size
 static void put_blocks(mt_torch_snapshot *writer, const mt_segment *segment) {
     begin_list_item(writer, "blocks");
     uint64_t end = 0;
-    MT_EACH (block, segment->blocks) {
+    MT_EACH(block, segment->blocks) {
         if (block->offset > end)
             put_block(writer, segment->address + end, block->offset - end, NULL);
         put_block(writer, segment->address + block->offset, block->size, block);

@@ -89,7 +89,7 @@ static void set_groups(json_t *object, const mt_history *history) {
     json_t *kinds = json_array();
     numbers groups = room_for(4 * history->groups.count);
     mt_keys index = {0};
-    MT_EACH (group, history->groups) {
+    MT_EACH(group, history->groups) {
         const struct {
             mt_tensor_kind kind;
             int64_t detail, size;
