@@ -105,7 +105,8 @@ static void follow_in_turns(mt_write_mode mode) {
     while (mt_writer_open_chunk(writer) < 2 * MT_PIECES_IN_FRAME + 8) {
         write_more(next_random() % (next_random() % 4 ? 40 : 2 * IN_CHUNK));
         compress_some(next_random() % 8 ? 0 : next_random() % 8);
-        if (next_random() % 3 == 0) {
+        /* For long stretches there is no refresh, so slots that the reader knows are reused. */
+        if (next_random() % 3 == 0 && mt_writer_open_chunk(writer) % 32 < 16) {
             cr_assert(mt_writer_flush(writer));
             cr_assert_eq(mt_reader_refresh(reader), MT_READ_OK);
             seen = written;
@@ -196,10 +197,10 @@ Test(compression, a_kill_at_any_system_call_loses_nothing) {
 
 Test(compression, a_slow_copy_of_a_running_trace_is_a_beginning_of_it) {
     enum { PART = MT_CHUNK_SIZE / 8 };
-    for (int round = 0; round < 24; round++) {
+    for (int round = 0; round < 16; round++) {
         begin(MT_WRITE_MAPPED, true);
-        write_more(next_random() % (4 * (uint64_t)IN_CHUNK));
-        compress_some(4);
+        write_more(next_random() % (6 * (uint64_t)IN_CHUNK));
+        compress_some(6);
         write_more(IN_CHUNK);
         uint64_t compressed = written > 3 * (uint64_t)IN_CHUNK ? written - 3 * (uint64_t)IN_CHUNK : 0;
         int from = open(scratch_path(), O_RDONLY), to = creat(other_scratch_path(), 0600);
@@ -207,7 +208,7 @@ Test(compression, a_slow_copy_of_a_running_trace_is_a_beginning_of_it) {
         for (int64_t at = 0, end = (int64_t)mt_writer_size(writer); at < end; at += PART) {
             cr_assert(mt_read_at(from, part, PART, at) && mt_write_at(to, part, PART, at));
             write_more(next_random() % 8 ? 0 : next_random() % (2 * (uint64_t)IN_CHUNK));
-            compress_some(next_random() % 2);
+            compress_some(round % 2);
         }
         close(from);
         close(to);
