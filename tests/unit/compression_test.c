@@ -217,6 +217,21 @@ Test(compression, a_slow_copy_of_a_running_trace_is_a_beginning_of_it) {
     }
 }
 
+/* As in a copy that took one slot while its chunk was open, and the others later. */
+Test(compression, an_open_chunk_ends_a_running_trace_and_damages_a_finished_one) {
+    begin(MT_WRITE_MAPPED, true);
+    write_more(IN_CHUNK / 2);
+    int file = open(scratch_path(), O_RDWR);
+    mt_chunk_header early;
+    cr_assert(mt_read_at(file, &early, sizeof early, mt_slot_offset(1)));
+    write_more(2 * (uint64_t)IN_CHUNK);
+    cr_assert(mt_write_at(file, &early, sizeof early, mt_slot_offset(1)));
+    close(file);
+    cr_assert_eq(count_events_in(scratch_path()), IN_CHUNK / 2);
+    finish();
+    cr_assert_eq(mt_reader_open(scratch_path(), &(mt_reader *){NULL}), MT_READ_DAMAGED);
+}
+
 static void hand_over_with_chunks_waiting(mt_write_mode mode) {
     begin(mode, true);
     for (int round = 0; round < 4; round++) {
