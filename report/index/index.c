@@ -2,6 +2,8 @@
 
 #include "report/index/pass.h"
 
+#include <errno.h>
+
 mt_index *mt_new_index(const char *path) {
     mt_index *index = mt_allocate(1, sizeof *index);
     index->path = path;
@@ -43,7 +45,7 @@ static void empty(mt_index *index) {
 
 static bool can_resume(mt_index *index) {
     mt_trace_kind before = index->trace.kind;
-    return mt_pass_status(index->pass) == MT_READ_OK && mt_trace_refresh(&index->trace) == MT_READ_OK &&
+    return mt_trace_refresh(&index->trace) == MT_READ_OK &&
            memcmp(&before, &index->trace.kind, sizeof before) == 0;
 }
 
@@ -57,7 +59,12 @@ mt_read_status mt_advance_index(mt_index *index) {
         index->pass = mt_begin_pass(index);
     mt_resume_pass(index->pass);
     index->timelines[0].spans.count = index->timelines[1].spans.count = 0;
-    return mt_pass_status(index->pass);
+    status = mt_pass_status(index->pass);
+    int error = errno;
+    if (status != MT_READ_OK)
+        empty(index);
+    errno = error;
+    return status;
 }
 
 void mt_finish_index(mt_index *index) {

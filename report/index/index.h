@@ -64,7 +64,7 @@ mt_index *mt_new_index(const char *path);
 mt_read_status mt_open_index(mt_index *index);
 
 /* Reads all that has been written since the last call. It begins again by itself if the job has abridged the
- * trace, or has turned out to be of another kind. Pointers into the tables are then stale. */
+ * trace, or has turned out to be of another kind. Pointers into the tables are then stale. A failure leaves it empty. */
 mt_read_status mt_advance_index(mt_index *index);
 
 /* Frees what only the pass needs, and judges how the process ended. The index cannot advance any more. */
@@ -77,10 +77,14 @@ void mt_park_index(mt_index *index);
 /* NULL is allowed. */
 void mt_index_free(mt_index *index);
 
-/* Whether an event lies in one of the intervals. */
-static inline bool mt_is_within(const mt_intervals *intervals, uint64_t event) {
+/* The end of the interval that holds an event; the event itself if none does. */
+static inline uint64_t mt_skip_interval(const mt_intervals *intervals, uint64_t event) {
     size_t begun = MT_COUNT_BELOW(*intervals, since, event + 1);
-    return begun > 0 && event < intervals->items[begun - 1].until;
+    return begun > 0 ? mt_larger(event, intervals->items[begun - 1].until) : event;
+}
+
+static inline bool mt_is_within(const mt_intervals *intervals, uint64_t event) {
+    return mt_skip_interval(intervals, event) > event;
 }
 
 static inline bool mt_is_recomputing_at(const mt_index *index, uint64_t position) {

@@ -63,7 +63,7 @@ static mt_allocation outline(mt_query *query, const mt_row *row, uint64_t born, 
         .birth = query->latest_birth,
         .range = row->range,
         .note = row->note,
-        .host_kind = query->device == MT_HOST_DEVICE ? row->kind : MT_HOST_PRIVATE,
+        .host_kind = query->device == MT_HOST_DEVICE && !row->is_direct ? row->kind : MT_HOST_PRIVATE,
         .is_collected = row->is_collected,
     };
 }

@@ -37,15 +37,6 @@ static uint64_t last_step(const mt_timeline *timeline) {
     return MT_LAST(timeline->spans)->step;
 }
 
-/* The first from there on that is on a GPU's timeline and in no gap. */
-static uint64_t first_whole_event(const mt_query *query, uint64_t event) {
-    const mt_intervals *passed_over[] = {&query->index->host_runs, &query->index->gaps};
-    for (size_t i = query->device == MT_HOST_DEVICE; i < 2; i++)
-        if (mt_is_within(passed_over[i], event))
-            event = passed_over[i]->items[MT_COUNT_BELOW(*passed_over[i], since, event + 1) - 1].until;
-    return mt_smaller(event, query->index->rows.events - 1);
-}
-
 static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
     const mt_timeline *timeline = query->timeline;
     if (last_step(timeline) < FIRST_STEADY_STEP)
@@ -54,7 +45,9 @@ static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
                          FIRST_STEADY_STEP, last_step(timeline));
     const mt_span *first = &timeline->spans.items[MT_COUNT_BELOW(timeline->spans, step, FIRST_STEADY_STEP)];
     mt_changes changes = mt_changes_of(query->index, query->device);
-    mt_seek(&changes, first_whole_event(query, first->start) + 1);
+    const mt_index *index = query->index;
+    uint64_t event = mt_skip_interval(&index->gaps, mt_skip_interval(&index->host_runs, first->start));
+    mt_seek(&changes, mt_smaller(event, index->rows.events - 1) + 1);
     mt_peak highest = {changes.totals.allocated, changes.position};
     MT_EACH(peak, query->facts->phase_peaks) {
         mt_note_use(timeline->tables, sizeof *peak);

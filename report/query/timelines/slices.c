@@ -38,7 +38,7 @@ static void put_phases(slicer *slicing) {
     uint64_t step_began = 0, began = 0;
     MT_EACH_SPAN(span, timeline) {
         put_recomputations(slicing, span);
-        uint64_t ended = time_of(slicing, span->end);
+        uint64_t ended = time_of(slicing, mt_skip_interval(&slicing->query->index->host_runs, span->end));
         bool is_last = span->end >= timeline->end;
         put(slicing,
             (mt_slice){MT_PHASE_SLICE, span->is_left_out ? "summarised" : mt_phase_names[span->phase],
