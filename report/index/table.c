@@ -79,6 +79,11 @@ void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size
     }
 }
 
+void mt_fill_rows(const mt_storage *storage, void *rows, const void *bytes, size_t size) {
+    if (!storage->is_mapped || pwrite(storage->file, bytes, size, (char *)rows - (char *)*storage->items) != (ssize_t)size)
+        memcpy(rows, bytes, size);
+}
+
 void mt_shed(mt_tables *tables) {
     tables->used = 0;
     for (const mt_storage *each = tables->first; each; each = each->next)

@@ -41,6 +41,9 @@ typedef struct {
 
 void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size_t bytes);
 
+/* As memcpy, into rows that have been added. For many bytes it is quicker, since it takes no page faults. */
+void mt_fill_rows(const mt_storage *storage, void *rows, const void *bytes, size_t size);
+
 /* Takes the files' pages out of this process's memory. Pointers into them stay good. */
 void mt_shed(mt_tables *tables);
 
