@@ -25,6 +25,20 @@
 #define MT_EACH(item, list)                                                                                  \
     for (__typeof__ (&*(list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
 
+/* For a list of pointers, none of which is NULL: the item is the pointer itself. */
+#define MT_EACH_POINTER(item, list)                                                                          \
+    for (__typeof__(*(list).items) *at_##item = (list).items, (item);                                        \
+         at_##item < (list).items + (list).count && ((item) = *at_##item); at_##item++)
+
+#define MT_LAST(list) (&(list).items[(list).count - 1])
+
+/* Appends each item of another list. */
+#define MT_EXTEND(list, more)                                                                                \
+    do {                                                                                                     \
+        MT_EACH(item_, more)                                                                                 \
+            *MT_APPEND(list) = *item_;                                                                       \
+    } while (0)
+
 /* A pointer to a list of at most that many of the first items, which it shares with the whole list. */
 #define MT_FIRST(list, most) (&(__typeof__(list)){(list).items, mt_smaller((list).count, most)})
 

@@ -1,13 +1,8 @@
-#include "report/assembly/entry.h"
+#include "report/assembly/parts.h"
 
-#include "report/findings/findings.h"
-#include "report/findings/peak_window/configuration.h"
-#include "report/findings/rules/oom.h"
+#include "report/findings/rules.h"
 #include "report/query/blind_spots.h"
-#include "report/query/guesses.h"
 #include "report/query/moments/breakdown.h"
-#include "report/query/moments/overhead.h"
-#include "report/query/moments/summary.h"
 #include "report/query/symbols/sites.h"
 
 static void describe_process(const mt_query *query, mt_gpu *gpu) {
@@ -65,7 +60,7 @@ static void list_ooms(const mt_query *query, bool with_stacks, mt_gpu *gpu) {
         const mt_context_traits *context = &trace->contexts[row->context];
         const mt_span *span = mt_span_of(query->timeline, row->event);
         mt_oom oom = {
-            .request = row->size > INT64_MAX ? INT64_MAX : (int64_t)row->size,
+            .request = (int64_t)mt_smaller(row->size, INT64_MAX),
             .step = span->step,
             .phase = context->recomputes ? MT_PHASE_RECOMPUTE
                      : span->is_left_out ? mt_likely_phase(context)
@@ -87,16 +82,15 @@ static void list_ooms(const mt_query *query, bool with_stacks, mt_gpu *gpu) {
 }
 
 static void list_failed_calls(const mt_query *query, mt_gpu *gpu) {
-    const mt_trace *trace = query->trace;
+    const mt_reader *reader = query->trace->reader;
     MT_EACH(failure, query->facts->failures) {
-        const mt_context *context = trace->contexts[failure->context].facts;
-        *MT_APPEND(gpu->failed_calls) =
-            (mt_failed_call){mt_intern(mt_string(trace->reader, failure->call)),
-                             mt_library_that_asked(trace->reader, context),
-                             failure->error,
-                             failure->size > INT64_MAX ? INT64_MAX : failure->size,
-                             failure->count,
-                             mt_site_of(trace->reader, context)};
+        const mt_context *context = query->trace->contexts[failure->context].facts;
+        *MT_APPEND(gpu->failed_calls) = (mt_failed_call){mt_intern(mt_string(reader, failure->call)),
+                                                         mt_library_that_asked(reader, context),
+                                                         failure->error,
+                                                         mt_smaller(failure->size, INT64_MAX),
+                                                         failure->count,
+                                                         mt_site_of(reader, context)};
     }
 }
 

@@ -1,4 +1,5 @@
-#include "report/assembly/hosts.h"
+/* From the logs of a run's traces to the report's host and its findings. */
+#include "report/assembly/parts.h"
 
 #include "report/findings/findings.h"
 #include "report/query/hosts/endings.h"
@@ -11,19 +12,18 @@ enum { LAST_STARTUP_STEP = 2, LOGS_SEARCHED = 8 };
 
 static int64_t tensors_at(const mt_machine *machine, uint64_t time) {
     int64_t bytes = 0;
-    for (size_t i = 0; i < machine->logs.count; i++)
-        if (mt_was_alive_at(machine->logs.items[i], time))
-            bytes += mt_series_at(&machine->logs.items[i]->tensors, time);
+    MT_EACH_POINTER(log, machine->logs)
+        if (mt_was_alive_at(log, time))
+            bytes += mt_series_at(&log->tensors, time);
     return bytes;
 }
 
 /* By the sample before it, or the one after: a tensor is resident only once it has been filled. */
 static bool is_near_peak(const mt_machine *machine, uint64_t time, int64_t peak) {
-    const mt_host_figures *after = machine->course.items, *last = after + machine->course.count - 1;
-    while (after < last && after->time < time)
-        after++;
-    const mt_host_figures *before = after > machine->course.items && after->time > time ? after - 1 : after;
-    return (before->total > after->total ? before->total : after->total) >= peak - peak / PEAK_IN_MARGINS;
+    size_t earlier = MT_COUNT_BELOW(machine->course, time, time);
+    const mt_host_figures *after = &machine->course.items[mt_smaller(earlier, machine->course.count - 1)];
+    const mt_host_figures *before = earlier > 0 && after->time > time ? after - 1 : after;
+    return mt_higher(before->total, after->total) >= peak - peak / PEAK_IN_MARGINS;
 }
 
 typedef struct {
@@ -34,17 +34,14 @@ typedef struct {
 /* The time in the peak at which most was in tensors. */
 static uint64_t fullest_time(const mt_machine *machine, const mt_host_figures *peak) {
     MT_LIST(contender) contenders = {0};
-    for (size_t i = 0; i < machine->logs.count; i++) {
-        const mt_host_log *log = machine->logs.items[i];
+    MT_EACH_POINTER(log, machine->logs)
         *MT_APPEND(contenders) = (contender){mt_series_ceiling(&log->tensors, 0, MT_NEVER), log};
-    }
     MT_SORT(contenders, mt_largest_first);
     uint64_t best = peak->time;
     int64_t most = tensors_at(machine, best), enough = most + peak->total / 1000;
-    for (size_t i = 0; i < contenders.count && i < LOGS_SEARCHED; i++) {
-        const mt_series *tensors = &contenders.items[i].log->tensors;
-        for (size_t point = 0; point < tensors->points.count; point++) {
-            uint64_t time = tensors->points.items[point].high_at;
+    MT_EACH(each, *MT_FIRST(contenders, LOGS_SEARCHED)) {
+        MT_EACH(point, each->log->tensors.points) {
+            uint64_t time = point->high_at;
             int64_t bytes = is_near_peak(machine, time, peak->total) ? tensors_at(machine, time) : 0;
             if (bytes > most && bytes > enough) {
                 most = bytes;
@@ -57,36 +54,29 @@ static uint64_t fullest_time(const mt_machine *machine, const mt_host_figures *p
 }
 
 static void split_at_steady_state(const mt_machine *machine, mt_host *host) {
-    for (size_t i = 0; i < machine->logs.count; i++) {
-        const mt_host_log *log = machine->logs.items[i];
-        for (size_t k = 0; k < log->step_ends.count && !log->is_worker; k++)
-            if (log->step_ends.items[k].step == LAST_STARTUP_STEP &&
-                log->step_ends.items[k].time > host->steady_from)
-                host->steady_from = log->step_ends.items[k].time;
-    }
+    MT_EACH_POINTER(log, machine->logs)
+        MT_EACH(end, log->step_ends)
+            if (!log->is_worker && end->step == LAST_STARTUP_STEP)
+                host->steady_from = mt_larger(host->steady_from, end->time);
     host->startup = mt_highest_between(machine, 0, host->steady_from ? host->steady_from : MT_NEVER)->total;
     host->steady =
         host->steady_from ? mt_highest_between(machine, host->steady_from, MT_NEVER)->total : MT_UNKNOWN;
 }
 
 static void list_processes(const mt_machine *machine, mt_host *host) {
-    for (size_t i = 0; i < machine->processes.count; i++) {
-        const mt_machine_process *process = &machine->processes.items[i];
+    MT_EACH(process, machine->processes)
         *MT_APPEND(host->processes) = (mt_host_process){
             mt_series_ceiling(&process->log.private_bytes, 0, MT_NEVER), process->log.pid,
             process->rank ? process->rank->rank : MT_UNKNOWN, process->log.name, process->unexplained_growth};
-    }
     MT_SORT(host->processes, mt_largest_first);
 }
 
 static mt_error describe_host(const mt_machine *machine, bool with_stacks, mt_host *host) {
     host->hostname = machine->hostname;
     host->peak = *mt_highest_between(machine, 0, MT_NEVER);
-    for (size_t i = 0; i < machine->logs.count; i++)
-        if (machine->logs.items[i]->threshold > host->threshold)
-            host->threshold = machine->logs.items[i]->threshold;
-    for (size_t i = 0; i < machine->course.count; i++)
-        *MT_APPEND(host->course) = machine->course.items[i];
+    MT_EACH_POINTER(log, machine->logs)
+        host->threshold = mt_higher(host->threshold, log->threshold);
+    MT_EXTEND(host->course, machine->course);
     split_at_steady_state(machine, host);
     list_processes(machine, host);
     mt_host_allocations live;
@@ -101,7 +91,7 @@ static mt_error describe_host(const mt_machine *machine, bool with_stacks, mt_ho
 
 static void settle_endings(mt_gpus *gpus) {
     MT_EACH(gpu, *gpus)
-    gpu->ended = gpu->index->ending.how;
+        gpu->ended = gpu->index->ending.how;
 }
 
 static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_fullest, bool with_stacks,
@@ -111,8 +101,7 @@ static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_f
     if (!error && is_fullest) {
         report->host = mt_allocate(1, sizeof *report->host);
         report->host->is_lower_bound = search.killed_at != 0;
-        for (size_t i = 0; i < search.notes.count; i++)
-            *MT_APPEND(report->host->notes) = search.notes.items[i];
+        MT_EXTEND(report->host->notes, search.notes);
         error = describe_host(machine, with_stacks, report->host);
     }
     free(search.notes.items);
@@ -122,14 +111,13 @@ static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_f
 mt_error mt_add_hosts(const mt_host_logs *logs, bool with_stacks, mt_report *report) {
     mt_mark_helpers(logs);
     mt_machines machines = mt_gather_machines(logs);
-    size_t fullest = 0;
-    for (size_t i = 1; i < machines.count; i++)
-        if (mt_highest_between(&machines.items[i], 0, MT_NEVER)->total >
-            mt_highest_between(&machines.items[fullest], 0, MT_NEVER)->total)
-            fullest = i;
+    const mt_machine *fullest = machines.items;
+    MT_EACH(machine, machines)
+        if (mt_highest_between(machine, 0, MT_NEVER)->total > mt_highest_between(fullest, 0, MT_NEVER)->total)
+            fullest = machine;
     mt_error error = NULL;
     for (size_t i = 0; i < machines.count && !error; i++)
-        error = examine(&machines.items[i], logs, i == fullest, with_stacks, report);
+        error = examine(&machines.items[i], logs, &machines.items[i] == fullest, with_stacks, report);
     settle_endings(&report->gpus);
     settle_endings(&report->idle_gpus);
     mt_machines_free(&machines);

@@ -2,16 +2,11 @@
 
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "report/assembly/entry.h"
-#include "report/assembly/hosts.h"
+#include "report/assembly/parts.h"
 #include "report/findings/findings.h"
 #include "report/query/hosts/endings.h"
-#include "report/query/ranks/coverage.h"
 #include "report/query/ranks/ranks.h"
-#include "report/runs/attempts.h"
 #include "report/runs/run.h"
-
-#include <inttypes.h>
 
 /* In a run of more traces, each index is parked between its uses. */
 enum { MOST_KEPT_OPEN = 8 };
@@ -86,93 +81,83 @@ static mt_error read_trace(reading *of) {
     return error;
 }
 
-static void read_one(size_t index, void *readings) {
-    reading *of = (reading *)readings + index;
+static void read_one(size_t number, void *readings) {
+    reading *of = (reading *)readings + number;
     if (!of->log && !of->error && (of->is_wanted || !of->hostname))
         of->error = read_trace(of);
 }
 
 /* One rank's host holds its peers too. */
-static void read_neighbours(reading *readings, size_t count) {
+static void read_neighbours(mt_report *report) {
     mt_keys hosts = {0};
-    for (const reading *each = readings; each < readings + count; each++)
+    MT_EACH(each, report->readings)
         if (each->log)
             mt_key_number(&hosts, (const void *)&each->hostname, sizeof each->hostname);
-    for (reading *each = readings; each < readings + count; each++)
+    MT_EACH(each, report->readings)
         each->is_wanted =
             mt_find_key(&hosts, (const void *)&each->hostname, sizeof each->hostname) != SIZE_MAX;
     mt_keys_free(&hosts);
-    mt_in_parallel(count, read_one, readings);
+    mt_in_parallel(report->readings.count, read_one, report->readings.items);
 }
 
 static void move(mt_gpus *from, mt_gpus *to) {
-    for (size_t i = 0; i < from->count; i++)
-        *MT_APPEND(*to) = from->items[i];
+    MT_EXTEND(*to, *from);
     from->count = 0;
 }
 
 /* Where no GPU was used, the CPU stands in: that of each process that trained, or failing that of any. */
-static void gather_devices(reading *readings, size_t count, mt_report *report) {
+static void gather_devices(mt_report *report) {
     bool uses_gpu = false, has_steps = false;
-    for (reading *each = readings; each < readings + count; each++) {
-        for (size_t i = 0; i < each->gpus.count; i++)
-            uses_gpu |= each->gpus.items[i].allocations > 0 || each->gpus.items[i].ooms.count > 0;
+    MT_EACH(each, report->readings) {
+        MT_EACH(gpu, each->gpus)
+            uses_gpu |= gpu->allocations > 0 || gpu->ooms.count > 0;
         has_steps |= each->cpus.count > 0 && each->cpus.items[0].steps > 0;
         move(&each->gpus, &report->idle_gpus);
     }
-    for (reading *each = readings; each < readings + count && !uses_gpu; each++)
-        if (each->cpus.count > 0 &&
+    MT_EACH(each, report->readings)
+        if (!uses_gpu && each->cpus.count > 0 &&
             (!has_steps || each->cpus.items[0].steps > 0 || each->cpus.items[0].world_size > 1))
             move(&each->cpus, &report->gpus);
     if (report->gpus.count == 0)
         move(&report->idle_gpus, &report->gpus);
 }
 
-static void add_coverage(const reading *readings, size_t count, mt_report *report) {
+static void add_coverage(mt_report *report) {
     mt_roll roll = {0};
-    for (const reading *each = readings; each < readings + count; each++)
+    MT_EACH(each, report->readings)
         *MT_APPEND(roll) = each->in_roll;
     mt_call_roll(&roll, &report->coverage);
     free(roll.items);
     report->coverage.lost_preload = mt_explain_lost_preload(report->run);
-    for (mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+    MT_EACH(gpu, report->gpus)
         if (gpu->world_size == MT_UNKNOWN && report->coverage.world_size > 1)
             gpu->world_size = report->coverage.world_size;
 }
 
-static mt_error add_hosts(reading *readings, size_t count, mt_report *report) {
-    const mt_report_request *request = readings->request;
-    if (request->rank != MT_UNKNOWN)
-        read_neighbours(readings, count);
+/* Endings are judged even after an error, since a job may die before its first allocation. */
+static mt_error add_hosts_and_endings(const mt_report_request *request, mt_error error, mt_report *report) {
+    if (!error && request->rank != MT_UNKNOWN)
+        read_neighbours(report);
     mt_host_logs logs = {0};
-    mt_error error = NULL;
-    for (const reading *each = readings; each < readings + count; each++) {
+    MT_EACH(each, report->readings) {
         error = error ? error : each->error;
         if (each->log)
             *MT_APPEND(logs) = each->log;
     }
     error = error ? error : mt_add_hosts(&logs, request->with_stacks, report);
+    mt_judge_endings(&logs, report);
     free(logs.items);
     return error;
 }
 
-/* Even where there is nothing else to report, since a job may die before its first allocation. */
-static void add_endings(const reading *readings, size_t count, mt_report *report) {
-    mt_host_logs logs = {0};
-    for (const reading *each = readings; each < readings + count; each++)
-        if (each->log && !each->error)
-            *MT_APPEND(logs) = each->log;
-    mt_judge_endings(&logs, report);
-    free(logs.items);
-}
-
-static mt_error explain_absence(const char *run, const reading *readings, size_t count) {
-    int64_t lowest = INT64_MAX, highest = INT64_MIN, wanted = readings->request->rank;
-    for (const reading *each = readings; each < readings + count; each++) {
+static mt_error explain_absence(const mt_report *report, int64_t wanted) {
+    const char *run = mt_quoted(report->run);
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    MT_EACH(each, report->readings) {
         if (each->no_moment)
             return mt_format("in %s, %s", run, each->no_moment);
         lowest = each->rank < lowest ? each->rank : lowest;
-        highest = each->rank > highest ? each->rank : highest;
+        highest = mt_higher(highest, each->rank);
     }
     if (wanted == MT_UNKNOWN)
         return mt_format("%s holds no allocation. If the job has only just started, try again.", run);
@@ -197,23 +182,20 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
             (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};
         bytes += mt_file_size(*path);
     }
-    reading *readings = report->readings.items;
     mt_begin_progress("Reading the run", bytes);
-    mt_in_parallel(traces.count, read_one, readings);
-    for (const reading *each = readings; each < readings + traces.count; each++)
+    mt_in_parallel(traces.count, read_one, report->readings.items);
+    MT_EACH(each, report->readings)
         error = error ? error : each->error;
-    gather_devices(readings, traces.count, report);
+    gather_devices(report);
     if (!error)
-        add_coverage(readings, traces.count, report);
+        add_coverage(report);
     mt_compare_ranks(report);
     if (request->moment.kind == MT_AT_OOM)
         report->lead = report->out_of_memory;
     if (!error && !report->lead)
-        error = explain_absence(mt_quoted(run), readings, traces.count);
-    if (!error && request->with_host)
-        error = add_hosts(readings, traces.count, report);
+        error = explain_absence(report, request->rank);
     if (request->with_host)
-        add_endings(readings, traces.count, report);
+        error = add_hosts_and_endings(request, error, report);
     mt_end_progress();
     if (!error)
         mt_rank_findings(report);
@@ -223,8 +205,8 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
 
 void mt_close_report(mt_report *report) {
     MT_EACH(each, report->readings) {
-        MT_EACH(query, each->queries)
-        mt_end_query(*query);
+        MT_EACH_POINTER(query, each->queries)
+            mt_end_query(query);
         free((void *)each->queries.items);
         mt_gpus_free(&each->gpus);
         mt_gpus_free(&each->cpus);

@@ -30,10 +30,10 @@ static bool is_advised(const mt_gpu *gpu, const char *kind) {
 static void drop_summary_finding(mt_gpu *gpu) {
     if (gpu->findings.count <= FINDINGS_SHOWN)
         return;
-    const mt_finding whole = gpu->findings.items[gpu->findings.count - 1];
+    const mt_finding whole = *MT_LAST(gpu->findings);
     size_t parts = 0;
-    for (size_t i = 0; i < gpu->findings.count; i++)
-        parts += gpu->findings.items[i].kind->part_of == whole.kind;
+    MT_EACH(finding, gpu->findings)
+        parts += finding->kind->part_of == whole.kind;
     if (parts < 2)
         return;
     gpu->findings.count--;
@@ -46,7 +46,7 @@ static void drop_summary_finding(mt_gpu *gpu) {
 void mt_explain_last_oom(mt_gpu *gpu) {
     for (const mt_rule *const *rule = rules; *rule; rule++)
         if ((*rule)->on_last_oom)
-            (*rule)->on_last_oom(gpu, &gpu->ooms.items[gpu->ooms.count - 1]);
+            (*rule)->on_last_oom(gpu, MT_LAST(gpu->ooms));
 }
 
 void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
@@ -69,10 +69,9 @@ mt_error mt_apply_host_rules(mt_host_search *search) {
 }
 
 static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu) {
-    for (size_t i = 0; i < more->count; i++) {
-        mt_finding *finding = MT_APPEND(*all);
-        *finding = more->items[i];
-        finding->gpu = gpu;
+    MT_EACH(finding, *more) {
+        *MT_APPEND(*all) = *finding;
+        MT_LAST(*all)->gpu = gpu;
     }
 }
 
@@ -80,8 +79,7 @@ static void add_all(mt_findings *all, const mt_findings *more, const mt_gpu *gpu
 static size_t put_repeats_last(mt_findings *all) {
     mt_findings repeats = {0};
     mt_keys seen = {0};
-    for (size_t i = 0; i < all->count; i++) {
-        const mt_finding *finding = &all->items[i];
+    MT_EACH(finding, *all) {
         const struct {
             const void *kind, *advice;
             mt_frame at;
@@ -90,9 +88,8 @@ static size_t put_repeats_last(mt_findings *all) {
         *(mt_is_new_key(&seen, &key, sizeof key) ? &all->items[seen.count - 1] : MT_APPEND(repeats)) =
             *finding;
     }
-    size_t distinct = seen.count;
-    for (size_t i = 0; i < repeats.count; i++)
-        all->items[distinct + i] = repeats.items[i];
+    size_t distinct = all->count = seen.count;
+    MT_EXTEND(*all, repeats);
     mt_keys_free(&seen);
     free(repeats.items);
     return distinct;
@@ -101,9 +98,8 @@ static size_t put_repeats_last(mt_findings *all) {
 /* A kill counts only if RAM was short, since a crash looks the same. */
 static bool is_host_the_trouble(const mt_report *report) {
     bool was_short = report->host && report->host->peak.room < report->host->peak.limit / 4, is_grave = false;
-    MT_EACH(finding, report->host_findings) {
+    MT_EACH(finding, report->host_findings)
         is_grave |= finding->kind->urgency == MT_RISING || (finding->kind->urgency == MT_FATAL && was_short);
-    }
     return is_grave && !report->out_of_memory && !mt_is_cpu(report->lead);
 }
 
@@ -111,7 +107,7 @@ void mt_rank_findings(mt_report *report) {
     mt_findings *all = &report->findings;
     const mt_gpu *first = report->out_of_memory ? report->out_of_memory : report->lead;
     add_all(all, &first->findings, first);
-    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+    MT_EACH(gpu, report->gpus)
         if (gpu != first)
             add_all(all, &gpu->findings, gpu);
     add_all(all, &report->host_findings, NULL);

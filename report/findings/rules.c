@@ -16,11 +16,9 @@ const char *mt_share_of_peak(const mt_peak_window *window, int64_t bytes) {
 
 mt_finding *mt_add_finding(const mt_peak_window *window, mt_gpu *gpu, const mt_rule *rule, int64_t bytes,
                            const mt_allocation *allocation, const char *text) {
-    mt_finding *finding = MT_APPEND(gpu->findings);
-    *finding = (mt_finding){&rule->kind, text, gpu->rank, bytes,
-                            .site = allocation ? mt_site_of_allocation(window, allocation)
-                                               : (mt_site){.at.file = NULL}};
-    return finding;
+    mt_site site = allocation ? mt_site_of_allocation(window, allocation) : (mt_site){0};
+    *MT_APPEND(gpu->findings) = (mt_finding){&rule->kind, text, gpu->rank, bytes, .site = site};
+    return MT_LAST(gpu->findings);
 }
 
 void mt_offer(const mt_peak_window *window, mt_finding *finding, mt_advice advice) {
@@ -30,21 +28,19 @@ void mt_offer(const mt_peak_window *window, mt_finding *finding, mt_advice advic
 
 mt_portion mt_portion_of_peak(const mt_peak_window *window, bool (*test)(const mt_allocation *allocation)) {
     MT_LIST(mt_portion) stacks = {0};
-    mt_keys index = {0};
+    mt_keys keys = {0};
     mt_portion all = {0}, most = {0};
     MT_EACH_ALLOCATION(allocation, window) {
         if (!mt_is_at_peak(window, allocation) || !test(allocation))
             continue;
         const uint64_t key[] = {allocation->context->facts->python,
                                 allocation->context->facts->backward_caller};
-        mt_portion *own = MT_ROW(stacks, index, key);
-        *own = (mt_portion){own->bytes + allocation->bytes,
-                            own->example && own->example->bytes >= allocation->bytes ? own->example
-                                                                                     : allocation};
+        mt_portion *own = MT_ROW(stacks, keys, key);
+        *own = (mt_portion){own->bytes + allocation->bytes, mt_larger_allocation(own->example, allocation)};
         most = own->bytes > most.bytes ? *own : most;
         all = (mt_portion){all.bytes + allocation->bytes, most.example};
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     free(stacks.items);
     return all;
 }

@@ -36,3 +36,9 @@ typedef struct {
 } mt_portion;
 
 mt_portion mt_portion_of_peak(const mt_peak_window *window, bool (*test)(const mt_allocation *allocation));
+
+/* An OOM's request in the user's terms, such as "1.00 x all parameters in fp32"; or NULL. */
+const char *mt_describe_request(const mt_gpu *gpu, const mt_oom *oom);
+
+/* Whether the request would have fitted, were the cache in one block. Needs the moment at the OOM. */
+bool mt_was_fragmented(const mt_gpu *gpu, const mt_oom *oom);

@@ -37,8 +37,6 @@ typedef struct {
     })
 #define MT_ADD_ROW(tables, table) MT_ADD_ROWS(tables, table, 1)
 
-#define MT_LAST(list) (&(list).items[(list).count - 1])
-
 void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size_t bytes);
 
 /* Takes the files' pages out of this process's memory. Pointers into them stay good. */

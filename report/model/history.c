@@ -1,14 +1,9 @@
 #include "report/model/history.h"
 
-size_t mt_point_from(const mt_history *history, uint64_t position) {
-    return MT_COUNT_BELOW(history->points, position, position);
-}
-
 bool mt_history_has_role(const mt_history *history, mt_role role) {
-    MT_EACH(point, history->points) {
+    MT_EACH(point, history->points)
         if (point->roles[role])
             return true;
-    }
     return false;
 }
 

@@ -114,9 +114,6 @@ typedef struct {
     int64_t card_free; /* at an OOM */
 } mt_action;
 
-/* The first point at or after the position; the count of points if there is none. */
-size_t mt_point_from(const mt_history *history, uint64_t position);
-
 /* Whether any point has bytes of that role. */
 bool mt_history_has_role(const mt_history *history, mt_role role);
 

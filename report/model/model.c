@@ -3,12 +3,10 @@
 #include "report/model/history.h"
 #include "report/model/host.h"
 
-#include <inttypes.h>
-
 int64_t mt_earliest_start(const mt_report *report) {
     int64_t earliest = INT64_MAX;
-    for (size_t i = 0; i < report->gpus.count; i++)
-        earliest = report->gpus.items[i].started < earliest ? report->gpus.items[i].started : earliest;
+    MT_EACH(gpu, report->gpus)
+        earliest = gpu->started < earliest ? gpu->started : earliest;
     return earliest;
 }
 
@@ -39,8 +37,8 @@ const char *mt_device_name(const mt_gpu *gpu) {
 
 static void free_gpu(mt_gpu *gpu) {
     free(gpu->kept_steps.items);
-    for (size_t i = 0; i < gpu->ooms.count; i++)
-        mt_stacks_free(&gpu->ooms.items[i].stacks);
+    MT_EACH(oom, gpu->ooms)
+        mt_stacks_free(&oom->stacks);
     free(gpu->ooms.items);
     free(gpu->findings.items);
     free(gpu->failed_calls.items);
@@ -54,8 +52,8 @@ static void free_gpu(mt_gpu *gpu) {
 }
 
 void mt_gpus_free(mt_gpus *gpus) {
-    for (size_t i = 0; i < gpus->count; i++)
-        free_gpu(&gpus->items[i]);
+    MT_EACH(gpu, *gpus)
+        free_gpu(gpu);
     free(gpus->items);
     *gpus = (mt_gpus){0};
 }

@@ -142,9 +142,9 @@ typedef struct {
      * and one for each process whose end is uncertain. */
     mt_sentences deaths, doubts;
 
-    /* The GPUs that have the moment and any tensors. The three pointers are NULL if there is only one. */
+    /* The GPUs that have the moment and any tensors. The two pointers are NULL if there is only one. */
     size_t ranks_compared;
-    const mt_gpu *emptiest, *median, *fullest;
+    const mt_gpu *emptiest, *median; /* the fullest is the lead */
     const mt_finding *ranks_finding; /* the finding to show with the ranks, or NULL */
 
     mt_host *host;             /* the fullest; NULL if none was recorded, or asked for */
@@ -179,7 +179,7 @@ static inline bool mt_is_cpu(const mt_gpu *gpu) {
 }
 
 static inline bool mt_died_of_oom(const mt_gpu *gpu) {
-    return gpu->ooms.count > 0 && !gpu->ooms.items[gpu->ooms.count - 1].caught;
+    return gpu->ooms.count > 0 && !MT_LAST(gpu->ooms)->caught;
 }
 
 static inline mt_gpu *mt_lead_of(mt_report *report) {

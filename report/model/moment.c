@@ -42,22 +42,22 @@ uint64_t mt_bytes_used_between(const mt_segment *segment, uint64_t start, uint64
 }
 
 void mt_segments_free(mt_segments *segments) {
-    for (size_t i = 0; i < segments->count; i++)
-        free(segments->items[i].blocks.items);
+    MT_EACH(segment, *segments)
+        free(segment->blocks.items);
     free(segments->items);
     *segments = (mt_segments){0};
 }
 
 void mt_site_rows_free(mt_site_rows *sites) {
-    for (size_t i = 0; i < sites->count; i++)
-        mt_stacks_free(&sites->items[i].stacks);
+    MT_EACH(row, *sites)
+        mt_stacks_free(&row->stacks);
     free(sites->items);
 }
 
 void mt_moment_free(mt_moment *moment) {
     mt_site_rows_free(&moment->sites);
-    for (size_t i = 0; i < moment->library_rows.count; i++)
-        mt_stacks_free(&moment->library_rows.items[i].stacks);
+    MT_EACH(row, moment->library_rows)
+        mt_stacks_free(&row->stacks);
     mt_segments_free(&moment->segments);
     free(moment->library_rows.items);
     free(moment->open_ranges.items);

@@ -1,4 +1,4 @@
-/* What one device held at one time. */
+/* What was allocated on one device at one time. */
 #pragma once
 
 #include "report/model/role.h"
@@ -110,7 +110,7 @@ typedef struct {
     mt_phase phase;
     int64_t allocated, cache, libraries;
     int64_t older;    /* the part of allocated that is older than an attach */
-    bool has_process; /* NVML gave this process's figure, without which the next three are unknown */
+    bool has_process; /* NVML gave this process's figure, without which the next three are 0 */
     int64_t context, unexplained, process; /* process = allocated + cache + libraries + the other two */
     int64_t card_free, other_processes;    /* either may be MT_UNKNOWN */
     int64_t off_card[MT_MEMORY_KINDS];     /* what nvidia-smi leaves out */
@@ -127,6 +127,11 @@ typedef struct {
     MT_LIST(mt_dtype_row) dtypes;
     uint64_t allocations, size_digest; /* of all allocations up to here, in order */
 } mt_moment;
+
+/* For signed figures, which mt_larger does not take. */
+static inline int64_t mt_higher(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
 
 /* Compares any two structs that begin with an int64_t, by its magnitude. */
 int mt_largest_first(const void *a, const void *b);

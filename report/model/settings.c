@@ -1,7 +1,5 @@
 #include "report/model/settings.h"
 
-#include <inttypes.h>
-
 const char *const mt_shard_names[] = {"weights", "gradients", "optimizer_state", NULL};
 
 static void add(mt_settings *settings, const char *name, const char *value, const char *brief) {

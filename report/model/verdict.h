@@ -16,7 +16,7 @@ typedef struct {
     int64_t needs, estimated; /* `estimated` is the part of the need that no allocator counted */
     const char *oom;          /* where it ran out, in words; or NULL */
     const char *failure;      /* why there is no verdict, or why the need may be too low; or NULL */
-    MT_LIST(const char *) holding, tight; /* cards that hold the job with its cache, and only without it */
-    MT_LIST(mt_advice) cures;             /* each would make it fit by itself */
+    MT_LIST(const char *) roomy, tight; /* cards that hold the job with its cache, and only without it */
+    MT_LIST(mt_advice) cures;           /* each would make it fit by itself */
     MT_LIST(const char *) warnings;
 } mt_verdict;

@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "base/words.h"
 
-#include <inttypes.h>
-
 int mt_bits_of(const char *dtype) {
     if (dtype && strcmp(dtype, "bool") == 0)
         return 8;

@@ -3,6 +3,8 @@
 
 #include "report/model/moment.h"
 
+#include <inttypes.h>
+
 /* The width of a dtype, read from a name such as "bfloat16"; 0 if the name does not say, or is NULL. */
 int mt_bits_of(const char *dtype);
 

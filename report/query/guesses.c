@@ -1,4 +1,5 @@
-#include "report/query/guesses.h"
+/* What the virtual GPU says of the values that it gave out, in the names of NVTX ranges. */
+#include "report/query/blind_spots.h"
 
 /* As in vgpu/python/memtrace_vgpu/guesses.py. A guess goes on with a line each for its answer and its two
  * frames. */

@@ -40,15 +40,14 @@ const char *mt_module_pattern(const char *name) {
 
 mt_module_rows mt_group_modules(const mt_module_rows *modules) {
     mt_module_rows groups = {0};
-    mt_keys index = {0};
-    for (size_t i = 0; i < modules->count; i++) {
-        const mt_module_row *module = &modules->items[i];
+    mt_keys keys = {0};
+    MT_EACH(module, *modules) {
         const char *pattern = mt_module_pattern(module->name);
-        mt_module_row *group = MT_ROW(groups, index, pattern);
+        mt_module_row *group = MT_ROW(groups, keys, pattern);
         *group = (mt_module_row){group->bytes + module->bytes, group->count ? pattern : module->name,
                                  group->count + 1, module->class_name};
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     MT_SORT(groups, mt_largest_first);
     return groups;
 }

@@ -1,18 +1,12 @@
 #include "report/query/verdict.h"
 
-#include <inttypes.h>
-
-static int64_t estimated_on(const mt_gpu *gpu) {
-    return gpu->moment.libraries + (gpu->moment.has_process ? gpu->moment.context : 0);
-}
-
 static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     const mt_gpu *worst = verdict->worst;
-    for (const mt_card *card = cards->items; card < cards->items + cards->count; card++) {
+    MT_EACH(card, *cards) {
         int64_t room = card->capacity - card->context - worst->moment.libraries;
         bool was_tried = card->capacity == verdict->card.capacity && card->context == verdict->card.context;
         if (was_tried ? verdict->fits == true : room >= worst->max_reserved)
-            *MT_APPEND(verdict->holding) = card->name;
+            *MT_APPEND(verdict->roomy) = card->name;
         else if (!was_tried && room >= worst->max_allocated)
             *MT_APPEND(verdict->tight) = card->name;
     }
@@ -41,9 +35,9 @@ static void list_warnings(mt_verdict *verdict, int64_t gpus) {
         *MT_APPEND(verdict->warnings) = "Only one step ran. The second usually needs more, since the "
                                         "optimizer's state is there from its start.";
     if (worst->uses_torch && !worst->follows_values)
-        *MT_APPEND(verdict->warnings) = "No values were computed, so each branch on one followed a zero. "
-                                        "Python must not be started with -E, -I or -S, "
-                                        "or with another PYTHONPATH.";
+        *MT_APPEND(verdict->warnings) =
+            "No values were computed, so each branch on one followed a zero. Python must not be started with "
+            "-E, -I or -S, or with another PYTHONPATH.";
     if (verdict->fits == true && worst->ooms.count > 0)
         *MT_APPEND(verdict->warnings) = "It fits only by catching an OOM and going on.";
     for (size_t i = 0; i < verdict->report->distinct_findings && verdict->fits == true; i++) {
@@ -61,15 +55,17 @@ static void list_warnings(mt_verdict *verdict, int64_t gpus) {
 void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, int64_t gpus) {
     const mt_report *report = verdict->report;
     verdict->needs = verdict->estimated = MT_UNKNOWN;
-    for (size_t i = 0; report && i < report->gpus.count; i++) {
-        const mt_gpu *gpu = &report->gpus.items[i];
-        if (gpu->max_allocated + estimated_on(gpu) > verdict->needs) {
+    if (!report)
+        return;
+    MT_EACH(gpu, report->gpus) {
+        int64_t estimated = gpu->moment.libraries + gpu->moment.context;
+        if (gpu->max_allocated + estimated > verdict->needs) {
             verdict->worst = gpu;
-            verdict->estimated = estimated_on(gpu);
-            verdict->needs = gpu->max_allocated + verdict->estimated;
+            verdict->estimated = estimated;
+            verdict->needs = gpu->max_allocated + estimated;
         }
     }
-    if (!report || !verdict->worst || verdict->fits == MT_UNKNOWN)
+    if (!verdict->worst || verdict->fits == MT_UNKNOWN)
         return;
     list_warnings(verdict, gpus);
     if (verdict->failure)
@@ -80,7 +76,7 @@ void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, 
 }
 
 void mt_verdict_free(mt_verdict *verdict) {
-    free((void *)verdict->holding.items);
+    free((void *)verdict->roomy.items);
     free((void *)verdict->tight.items);
     free((void *)verdict->warnings.items);
     free(verdict->cures.items);

@@ -3,8 +3,6 @@
 #include "report/model/host.h"
 #include "report/model/settings.h"
 
-#include <inttypes.h>
-
 enum { FAILURES_SHOWN = 3 };
 
 /* Libraries try calls that they expect to fail, so under PyTorch these are left to the JSON. */
@@ -51,8 +49,8 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
             "The job kept making new stacks, shapes or names, so later ones were left out. "
             "A larger --max-size has room for more.";
     add_failed_calls(&caveats, gpu);
-    for (size_t i = 0; i < gpu->unseen.count; i++)
-        MT_APPEND(caveats)->text = gpu->unseen.items[i].text;
+    MT_EACH(spot, gpu->unseen)
+        MT_APPEND(caveats)->text = spot->text;
     if (gpu->lost_events > 0)
         *MT_APPEND(caveats) =
             (mt_caveat){mt_format("%" PRIu64 " events could not be recorded, so these figures may be low.",
@@ -137,8 +135,8 @@ const char *mt_facts_sentence(const mt_gpu *gpu) {
 const char *mt_settings_sentence(const mt_gpu *gpu) {
     mt_settings settings = mt_settings_of(gpu);
     const char *list = "";
-    for (size_t i = 0; i < settings.count; i++)
-        list = settings.items[i].brief ? mt_listed(list, settings.items[i].brief) : list;
+    MT_EACH(setting, settings)
+        list = setting->brief ? mt_listed(list, setting->brief) : list;
     free(settings.items);
     return *list ? mt_format("Ran with %s.", list) : NULL;
 }

@@ -142,7 +142,7 @@ static void put_wrapped(const mt_terminal *terminal, mt_style style, const char 
 }
 
 void mt_put_paragraph(const mt_terminal *terminal, mt_style style, const char *text) {
-    put_wrapped(terminal, style, "", text);
+    put_wrapped(terminal, style, "", text ? text : "");
 }
 
 void mt_put_item(const mt_terminal *terminal, mt_style style, const char *text) {

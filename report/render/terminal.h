@@ -35,7 +35,7 @@ void mt_put(const mt_terminal *terminal, mt_style style, const char *printable);
 /* Followed by spaces, up to that width. */
 void mt_put_cell(const mt_terminal *terminal, mt_style style, const char *printable, int width);
 
-/* Any text, wrapped at spaces, with a final newline. */
+/* Any text, wrapped at spaces, with a final newline. NULL writes nothing. */
 void mt_put_paragraph(const mt_terminal *terminal, mt_style style, const char *text);
 
 /* The same, as an item of a list. */

@@ -1,4 +1,5 @@
-#include "report/runs/attempts.h"
+/* When torchrun restarts a job, every attempt writes its traces to the one folder. */
+#include "report/runs/run.h"
 
 #include "base/parallel.h"
 
@@ -7,13 +8,14 @@ typedef struct {
     const char *path, *agent, *rendezvous;
     int64_t restarts, local_rank, worker_start, rank, world_size, began_at;
     bool is_worker, is_earlier;
+    size_t start; /* its place in the list of starts, if it has an agent */
 } member;
 
 typedef MT_LIST(member) members;
 
 /* One that cannot be read is kept, so that the pass which reads it says what is wrong. */
-static void read_member(size_t index, void *all) {
-    member *own = (member *)all + index;
+static void read_member(size_t number, void *all) {
+    member *own = (member *)all + number;
     mt_reader *reader;
     if (mt_reader_open(own->path, &reader) != MT_READ_OK)
         return;
@@ -31,17 +33,20 @@ static void read_member(size_t index, void *all) {
 }
 
 /* One member for each process that an agent started, so that DataLoaders' workers add nothing to compare. */
-static members list_starts(const members *all) {
+static members list_starts(members *all) {
     members starts = {0};
-    mt_keys index = {0};
-    for (const member *each = all->items; each < all->items + all->count; each++) {
+    mt_keys keys = {0};
+    MT_EACH(each, *all) {
         const int64_t key[] = {(int64_t)(intptr_t)each->agent, each->restarts, each->local_rank,
                                each->worker_start};
-        member *start = each->agent ? MT_ROW(starts, index, key) : NULL;
-        if (start && (!start->agent || start->is_worker))
+        if (!each->agent)
+            continue;
+        member *start = MT_ROW(starts, keys, key);
+        each->start = (size_t)(start - starts.items);
+        if (!start->agent || start->is_worker)
             *start = *each;
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     return starts;
 }
 
@@ -61,42 +66,33 @@ static bool replaces_lost_node(const member *later, const member *own) {
 
 /* Returns the most attempts that any one rank had before its last. */
 static int64_t mark_earlier(members *starts) {
-    member *end = starts->items + starts->count;
     int64_t most = 0;
-    for (member *own = starts->items; own < end; own++) {
+    MT_EACH(own, *starts) {
         int64_t successors = 0;
-        for (const member *other = starts->items; other < end; other++) {
+        MT_EACH(other, *starts) {
             own->is_earlier |= is_restart_of(other, own);
             successors += is_restart_of(other, own) && other->local_rank == own->local_rank;
         }
         most = successors > most ? successors : most;
         most = own->restarts > most ? own->restarts : most;
     }
-    for (member *own = starts->items; most > 0 && own < end; own++)
-        for (const member *other = starts->items; other < end && !own->is_earlier; other++)
-            own->is_earlier = replaces_lost_node(other, own);
+    MT_EACH(own, *starts)
+        MT_EACH(other, *starts)
+            own->is_earlier |= most > 0 && replaces_lost_node(other, own);
     return most;
-}
-
-static bool is_of_earlier_start(const members *starts, const member *own) {
-    for (const member *start = starts->items; start < starts->items + starts->count; start++)
-        if (start->agent == own->agent && start->restarts == own->restarts &&
-            start->local_rank == own->local_rank && start->worker_start == own->worker_start)
-            return start->is_earlier;
-    return false;
 }
 
 int64_t mt_keep_last_attempt(mt_paths *traces) {
     members all = {0};
-    for (size_t i = 0; i < traces->count; i++)
-        MT_APPEND(all)->path = traces->items[i];
+    MT_EACH_POINTER(path, *traces)
+        MT_APPEND(all)->path = path;
     mt_in_parallel(all.count, read_member, all.items);
     members starts = list_starts(&all);
     int64_t earlier = mark_earlier(&starts);
     traces->count = 0;
-    for (size_t i = 0; i < all.count; i++)
-        if (earlier == 0 || !is_of_earlier_start(&starts, &all.items[i]))
-            traces->items[traces->count++] = all.items[i].path;
+    MT_EACH(each, all)
+        if (earlier == 0 || !each->agent || !starts.items[each->start].is_earlier)
+            traces->items[traces->count++] = each->path;
     free(starts.items);
     free(all.items);
     return earlier;

@@ -1,7 +1,5 @@
 #include "report/runs/packed.h"
 
-#include "base/keys.h"
-#include "base/text.h"
 #include "trace/format.h"
 
 #include <dirent.h>

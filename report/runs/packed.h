@@ -3,8 +3,6 @@
 
 #include "base/text.h"
 
-#include <stdbool.h>
-
 /* Says what the file is and how to unpack it; NULL if it is not packed. */
 mt_error mt_explain_packed_file(const char *path);
 

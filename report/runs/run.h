@@ -42,3 +42,6 @@ bool mt_is_process_alive(const mt_reader *reader);
 
 /* For a trace that was listed and does not open: a running job may remove those of its ended workers. */
 bool mt_has_vanished(const char *path);
+
+/* Removes the traces of all but the last attempt from the list. Returns how many attempts came before it. */
+int64_t mt_keep_last_attempt(mt_paths *traces);

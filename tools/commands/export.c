@@ -1,5 +1,5 @@
-#include "report/query/stack_rows.h"
 #include "report/query/timelines/actions.h"
+#include "report/query/timelines/groups.h"
 #include "report/query/timelines/history.h"
 #include "report/query/timelines/slices.h"
 #include "report/render/export/exports.h"

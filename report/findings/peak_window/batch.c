@@ -1,4 +1,6 @@
-#include "report/findings/peak_window/batch.h"
+/* Which tensors grow with the batch: all that a forward or backward pass makes, unless it has a weight's
+ * shape. */
+#include "report/findings/peak_window/peak_window.h"
 
 /* The same for a tensor and its transpose. */
 typedef struct {
@@ -10,7 +12,7 @@ static outline outline_of(const mt_peak_window *window, const mt_allocation *all
     const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
     outline found = {allocation->elements, shape->dimensions, 0};
     for (uint64_t i = 0; i < shape->dimensions; i++)
-        found.longest = shape->size[i] > found.longest ? shape->size[i] : found.longest;
+        found.longest = mt_larger(found.longest, shape->size[i]);
     return found;
 }
 

@@ -1,4 +1,5 @@
-#include "report/findings/peak_window/configuration.h"
+/* What really ran, from what was allocated and by whom. No setting is taken at its word. */
+#include "report/findings/peak_window/peak_window.h"
 
 #include "report/query/moments/breakdown.h"
 
@@ -50,8 +51,7 @@ static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
     for (uint64_t id = 1; id <= mt_definition_count(reader, MT_PYTHON_FRAME); id++) {
         const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
         const uint64_t key[] = {frame->file, frame->function};
-        size_t known = seen.count;
-        if (mt_key_number(&seen, key, sizeof key) == known)
+        if (mt_is_new_key(&seen, key, sizeof key))
             read_frame(ran, &whole, mt_string(reader, frame->file), mt_string(reader, frame->function));
     }
     mt_keys_free(&seen);
@@ -66,11 +66,11 @@ static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
 
 static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
     MT_LIST(mt_dtype_row) rows = {0};
-    mt_keys index = {0};
+    mt_keys keys = {0};
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_shape *shape = mt_definition(window->trace->reader, MT_SHAPE, allocation->shape);
         const uint64_t key[] = {allocation->role, shape->dtype};
-        mt_dtype_row *row = allocation->shape ? MT_ROW(rows, index, key) : NULL;
+        mt_dtype_row *row = allocation->shape ? MT_ROW(rows, keys, key) : NULL;
         if (row)
             *row = (mt_dtype_row){row->bytes + allocation->bytes, allocation->role,
                                   mt_string(window->trace->reader, shape->dtype)};
@@ -78,15 +78,15 @@ static void find_dtypes(const mt_peak_window *window, mt_configuration *ran) {
     MT_SORT(rows, mt_largest_first);
     for (size_t i = rows.count; i-- > 0;)
         ran->dtypes[rows.items[i].role] = mt_intern(rows.items[i].dtype);
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     free(rows.items);
 }
 
 static mt_tensor_kind find_batch(const mt_peak_window *window) {
     const mt_allocation *largest = NULL;
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
-        largest = allocation;
+        if (allocation->role == MT_INPUTS && allocation->elements > (largest ? largest->elements : 1))
+            largest = allocation;
     return mt_tensor_kind_of(window->trace->reader, largest ? largest->shape : 0, MT_INPUTS);
 }
 

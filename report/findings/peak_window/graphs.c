@@ -1,4 +1,6 @@
-#include "report/findings/peak_window/graphs.h"
+/* Which tensors a call saved for a backward pass that never came. A call has a graph if it ran trainable
+ * weights with gradients on, and the graph is what it leaves live. */
+#include "report/findings/peak_window/peak_window.h"
 
 #include "report/runs/run.h"
 
@@ -36,8 +38,8 @@ static bool is_in_graph(const mt_allocation *allocation, const mt_module_call *c
 static bool was_cut_short(const mt_peak_window *window, const mt_allocation *allocation) {
     const mt_process_ending *ending = &window->query->index->ending;
     MT_EACH(oom, window->query->facts->ooms)
-    if (mt_is_live_at(allocation, oom->event + 1))
-        return true;
+        if (mt_is_live_at(allocation, oom->event + 1))
+            return true;
     return allocation->died == MT_NEVER && !(ending->has_trailer && ending->exit_status == 0);
 }
 

@@ -1,4 +1,5 @@
-#include "report/findings/peak_window/models.h"
+/* Which model and which of its layers each module belongs to, and what the one being trained weighs. */
+#include "report/findings/peak_window/peak_window.h"
 
 #include "report/query/modules.h"
 
@@ -52,8 +53,7 @@ void mt_describe_models(mt_peak_window *window) {
         mt_module_facts *module = &window->modules[allocation->module];
         bool is_trainable = allocation->role == MT_WEIGHTS_TRAINABLE;
         if (allocation->module && mt_is_weights(allocation->role)) {
-            module->weight =
-                !module->weight || allocation->bytes > module->weight->bytes ? allocation : module->weight;
+            module->weight = mt_larger_allocation(module->weight, allocation);
             module->is_trainable |= is_trainable;
         }
         if (mt_is_weight_of_model(window, allocation) && mt_is_at_peak(window, allocation)) {

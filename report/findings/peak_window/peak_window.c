@@ -1,9 +1,5 @@
 #include "report/findings/peak_window/peak_window.h"
 
-#include "report/findings/peak_window/batch.h"
-#include "report/findings/peak_window/graphs.h"
-#include "report/findings/peak_window/models.h"
-#include "report/findings/peak_window/update.h"
 #include "report/query/moments/breakdown.h"
 #include "report/query/symbols/sites.h"
 
@@ -58,7 +54,7 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
     mt_mark_what_follows_batch(&window);
     mt_mark_unused_graphs(&window);
     MT_EACH_ALLOCATION(allocation, &window)
-    window.peak += mt_is_at_peak(&window, allocation) ? allocation->bytes : 0;
+        window.peak += mt_is_at_peak(&window, allocation) ? allocation->bytes : 0;
     return window;
 }
 
@@ -70,12 +66,6 @@ void mt_peak_window_free(mt_peak_window *window) {
 
 uint64_t mt_calls_by(const mt_peak_window *window, uint64_t event) {
     return MT_COUNT_BELOW(window->query->index->calls, start, event + 1);
-}
-
-const mt_module_call *mt_call_after(const mt_peak_window *window, uint64_t event) {
-    const mt_index *index = window->query->index;
-    uint64_t begun = mt_calls_by(window, event);
-    return begun < index->calls.count ? &index->calls.items[begun] : NULL;
 }
 
 uint64_t mt_backward_after(const mt_peak_window *window, uint64_t event) {

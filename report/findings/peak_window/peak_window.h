@@ -44,12 +44,18 @@ static inline bool mt_is_at_peak(const mt_peak_window *window, const mt_allocati
     return mt_is_live_at(allocation, window->peak_at);
 }
 
+static inline bool mt_is_weight_of_model(const mt_peak_window *window, const mt_allocation *allocation) {
+    return mt_is_weights(allocation->role) && !window->modules[allocation->module].tree;
+}
+
+/* The first may be NULL, and wins a tie. */
+static inline const mt_allocation *mt_larger_allocation(const mt_allocation *a, const mt_allocation *b) {
+    return a && a->bytes >= b->bytes ? a : b;
+}
+
 static inline bool mt_is_optimizer_scratch(const mt_allocation *allocation) {
     return allocation->role == MT_TEMPORARIES && allocation->birth->phase == MT_PHASE_OPTIMIZER;
 }
-
-/* The first module call that begins after that event, or NULL. */
-const mt_module_call *mt_call_after(const mt_peak_window *window, uint64_t event);
 
 /* How many calls had begun by that event. */
 uint64_t mt_calls_by(const mt_peak_window *window, uint64_t event);
@@ -60,8 +66,14 @@ uint64_t mt_backward_after(const mt_peak_window *window, uint64_t event);
 mt_site mt_site_of_allocation(const mt_peak_window *window, const mt_allocation *allocation);
 mt_tensor_kind mt_kind_of_allocation(const mt_peak_window *window, const mt_allocation *allocation);
 
-/* Whether the allocation was made under a Python function whose name begins so, in a file whose path holds
- * that.
- */
+/* Whether its Python stack has a function whose name starts with `function`, in a path that has `file`. */
 bool mt_is_made_under(const mt_peak_window *window, const mt_allocation *allocation, const char *file,
                       const char *function);
+
+mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu *gpu);
+
+/* The stages of mt_peak_window_of, each in a file of its own. */
+void mt_describe_models(mt_peak_window *window);
+void mt_complete_update(mt_peak_window *window);
+void mt_mark_what_follows_batch(mt_peak_window *window);
+void mt_mark_unused_graphs(mt_peak_window *window);

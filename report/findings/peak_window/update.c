@@ -1,11 +1,13 @@
-#include "report/findings/peak_window/update.h"
+/* An optimizer does the same for every weight, so if an OOM cut it short, what it had yet to ask for is
+ * known, and is added to the failed request. */
+#include "report/findings/peak_window/peak_window.h"
 
 enum { ADAMS_MOMENTS = 2 };
 
 void mt_complete_update(mt_peak_window *window) {
     mt_allocation *failed = NULL;
     MT_EACH_ALLOCATION(allocation, window)
-    failed = allocation->is_oom ? allocation : failed;
+        failed = allocation->is_oom ? allocation : failed;
     if (!failed || failed->birth->phase != MT_PHASE_OPTIMIZER || !failed->width)
         return;
     bool is_state = mt_is_made_under(window, failed, "torch/optim/adam", "_init_group");
@@ -18,6 +20,6 @@ void mt_complete_update(mt_peak_window *window) {
                                  : allocation->context->facts->python == failed->context->facts->python;
         missing -= is_alike && mt_is_at_peak(window, allocation) ? allocation->bytes : 0;
     }
-    failed->bytes += missing > 0 ? missing : 0;
+    failed->bytes += mt_higher(missing, 0);
     failed->elements = failed->bytes / failed->width;
 }

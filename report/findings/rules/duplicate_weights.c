@@ -2,8 +2,6 @@
  * whose size is a multiple of the model's. */
 #include "report/findings/rules.h"
 
-#include "report/findings/peak_window/models.h"
-
 #include <math.h>
 
 #define LEAST_SHARE 0.05
@@ -86,19 +84,19 @@ static void report_copies(const mt_peak_window *window, mt_gpu *gpu, mt_what_if 
 
 static void find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
     MT_LIST(group) groups = {0};
-    mt_keys index = {0};
+    mt_keys keys = {0};
     size_t *places = mt_allocate(window->allocations.count, sizeof *places), copy_count = 0;
     MT_EACH_ALLOCATION(allocation, window) {
         if (!may_be_copy(window, allocation))
             continue;
         group_key key = key_of(window, allocation);
-        group *own = MT_ROW(groups, index, key);
+        group *own = MT_ROW(groups, keys, key);
         *own = (group){own->bytes + allocation->bytes, own->count + 1,
-                       own->largest && own->largest->bytes >= allocation->bytes ? own->largest : allocation};
+                       mt_larger_allocation(own->largest, allocation)};
         places[allocation - window->allocations.items] = (size_t)(own - groups.items) + 1;
     }
     group copies = {0};
-    for (group *each = groups.items; each < groups.items + groups.count; each++) {
+    MT_EACH(each, groups) {
         each->bytes = is_copy(window, each) ? each->bytes : 0;
         copy_count += each->bytes > 0;
         copies = (group){copies.bytes + each->bytes,
@@ -111,7 +109,7 @@ static void find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
                 mt_try_size(&what_if, &window->allocations.items[i], 0);
         report_copies(window, gpu, &what_if, &copies, copy_count);
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     free(groups.items);
     free(places);
 }

@@ -10,8 +10,8 @@ static bool is_fixed(const mt_allocation *allocation) {
 static const char *parts_words(const mt_peak_window *window, const mt_gpu *gpu, mt_peak fixed) {
     int64_t roles[MT_ROLES] = {0};
     MT_EACH_ALLOCATION(allocation, window)
-    roles[allocation->role] +=
-        mt_is_live_at(allocation, fixed.position) && is_fixed(allocation) ? allocation->bytes : 0;
+        roles[allocation->role] +=
+            mt_is_live_at(allocation, fixed.position) && is_fixed(allocation) ? allocation->bytes : 0;
     int64_t added = roles[MT_MASTER_WEIGHTS] + roles[MT_GRADIENTS] + roles[MT_OPTIMIZER_STATE];
     int64_t training = added + roles[MT_WEIGHTS_TRAINABLE];
     if (gpu->trainable_parameters > 0 && added > 0 && training >= fixed.bytes / 2)

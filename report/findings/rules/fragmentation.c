@@ -1,6 +1,5 @@
 /* The allocator's cache had enough free bytes for the request that failed, but not in one block. */
 #include "report/findings/rules.h"
-#include "report/findings/rules/oom.h"
 
 /* Expandable segments are mapped in pages of these sizes, for blocks of up to 1 MiB and for the rest. */
 enum { SMALL_PAGE = 2 << 20, LARGE_PAGE = 20 << 20 };
@@ -16,22 +15,19 @@ static int by_address(const void *a, const void *b) {
  * laid end to end. The unused end of a one-page segment is only rounding, and is left out. */
 static int64_t mapped_for(const mt_segments *segments) {
     mt_segments in_order = {0};
-    for (size_t i = 0; i < segments->count; i++)
-        *MT_APPEND(in_order) = segments->items[i];
+    MT_EXTEND(in_order, *segments);
     MT_SORT(in_order, by_address);
     uint64_t bytes = 0, start = 0, next_page = 0;
-    for (const mt_segment *segment = in_order.items; segment < in_order.items + in_order.count; segment++) {
+    MT_EACH(segment, in_order) {
         if (segment->size <= SMALL_PAGE || segment->is_for_graph) {
             bytes += segment->size;
             continue;
         }
         uint64_t end = start;
-        for (size_t i = 0; i < segment->blocks.count; i++) {
-            const mt_placed_block *block = &segment->blocks.items[i];
+        MT_EACH(block, segment->blocks) {
             uint64_t first = (start + block->offset) / LARGE_PAGE;
             end = start + block->offset + block->size;
-            bytes +=
-                ((end + LARGE_PAGE - 1) / LARGE_PAGE - (first > next_page ? first : next_page)) * LARGE_PAGE;
+            bytes += ((end + LARGE_PAGE - 1) / LARGE_PAGE - mt_larger(first, next_page)) * LARGE_PAGE;
             next_page = (end + LARGE_PAGE - 1) / LARGE_PAGE;
         }
         start = segment->size <= LARGE_PAGE ? end : start + segment->size;
@@ -42,8 +38,7 @@ static int64_t mapped_for(const mt_segments *segments) {
 
 /* This advice's figures are of reserved memory, since no tensor changes. */
 static mt_advice advise_expandable_segments(const mt_moment *moment, const mt_oom *oom) {
-    int64_t saves = moment->allocated + moment->cache - mapped_for(&moment->segments);
-    saves = saves > 0 ? saves : 0;
+    int64_t saves = mt_higher(moment->allocated + moment->cache - mapped_for(&moment->segments), 0);
     int64_t peak = moment->allocated + moment->cache + oom->request - saves;
     return (mt_advice){
         "expandable_segments",

@@ -13,8 +13,7 @@ static bool is_overdue(const mt_peak_window *window, const mt_allocation *alloca
 static uint64_t end_of_step(const mt_peak_window *window, const mt_span *span) {
     if (span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_EVAL)
         return span->end;
-    const mt_span *last = window->timeline->spans.items + window->timeline->spans.count - 1;
-    while (span < last && span[1].step == span->step)
+    while (span < MT_LAST(window->timeline->spans) && span[1].step == span->step)
         span++;
     return span->end;
 }
@@ -28,7 +27,7 @@ static void find_gc_delay(const mt_peak_window *window, mt_gpu *gpu) {
             continue;
         mt_try_adding(&overdue, due, allocation->until, allocation->bytes);
         mt_try_freeing_at(&prompt, allocation, due);
-        largest = !largest || allocation->bytes > largest->bytes ? allocation : largest;
+        largest = mt_larger_allocation(largest, allocation);
     }
     int64_t bytes = mt_peak_of(&overdue).bytes;
     mt_advice advice =

@@ -45,12 +45,11 @@ static int64_t rate_of_pile(const mt_peak_window *window, viewpoint view, const 
     uint64_t now = tick_of(window, view, view.position - 1), length = of->last_tick - of->first_tick;
     if (of->ticks < FEWEST_TICKS || now - of->last_tick > length / (of->ticks - 1) + 1)
         return 0;
+    uint64_t longest = window->statistics[of->oldest->context->id].longest_life;
     /* A queue frees its oldest tensors one by one, and is no leak. */
-    bool is_queue =
-        view.is_end && !view.counts_calls
-            ? window->statistics[of->oldest->context->id].longest_life + 1 >= now - of->first_tick &&
-                  window->statistics[of->oldest->context->id].longest_life > 1
-            : tick_of(window, view, of->oldest->until) + 1 < tick_of(window, view, of->newest->until);
+    bool is_queue = view.is_end && !view.counts_calls ? longest + 1 >= now - of->first_tick && longest > 1
+                                                      : tick_of(window, view, of->oldest->until) + 1 <
+                                                            tick_of(window, view, of->newest->until);
     return is_queue ? 0 : (of->bytes - of->first_bytes) / (int64_t)length;
 }
 
@@ -87,8 +86,7 @@ static void add_to_pile(pile *of, const mt_allocation *allocation, uint64_t tick
 static const char *outlook(const mt_peak_window *window, const mt_gpu *gpu, viewpoint view, int64_t rate) {
     if (!view.is_end || window->died_of_oom || gpu->capacity <= window->peak)
         return "";
-    int64_t room = gpu->capacity - window->peak - gpu->moment.libraries -
-                   (gpu->moment.has_process ? gpu->moment.context : 0);
+    int64_t room = gpu->capacity - window->peak - gpu->moment.libraries - gpu->moment.context;
     return mt_format(" At that rate the card is full in about %s more steps.",
                      mt_count_words(room > 0 ? room / rate + 1 : 1));
 }
@@ -103,13 +101,13 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
         if (!own->rate)
             continue;
         kept += mt_is_live_at(allocation, view.position) ? allocation->bytes : 0;
-        const mt_module_call *call = mt_call_after(window, allocation->born);
+        size_t next_call = mt_calls_by(window, allocation->born);
         uint64_t due = allocation->birth->end;
         if (allocation->birth->phase == MT_PHASE_FORWARD &&
             mt_backward_after(window, allocation->born) == due)
             due = allocation->birth[1].end;
-        else if (call && call->start < due)
-            due = call->start;
+        else if (next_call < window->query->index->calls.count)
+            due = mt_smaller(due, window->query->index->calls.items[next_call].start);
         if (own->ticks < FEWEST_TICKS)
             mt_try_size(&what_if, allocation, 0);
         else if (due < allocation->until)
@@ -130,11 +128,11 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, viewpoint v
 }
 
 static bool look_from(const mt_peak_window *window, mt_gpu *gpu, viewpoint view) {
-    size_t count = mt_definition_count(window->trace->reader, MT_CONTEXT) + 1;
+    size_t count = mt_context_count(window->query);
     pile *piles = mt_allocate(count, sizeof *piles);
     MT_EACH_ALLOCATION(allocation, window)
-    if (may_pile_up(window, view, allocation))
-        add_to_pile(&piles[allocation->context->id], allocation, tick_of(window, view, allocation->born));
+        if (may_pile_up(window, view, allocation))
+            add_to_pile(&piles[allocation->context->id], allocation, tick_of(window, view, allocation->born));
     const pile *main = piles;
     int64_t rate = 0, rise = 0;
     for (pile *each = piles; each < piles + count; each++) {
@@ -156,12 +154,10 @@ static bool look_from(const mt_peak_window *window, mt_gpu *gpu, viewpoint view)
 }
 
 static void find_growth(const mt_peak_window *window, mt_gpu *gpu) {
-    const viewpoint views[] = {
-        {window->end_at, true, false}, {window->peak_at, false, false}, {window->peak_at, false, true}};
     /* Growth on the CPU is left to the rule host_growth. */
-    for (size_t i = 0;
-         i < sizeof views / sizeof *views && !mt_is_cpu(gpu) && !look_from(window, gpu, views[i]); i++)
-        continue;
+    if (!mt_is_cpu(gpu) && !look_from(window, gpu, (viewpoint){window->end_at, .is_end = true}) &&
+        !look_from(window, gpu, (viewpoint){.position = window->peak_at}))
+        look_from(window, gpu, (viewpoint){window->peak_at, .counts_calls = true});
 }
 
 const mt_rule mt_growth_rule = {{"growth", MT_RISING, .is_alarm = true}, .on_gpu = find_growth};

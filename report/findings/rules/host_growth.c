@@ -3,8 +3,6 @@
 
 #include "report/query/hosts/trend.h"
 
-#include <inttypes.h>
-
 /* The least total rise that is worth a finding. Samples are noisier than tensors, since malloc keeps freed
  * memory. */
 enum { LEAST_IN_TENSORS = 8 << 20, LEAST_UNEXPLAINED = 32 << 20 };
@@ -24,7 +22,7 @@ typedef struct {
     mt_host_kind kind;
     bool is_in_worker, is_loader;
     bool is_kept_by_malloc, is_mere_note;
-    const char *name;
+    const char *name; /* of the processes; NULL if it is tensors that grow */
     int64_t pid, count;
     uint64_t until;
 } growth;
@@ -70,24 +68,22 @@ static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, in
                       growths *all) {
     MT_LIST(cohort) cohorts = {0};
     mt_keys sites = {0};
-    for (size_t i = 0; i < live->blocks.count; i++) {
-        const mt_host_allocation *block = &live->blocks.items[i];
+    MT_EACH(block, live->blocks)
         if (block->born_at >= steps->ends[0].time && block->kind != MT_HOST_FILE)
             add_to_cohort(MT_ROW(cohorts, sites, live->descriptions.items[block->description].site), block,
                           steps);
-    }
     int64_t kept = 0, most = 0;
     const cohort *main = NULL;
-    for (size_t i = 0; i < cohorts.count; i++)
-        kept += leak_in(&cohorts.items[i], INT64_MAX, 0);
-    for (size_t i = 0; i < cohorts.count; i++) {
-        int64_t own = leak_in(&cohorts.items[i], kept < found.bytes / 2 ? rise : INT64_MAX, found.bytes);
-        main = own > most ? &cohorts.items[i] : main;
+    MT_EACH(each, cohorts)
+        kept += leak_in(each, INT64_MAX, 0);
+    MT_EACH(each, cohorts) {
+        int64_t own = leak_in(each, kept < found.bytes / 2 ? rise : INT64_MAX, found.bytes);
+        main = own > most ? each : main;
         most = own > most ? own : most;
     }
-    bool leaks = main && (kept > most ? kept : most) >= found.bytes / 10;
+    bool leaks = main && mt_higher(kept, most) >= found.bytes / 10;
     if (leaks) {
-        found.bytes = kept > most ? kept : most;
+        found.bytes = mt_higher(kept, most);
         found.about = live->descriptions.items[main->largest->description];
         found.kind = main->largest->kind;
         *MT_APPEND(*all) = found;
@@ -134,9 +130,8 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
     if (!mt_steps_between(rank, process->seen_at, process->seen_until, FEWEST_STEPS_FOR_SAMPLES, &steps))
         return;
     uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
-    mt_trend trend = {
-        .may_lag =
-            own != rank}; /* The pages that a forked process has copied are counted only now and then. */
+    /* The pages that a forked process has copied are counted only now and then. */
+    mt_trend trend = {.may_lag = own != rank};
     mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
     int64_t least = LEAST_UNEXPLAINED;
     if (own) {
@@ -175,16 +170,15 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
 /* Workers that were alive together add up. Of those that followed one another, the later stand for all. */
 static growths join_alike(const growths *all) {
     growths joined = {0};
-    mt_keys index = {0};
-    for (size_t i = 0; i < all->count; i++) {
-        const growth *each = &all->items[i];
+    mt_keys keys = {0};
+    MT_EACH(each, *all) {
         const struct {
             const void *rank, *name;
             uint64_t is_in_worker;
             mt_site site;
         } key = {each->rank, each->name, each->is_in_worker | (uint64_t)each->is_kept_by_malloc << 1,
                  each->about.site};
-        growth *row = MT_ROW(joined, index, key);
+        growth *row = MT_ROW(joined, keys, key);
         if (row->count && row->until == each->until) {
             row->bytes += each->bytes;
             row->count++;
@@ -192,7 +186,7 @@ static growths join_alike(const growths *all) {
             *row = *each;
         }
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     return joined;
 }
 
@@ -207,48 +201,42 @@ static const char *who_words(const growth *of) {
                                       mt_ends_with(name, "s") ? "es" : "s", rank);
 }
 
-static mt_finding tensor_finding(const growth *of) {
+static mt_advice advice_for(const growth *of) {
+    if (of->is_kept_by_malloc)
+        return mt_advice_in_words("mmap_threshold",
+                                  "Set MALLOC_MMAP_THRESHOLD_=1048576, or preload jemalloc or tcmalloc.");
+    if (of->name && of->is_loader)
+        return mt_advice_in_words(
+            "flat_dataset",
+            "A forked worker copies each page of Python objects that it reads. Keep the dataset in NumPy "
+            "arrays, tensors or Arrow rather than lists and dicts, and bound any cache.");
+    if (of->name)
+        return mt_advice_in_words(
+            "release_objects",
+            "Look for Python objects or NumPy arrays that pile up, with tracemalloc or memray.");
+    if (of->is_in_worker)
+        return mt_advice_in_words("bound_cache",
+                                  "Bound what the dataset caches: each worker has a copy of its own.");
+    if (of->about.tensor.role == MT_INPUTS)
+        return mt_advice_in_words("release_batches",
+                                  "Find what keeps each batch: itertools.cycle does, and so does a list of "
+                                  "batches or of views of them. To repeat a loader, loop over it again.");
+    return mt_advice_in_words("release_tensors", "Find what keeps them, such as a list of outputs or losses, "
+                                                 "and keep numbers or write them out instead.");
+}
+
+static const char *cause_words(const growth *of) {
     static const char *const kinds[MT_HOST_KINDS] = {"CPU", "shared-memory", "pinned", "mapped"};
+    const char *who = who_words(of);
+    if (of->is_kept_by_malloc)
+        return mt_format("in %s, malloc keeps the memory of freed tensors and does not use it again.", who);
+    if (of->name)
+        return mt_format("%s %s, and no tensor explains it.", who, of->count == 1 ? "grows" : "grow");
     const mt_tensor_kind *tensor = &of->about.tensor;
     const char *shape = tensor->dimensions == MT_UNKNOWN ? "" : mt_format(" of %s", mt_shape_words(tensor));
-    bool are_batches = tensor->role == MT_INPUTS && !of->is_in_worker;
-    return (mt_finding){
-        .text = mt_format(
-            "%s keeps %s tensors%s, made at %s. The oldest are never freed, so it is no prefetch queue.",
-            who_words(of), kinds[of->kind], shape, mt_site_words(&of->about.site)),
-        .advice = {mt_advice_in_words(
-            are_batches        ? "release_batches"
-            : of->is_in_worker ? "bound_cache"
-                               : "release_tensors",
-            are_batches
-                ? "Find what keeps each batch: itertools.cycle does, and so does a list of batches or of "
-                  "views of them. To repeat a loader, loop over it again."
-            : of->is_in_worker
-                ? "Bound what the dataset caches: each worker has a copy of its own."
-                : "Find what keeps them, such as a list of outputs or losses, and keep numbers or "
-                  "write them out instead.")},
-        .site = of->about.site};
-}
-
-static mt_finding unexplained_finding(const growth *of) {
-    return (mt_finding){
-        .text =
-            mt_format("%s %s, and no tensor explains it.", who_words(of), of->count == 1 ? "grows" : "grow"),
-        .advice = {mt_advice_in_words(
-            of->is_loader ? "flat_dataset" : "release_objects",
-            of->is_loader
-                ? "A forked worker copies each page of Python objects that it reads. Keep the dataset "
-                  "in NumPy "
-                  "arrays, tensors or Arrow rather than lists and dicts, and bound any cache."
-                : "Look for Python objects or NumPy arrays that pile up, with tracemalloc or memray.")}};
-}
-
-static mt_finding heap_finding(const growth *of) {
-    return (mt_finding){
-        .text = mt_format("in %s, malloc keeps the memory of freed tensors and does not use it again.",
-                          who_words(of)),
-        .advice = {mt_advice_in_words(
-            "mmap_threshold", "Set MALLOC_MMAP_THRESHOLD_=1048576, or preload jemalloc or tcmalloc.")}};
+    return mt_format(
+        "%s keeps %s tensors%s, made at %s. The oldest are never freed, so it is no prefetch queue.", who,
+        kinds[of->kind], shape, mt_site_words(&of->about.site));
 }
 
 static const char *outlook(const mt_machine *machine, uint64_t time, int64_t rate) {
@@ -262,8 +250,8 @@ static const char *outlook(const mt_machine *machine, uint64_t time, int64_t rat
 
 static const mt_host_log *longest_running(const mt_machine *machine) {
     const mt_host_log *longest = machine->logs.items[0];
-    for (size_t i = 1; i < machine->logs.count; i++)
-        longest = machine->logs.items[i]->steps > longest->steps ? machine->logs.items[i] : longest;
+    MT_EACH_POINTER(log, machine->logs)
+        longest = log->steps > longest->steps ? log : longest;
     return longest;
 }
 
@@ -276,21 +264,17 @@ static mt_error find_host_growth(mt_host_search *search) {
     for (size_t i = machine->logs.count; i-- > 0 && !error;)
         error = look_at_tensors(machine, machine->logs.items[i], &all, notes, &workers_read);
     const mt_host_log *pace = longest_running(machine);
-    for (size_t i = 0; i < machine->processes.count; i++)
-        look_at_process(machine, &machine->processes.items[i], pace, &all);
+    MT_EACH(process, machine->processes)
+        look_at_process(machine, process, pace, &all);
 
     growths joined = join_alike(&all);
     int64_t together = 0;
-    for (size_t i = 0; i < joined.count; i++)
-        together += joined.items[i].is_mere_note ? 0 : joined.items[i].bytes;
-    for (size_t i = 0; i < joined.count; i++) {
-        const growth *of = &joined.items[i];
-        mt_finding finding = of->is_kept_by_malloc ? heap_finding(of)
-                             : of->name            ? unexplained_finding(of)
-                                                   : tensor_finding(of);
+    MT_EACH(of, joined)
+        together += of->is_mere_note ? 0 : of->bytes;
+    MT_EACH(of, joined) {
         if (of->is_mere_note) {
             *MT_APPEND(*notes) = mt_format("Memory rises by %s a step, and may level off: %s %s",
-                                           mt_size_words(of->bytes), finding.text, finding.advice->text);
+                                           mt_size_words(of->bytes), cause_words(of), advice_for(of).text);
             continue;
         }
         const char *in_all =
@@ -298,11 +282,11 @@ static mt_error find_host_growth(mt_host_search *search) {
                 ? mt_format(" With the host's other growth it is %s a step.", mt_size_words(together))
                 : "";
         const char *text = mt_format("Host memory grows by %s a step: %s%s%s", mt_size_words(of->bytes),
-                                     finding.text, in_all, outlook(machine, of->until, together));
+                                     cause_words(of), in_all, outlook(machine, of->until, together));
         mt_finding *added = MT_APPEND(*search->findings);
         *added =
-            (mt_finding){&mt_host_growth_rule.kind, text, of->rank->rank, of->bytes, .site = finding.site};
-        mt_add_advice(added, finding.advice[0]);
+            (mt_finding){&mt_host_growth_rule.kind, text, of->rank->rank, of->bytes, .site = of->about.site};
+        mt_add_advice(added, advice_for(of));
     }
     free(all.items);
     free(joined.items);

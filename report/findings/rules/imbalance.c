@@ -1,8 +1,6 @@
 /* One rank peaks well above the others. */
 #include "report/findings/rules.h"
 
-#include <inttypes.h>
-
 /* Below either, ranks count as even: the allocator's rounding alone sets them a little apart. */
 #define NOTABLE_SHARE 0.1
 enum { NOTABLE_BYTES = 32 << 20, ROLES_NAMED = 2 };
@@ -20,8 +18,7 @@ static bool is_notably_above(const mt_gpu *fuller, const mt_gpu *other) {
 static const char *roles_that_differ(const mt_moment *fuller, const mt_moment *other, int64_t difference) {
     int64_t excess[MT_ROLES];
     for (mt_role role = 0; role < MT_ROLES; role++)
-        excess[role] =
-            fuller->roles[role] > other->roles[role] ? fuller->roles[role] - other->roles[role] : 0;
+        excess[role] = mt_higher(fuller->roles[role] - other->roles[role], 0);
     mt_role order[MT_ROLES];
     mt_rank_roles(excess, order);
     const char *words = "";
@@ -32,23 +29,23 @@ static const char *roles_that_differ(const mt_moment *fuller, const mt_moment *o
 }
 
 static mt_site site_that_differs(const mt_moment *fuller, const mt_moment *other) {
-    mt_keys index = {0};
-    for (size_t i = 0; i < other->sites.count; i++)
-        mt_key_number(&index, &other->sites.items[i].site, sizeof(mt_site));
+    mt_keys keys = {0};
+    MT_EACH(row, other->sites)
+        mt_key_number(&keys, &row->site, sizeof(mt_site));
     mt_site_row most = {0};
     MT_EACH(row, fuller->sites) {
-        size_t match = mt_find_key(&index, &row->site, sizeof(mt_site));
+        size_t match = mt_find_key(&keys, &row->site, sizeof(mt_site));
         int64_t excess = row->bytes - (match == SIZE_MAX ? 0 : other->sites.items[match].bytes);
         if (excess > most.bytes)
             most = (mt_site_row){excess, .site = row->site};
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     return most.site;
 }
 
 /* Compares the fullest rank with the median, or if those are even, with the emptiest. */
 static void find_imbalance(mt_report *report) {
-    const mt_gpu *fullest = report->fullest;
+    const mt_gpu *fullest = report->lead;
     if (!report->median || report->has_repeated_rank)
         return;
     const mt_gpu *other = is_notably_above(fullest, report->median) ? report->median : report->emptiest;

@@ -1,8 +1,6 @@
 /* A process ended with no record of its exit. Of several, this names the one whose death came first. */
 #include "report/findings/rules.h"
-#include "report/query/hosts/victim.h"
-
-#include <inttypes.h>
+#include "report/query/hosts/endings.h"
 
 enum { UNTIL_NEXT_SAMPLE = 150000 }; /* in microseconds */
 enum { SITES_NAMED = 4 };
@@ -25,12 +23,10 @@ static const char *cause_words(const mt_machine *machine, const mt_host_log *vic
 
 static const char *sites_words(const mt_host_tensors *tensors) {
     const char *list = "";
-    for (size_t i = 0; i < tensors->sites.count && i < SITES_NAMED; i++) {
-        const mt_site_row *row = &tensors->sites.items[i];
+    MT_EACH(row, *MT_FIRST(tensors->sites, SITES_NAMED))
         if (row->bytes >= tensors->bytes / 20)
             list = mt_listed(list,
                              mt_format("%s from %s", mt_size_words(row->bytes), mt_site_words(&row->site)));
-    }
     return tensors->bytes
                ? mt_format(", with %s in tensors%s%s", mt_size_words(tensors->bytes), *list ? ": " : "", list)
                : "";

@@ -1,8 +1,6 @@
 /* A few tensors that dwarf the rest, as logits do; or attention's scores, of which each layer has some. */
 #include "report/findings/rules.h"
 
-#include <inttypes.h>
-
 #define LEAST_SHARE 0.25
 
 /* A language model's loss drops one token of the logits, so sizes this close count as the same. */
@@ -41,9 +39,9 @@ static family family_of(const mt_peak_window *window, int64_t elements) {
 static int64_t most_elements(const mt_peak_window *window, int64_t below) {
     int64_t most = 0;
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->follows_batch && mt_is_at_peak(window, allocation) && allocation->elements > most &&
-        allocation->elements < below)
-        most = allocation->elements;
+        if (allocation->follows_batch && mt_is_at_peak(window, allocation) && allocation->elements > most &&
+            allocation->elements < below)
+            most = allocation->elements;
     return most;
 }
 
@@ -74,9 +72,9 @@ static bool has_queries(const mt_peak_window *window, uint64_t length) {
 static family find_scores(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_allocation *largest = NULL;
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->follows_batch && mt_is_at_peak(window, allocation) && side_of(window, gpu, allocation) &&
-        (!largest || allocation->elements > largest->elements))
-        largest = allocation;
+        if (allocation->follows_batch && mt_is_at_peak(window, allocation) &&
+            side_of(window, gpu, allocation) && (!largest || allocation->elements > largest->elements))
+            largest = allocation;
     return family_of(window,
                      largest && has_queries(window, side_of(window, gpu, largest)) ? largest->elements : 0);
 }
@@ -93,8 +91,8 @@ static family find_giants(const mt_peak_window *window) {
 static mt_advice advise_fused_attention(const mt_peak_window *window, const family *scores) {
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
-    if (is_member(scores, allocation))
-        mt_try_size(&what_if, allocation, 0);
+        if (is_member(scores, allocation))
+            mt_try_size(&what_if, allocation, 0);
     return mt_advice_from(&what_if, "fused_attention",
                           "Use scaled_dot_product_attention, which never makes them");
 }
@@ -113,18 +111,17 @@ static mt_advice advise_chunks(const mt_peak_window *window, const family *giant
     }
     /* With chunks, the gradient of the layer that makes these tensors exists from the first chunk on. */
     MT_EACH_ALLOCATION(allocation, window)
-    if (head && allocation->role == MT_GRADIENTS && allocation->module == head->module &&
-        allocation->birth->phase == MT_PHASE_BACKWARD)
-        mt_try_adding(&what_if, allocation->birth->start, allocation->born + 1, allocation->bytes);
+        if (head && allocation->role == MT_GRADIENTS && allocation->module == head->module &&
+            allocation->birth->phase == MT_PHASE_BACKWARD)
+            mt_try_adding(&what_if, allocation->birth->start, allocation->born + 1, allocation->bytes);
     mt_advice advice = mt_advice_from(
         &what_if, "chunking", mt_format("Compute them and the loss in %d checkpointed chunks", CHUNKS));
     return is_forward ? advice : (mt_advice){0};
 }
 
 static bool is_known_to_grow(const mt_gpu *gpu, const mt_site *site) {
-    for (size_t i = 0; i < gpu->findings.count; i++)
-        if (gpu->findings.items[i].kind == &mt_growth_rule.kind &&
-            memcmp(&gpu->findings.items[i].site, site, sizeof *site) == 0)
+    MT_EACH(finding, gpu->findings)
+        if (finding->kind == &mt_growth_rule.kind && memcmp(&finding->site, site, sizeof *site) == 0)
             return true;
     return false;
 }

@@ -11,7 +11,7 @@ static bool is_saved(const mt_allocation *allocation) {
 static bool has_checkpoints(const mt_peak_window *window) {
     bool found = false;
     MT_EACH_ALLOCATION(allocation, window)
-    found |= allocation->context->is_checkpointed;
+        found |= allocation->context->is_checkpointed;
     return found && !window->has_backward;
 }
 
@@ -20,9 +20,9 @@ static int64_t saved_in_step(const mt_peak_window *window) {
     int64_t bytes = 0;
     uint64_t step = mt_span_at(window->timeline, window->peak_at)->step;
     MT_EACH_ALLOCATION(allocation, window)
-    bytes += is_saved(allocation) && mt_is_at_peak(window, allocation) && allocation->birth->step == step
-                 ? allocation->bytes
-                 : 0;
+        bytes += is_saved(allocation) && mt_is_at_peak(window, allocation) && allocation->birth->step == step
+                     ? allocation->bytes
+                     : 0;
     return bytes;
 }
 

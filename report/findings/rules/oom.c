@@ -1,8 +1,5 @@
-#include "report/findings/rules/oom.h"
-
+/* The job ran out of GPU memory: what it asked for, and why that did not fit. */
 #include "report/findings/rules.h"
-
-#include <inttypes.h>
 
 /* Flat buffers are padded, and often leave out the biases. */
 #define TOLERANCE 0.01
@@ -98,21 +95,20 @@ static const char *holders_sentence(const mt_gpu *gpu) {
 
 static int64_t cache_of_graphs(const mt_segments *segments) {
     int64_t bytes = 0;
-    for (size_t i = 0; i < segments->count; i++)
-        if (segments->items[i].is_for_graph)
-            bytes += (int64_t)(segments->items[i].size - segments->items[i].used);
+    MT_EACH(segment, *segments)
+        if (segment->is_for_graph)
+            bytes += (int64_t)(segment->size - segment->used);
     return bytes;
 }
 
 /* The most that a request could have had, were the cache in one block. CUDA graphs do not lend their part. */
 static int64_t room_at(const mt_moment *moment) {
-    return moment->cache - cache_of_graphs(&moment->segments) +
-           (moment->card_free > 0 ? moment->card_free : 0);
+    return moment->cache - cache_of_graphs(&moment->segments) + mt_higher(moment->card_free, 0);
 }
 
 bool mt_was_fragmented(const mt_gpu *gpu, const mt_oom *oom) {
     const mt_moment *moment = &gpu->at_last_oom;
-    int64_t on_card = moment->card_free > 0 ? moment->card_free : 0;
+    int64_t on_card = mt_higher(moment->card_free, 0);
     return gpu->uses_torch && !oom->library && on_card < oom->request && room_at(moment) >= oom->request;
 }
 

@@ -1,8 +1,6 @@
 /* PyTorch rounds each pinned block up to a power of two, and the job loses much RAM to that. */
 #include "report/findings/rules.h"
 
-#include <inttypes.h>
-
 /* Nearly every pinned batch loses something, so the loss must be large both in bytes and beside the peak. */
 enum { LEAST_LOSS = 64 << 20, PEAK_IN_LOSSES = 50 };
 
@@ -14,8 +12,7 @@ static mt_error find_pinned_rounding(mt_host_search *search) {
     const mt_machine *machine = search->machine;
     mt_rounding sum = {0};
     const mt_host_log *worst = machine->logs.items[0];
-    for (size_t i = 0; i < machine->logs.count; i++) {
-        const mt_host_log *log = machine->logs.items[i];
+    MT_EACH_POINTER(log, machine->logs) {
         sum.asked += log->rounding.asked;
         sum.granted += log->rounding.granted;
         sum.blocks += log->rounding.blocks;

@@ -1,13 +1,10 @@
 /* Each rank holds the whole model, with its gradients and optimizer state. */
 #include "report/findings/rules.h"
 
-#include <inttypes.h>
-
 #define LEAST_SHARE 0.4
 
 static bool is_replicated(const mt_allocation *allocation) {
-    mt_role role = allocation->role;
-    return mt_role_has(role, MT_IS_MODEL_STATE | MT_FOLLOWS_TRAINABLE);
+    return mt_role_has(allocation->role, MT_IS_MODEL_STATE | MT_FOLLOWS_TRAINABLE);
 }
 
 static bool is_weight(const mt_allocation *allocation) {

@@ -1,15 +1,13 @@
 #include "report/findings/what_if/advice.h"
 
-#include <inttypes.h>
-
 /* If less than this share of the peak depends on the batch, the batch is the wrong thing to change. */
 #define LEAST_SHARE_OF_BATCH 0.15
 
 static mt_what_if with_batch_times(const mt_peak_window *window, double factor) {
     mt_what_if what_if = mt_begin_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->follows_batch)
-        mt_try_size(&what_if, allocation, (int64_t)((double)allocation->bytes * factor));
+        if (allocation->follows_batch)
+            mt_try_size(&what_if, allocation, (int64_t)((double)allocation->bytes * factor));
     return what_if;
 }
 

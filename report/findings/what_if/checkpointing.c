@@ -55,7 +55,7 @@ static void examine(const mt_peak_window *window, layer_call *call) {
         if (died != MT_NEVER && mt_span_of(window->timeline, died) == allocation->birth + 1 &&
             allocation->birth[1].phase == MT_PHASE_BACKWARD) {
             call->first_use = call->first_use && call->first_use < died ? call->first_use : died;
-            call->last_use = call->last_use > died ? call->last_use : died;
+            call->last_use = mt_larger(call->last_use, died);
         }
     }
 }
@@ -82,10 +82,8 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
             continue;
         /* Autocast keeps its copies of the weights until the forward pass is over. */
         uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->born + 1;
-        mt_try_freeing_at(what_if, allocation, freed < allocation->until ? freed : allocation->until);
-        mt_try_adding(what_if, reached,
-                      allocation->until < call->last_use ? allocation->until : call->last_use,
-                      allocation->bytes);
+        mt_try_freeing_at(what_if, allocation, mt_smaller(freed, allocation->until));
+        mt_try_adding(what_if, reached, mt_smaller(allocation->until, call->last_use), allocation->bytes);
     }
     /* A layer that ends in an activation function saves its own output, and so makes that again too. */
     const mt_module_facts *maker = &what_if->window->modules[call->output->module];
@@ -99,7 +97,7 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
 mt_advice mt_advise_checkpointing(const mt_peak_window *window) {
     layer_calls calls = list_calls(window);
     const layer_call *largest = NULL;
-    for (layer_call *call = calls.items; call < calls.items + calls.count; call++) {
+    MT_EACH(call, calls) {
         examine(window, call);
         largest = call->saved > (largest ? largest->saved : 0) ? call : largest;
     }

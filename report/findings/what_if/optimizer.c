@@ -25,8 +25,7 @@ static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest
         if (!mt_is_optimizer_scratch(allocation))
             continue;
         mt_try_size(&what_if, allocation, 0);
-        *largest = (int64_t)mt_larger((uint64_t)*largest,
-                                      (uint64_t)(allocation->is_oom ? window->request : allocation->bytes));
+        *largest = mt_higher(*largest, allocation->is_oom ? window->request : allocation->bytes);
     }
     return what_if;
 }
@@ -58,8 +57,9 @@ mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
-        mt_try_size(&what_if, allocation,
-                    allocation->elements + allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
+        if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
+            mt_try_size(&what_if, allocation,
+                        allocation->elements +
+                            allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
     return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));
 }

@@ -10,7 +10,7 @@ mt_what_if mt_begin_empty_what_if(const mt_peak_window *window) {
 mt_what_if mt_begin_what_if(const mt_peak_window *window) {
     mt_what_if what_if = mt_begin_empty_what_if(window);
     MT_EACH_ALLOCATION(allocation, window)
-    mt_try_adding(&what_if, allocation->since, allocation->until, allocation->bytes);
+        mt_try_adding(&what_if, allocation->since, allocation->until, allocation->bytes);
     return what_if;
 }
 
@@ -50,8 +50,7 @@ bool mt_is_worth_it(const mt_peak_window *window, const mt_advice *advice) {
 mt_advice mt_advice_from(mt_what_if *what_if, const char *kind, const char *action) {
     const mt_peak_window *window = what_if->window;
     mt_peak peak = mt_peak_of(what_if);
-    mt_advice advice = {kind, .saves = window->peak > peak.bytes ? window->peak - peak.bytes : 0,
-                        .peak = peak.bytes};
+    mt_advice advice = {kind, .saves = mt_higher(window->peak - peak.bytes, 0), .peak = peak.bytes};
     mt_phase phase = mt_span_at(window->timeline, peak.position)->phase;
     const char *where = phase == mt_span_at(window->timeline, window->peak_at)->phase
                             ? ""

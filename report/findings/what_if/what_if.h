@@ -3,7 +3,6 @@
 #pragma once
 
 #include "report/findings/peak_window/peak_window.h"
-#include "report/model/model.h"
 
 typedef struct {
     const mt_peak_window *window;

@@ -2,22 +2,20 @@
 
 #include "report/model/history.h"
 #include "report/model/settings.h"
-#include "report/query/diffs/explain.h"
 #include "report/query/modules.h"
 
 /* Sorting by size puts them last. */
 #define SORT_AND_DROP_UNCHANGED(rows)                                                                        \
     do {                                                                                                     \
         MT_SORT(rows, mt_largest_first);                                                                     \
-        while ((rows).count > 0 && (rows).items[(rows).count - 1].bytes == 0)                                \
+        while ((rows).count > 0 && MT_LAST(rows)->bytes == 0)                                                \
             (rows).count--;                                                                                  \
     } while (0)
 
 /* Joined by the site alone, since two scripts may call the same model from different lines. */
-static void add_sites(mt_site_rows *changes, mt_keys *index, const mt_site_rows *sites, int sign) {
-    for (size_t i = 0; i < sites->count; i++) {
-        const mt_site_row *row = &sites->items[i];
-        mt_site_row *change = MT_ROW(*changes, *index, row->site.at);
+static void add_sites(mt_site_rows *changes, mt_keys *keys, const mt_site_rows *sites, int sign) {
+    MT_EACH(row, *sites) {
+        mt_site_row *change = MT_ROW(*changes, *keys, row->site.at);
         if (row->bytes > (int64_t)mt_magnitude(change->bytes)) { /* The larger side describes it. */
             change->site = row->site;
             change->node = row->node;
@@ -30,10 +28,10 @@ static void add_sites(mt_site_rows *changes, mt_keys *index, const mt_site_rows 
 
 static mt_site_rows subtract_sites(const mt_moment *a, const mt_moment *b) {
     mt_site_rows changes = {0};
-    mt_keys index = {0};
-    add_sites(&changes, &index, &a->sites, -1);
-    add_sites(&changes, &index, &b->sites, +1);
-    mt_keys_free(&index);
+    mt_keys keys = {0};
+    add_sites(&changes, &keys, &a->sites, -1);
+    add_sites(&changes, &keys, &b->sites, +1);
+    mt_keys_free(&keys);
     SORT_AND_DROP_UNCHANGED(changes);
     return changes;
 }
@@ -64,12 +62,11 @@ static const char *unwrapped_name(const char *name, const char *class_name, unsi
     return strlen(path) > 2 ? mt_format("%.*s", (int)strlen(path) - 2, path + 1) : class_name;
 }
 
-static void add_modules(mt_module_rows *changes, mt_keys *index, const mt_module_rows *modules,
+static void add_modules(mt_module_rows *changes, mt_keys *keys, const mt_module_rows *modules,
                         unsigned unwanted, int sign) {
-    for (size_t i = 0; i < modules->count; i++) {
-        const mt_module_row *row = &modules->items[i];
+    MT_EACH(row, *modules) {
         const char *name = unwrapped_name(row->name, row->class_name, unwanted);
-        mt_module_row *change = MT_ROW(*changes, *index, name);
+        mt_module_row *change = MT_ROW(*changes, *keys, name);
         *change = (mt_module_row){change->bytes + sign * row->bytes, name, 1, row->class_name};
     }
 }
@@ -81,18 +78,17 @@ static unsigned unshared_wrappers(const mt_moment *a, const mt_moment *b) {
 
 static mt_module_rows subtract_modules(const mt_moment *a, const mt_moment *b) {
     mt_module_rows changes = {0};
-    mt_keys index = {0};
+    mt_keys keys = {0};
     unsigned unshared = unshared_wrappers(a, b);
-    add_modules(&changes, &index, &a->modules, unshared, -1);
-    add_modules(&changes, &index, &b->modules, unshared, +1);
-    mt_keys_free(&index);
+    add_modules(&changes, &keys, &a->modules, unshared, -1);
+    add_modules(&changes, &keys, &b->modules, unshared, +1);
+    mt_keys_free(&keys);
     SORT_AND_DROP_UNCHANGED(changes);
     return changes;
 }
 
 static void unwrap_history(mt_history *history, unsigned unwanted) {
-    for (size_t i = 0; i < history->modules.count; i++) {
-        mt_named_module *module = &history->modules.items[i];
+    MT_EACH(module, history->modules) {
         module->name = unwrapped_name(module->name, module->class_name, unwanted);
         module->pattern = mt_module_pattern(module->name);
     }

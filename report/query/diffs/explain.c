@@ -1,6 +1,6 @@
-#include "report/query/diffs/explain.h"
-
-#include <inttypes.h>
+/* Says in sentences what changed between two runs, why, and what cancelled what. A cause is named only
+ * if the traces show it, and it points the same way as the change. */
+#include "report/query/diffs/diff.h"
 
 /* A change is worth a sentence if it is at least this fraction of the largest. */
 enum { MINOR_FRACTION = 20 };
@@ -27,9 +27,9 @@ static bool clearly_exceeds(int64_t more, int64_t less) {
 }
 
 static const char *main_dtype(const mt_gpu *gpu, mt_role role) {
-    for (size_t i = 0; i < gpu->moment.dtypes.count; i++)
-        if (same_role(gpu->moment.dtypes.items[i].role, role))
-            return gpu->moment.dtypes.items[i].dtype;
+    MT_EACH(row, gpu->moment.dtypes)
+        if (same_role(row->role, role))
+            return row->dtype;
     return NULL;
 }
 
@@ -110,8 +110,7 @@ static const char *cause_of(const mt_diff *diff, const change *changed) {
         if (cause)
             return mt_format(", because %s", cause);
     }
-    for (size_t i = 0; i < diff->sites.count; i++) {
-        const mt_site_row *row = &diff->sites.items[i];
+    MT_EACH(row, diff->sites) {
         if (same_role(mt_main_role(row), changed->role) && (row->bytes > 0) == (changed->bytes > 0))
             return mt_format("; the largest part is at %s", mt_location_words(&row->site.at));
     }
@@ -161,7 +160,7 @@ static const char *with_pronoun(const char *cause) {
     return mt_starts_with(cause, repeated) ? mt_format(", because it %s", cause + strlen(repeated)) : cause;
 }
 
-/* Returns the bytes told of, as a size. */
+/* Describes either the growth or the savings, and returns their total size. */
 static int64_t tell_changes(mt_diff *diff, change *changes, size_t count, bool growth, int64_t freed) {
     int64_t told = 0;
     for (size_t i = 0; i < count; i++) {
@@ -208,7 +207,7 @@ static void tell_caveats(mt_diff *diff, const mt_report *report, const char *nam
     if (mt_died_of_oom(gpu))
         say(diff,
             mt_format("The %s run died of an OOM when it asked for %s more, so it needs more than it shows.",
-                      name, mt_size_words(gpu->ooms.items[gpu->ooms.count - 1].request)));
+                      name, mt_size_words(MT_LAST(gpu->ooms)->request)));
     else if (gpu->ended != MT_ENDED_EXIT || gpu->exit_status > 0)
         say(diff,
             mt_format("The %s run %s, so its figures may be low.", name,

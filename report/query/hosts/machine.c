@@ -3,25 +3,15 @@
 /* A process is sampled up to this long before its first tensor, or after its last; in microseconds. */
 enum { SAMPLING_DELAY = 200000, DEEPEST_TREE = 16 };
 
-static int64_t at_least_zero(int64_t bytes) {
-    return bytes > 0 ? bytes : 0;
-}
-
-static int64_t higher(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 /* Each task of a scheduler is a tree of its own. Within one, a single rank samples at a time. */
 static mt_host_sample sum_trees(const mt_host_logs *ranks, uint64_t time) {
     mt_host_sample sum = {0};
     uint64_t latest = 0;
     mt_keys roots = {0};
-    for (size_t i = 0; i < ranks->count; i++) {
-        const mt_host_log *log = ranks->items[i];
+    MT_EACH_POINTER(log, *ranks) {
         const mt_series_point *point =
             mt_was_alive_at(log, time) ? mt_series_point_at(&log->samples, time) : NULL;
-        size_t known = roots.count;
-        if (!point || mt_key_number(&roots, &log->root, sizeof log->root) < known)
+        if (!point || !mt_is_new_key(&roots, &log->root, sizeof log->root))
             continue;
         mt_host_sample own = *(const mt_host_sample *)mt_detail_of(&log->samples, point), before = sum;
         if (point->high_at >= latest) {
@@ -39,20 +29,19 @@ static mt_host_sample sum_trees(const mt_host_logs *ranks, uint64_t time) {
 
 static mt_host_figures figures_at(const mt_host_logs *ranks, uint64_t time) {
     int64_t pinned[MT_PINNED_PLACES] = {0}, shared_tensors = 0;
-    for (size_t i = 0; i < ranks->count; i++) {
-        const mt_host_log *log = ranks->items[i];
+    MT_EACH_POINTER(log, *ranks) {
         for (size_t place = 0; mt_was_alive_at(log, time) && place < MT_PINNED_PLACES; place++)
             pinned[place] += mt_series_at(&log->pinned[place], time);
         if (mt_was_alive_at(log, time))
-            shared_tensors = higher(shared_tensors, mt_series_at(&log->shared_tensors, time));
+            shared_tensors = mt_higher(shared_tensors, mt_series_at(&log->shared_tensors, time));
     }
     mt_host_sample sum = sum_trees(ranks, time);
     mt_host_figures figures = {
         .time = time,
-        .anonymous = at_least_zero((int64_t)sum.anonymous - pinned[MT_PINNED_IN_ANONYMOUS]),
+        .anonymous = mt_higher((int64_t)sum.anonymous - pinned[MT_PINNED_IN_ANONYMOUS], 0),
         /* Three views of the same pages, so the highest counts none twice. */
-        .shared = higher((int64_t)sum.shared_mapped - pinned[MT_PINNED_IN_SHARED],
-                         higher((int64_t)sum.shared_open, shared_tensors)),
+        .shared = mt_higher((int64_t)sum.shared_mapped - pinned[MT_PINNED_IN_SHARED],
+                            mt_higher((int64_t)sum.shared_open, shared_tensors)),
         .pinned = pinned[MT_PINNED_IN_ANONYMOUS] + pinned[MT_PINNED_IN_SHARED] + pinned[MT_PINNED_ELSEWHERE],
         .swap = (int64_t)sum.swap,
         .page_cache = (int64_t)sum.page_cache,
@@ -70,14 +59,13 @@ static int by_time(const void *a, const void *b) {
 
 static void trace_course(mt_machine *machine) {
     mt_host_logs ranks = {0};
-    for (size_t i = 0; i < machine->logs.count; i++)
-        if (!machine->logs.items[i]->is_worker)
-            *MT_APPEND(ranks) = machine->logs.items[i];
+    MT_EACH_POINTER(log, machine->logs)
+        if (!log->is_worker)
+            *MT_APPEND(ranks) = log;
     mt_keys times = {0};
-    for (size_t i = 0; i < ranks.count; i++) {
-        const mt_series *samples = &ranks.items[i]->samples;
-        for (size_t point = 0; point < samples->points.count; point++) {
-            uint64_t time = samples->points.items[point].high_at;
+    MT_EACH_POINTER(rank, ranks) {
+        MT_EACH(point, rank->samples.points) {
+            uint64_t time = point->high_at;
             mt_host_figures *figures = MT_ROW(machine->course, times, time);
             if (!figures->time)
                 *figures = figures_at(&ranks, time);
@@ -94,7 +82,7 @@ static int by_pid_then_time(const void *a, const void *b) {
                                      : mt_compare(first->began_at, second->began_at);
 }
 
-static mt_host_log *find_log(const mt_machine *machine, int64_t pid, uint64_t time) {
+mt_host_log *mt_log_of(const mt_machine *machine, int64_t pid, uint64_t time) {
     const mt_host_log wanted = {.pid = pid, .began_at = time}, *key = &wanted;
     size_t low = 0, high = machine->logs.count;
     while (low < high) {
@@ -107,13 +95,8 @@ static mt_host_log *find_log(const mt_machine *machine, int64_t pid, uint64_t ti
     return low && machine->logs.items[low - 1]->pid == pid ? machine->logs.items[low - 1] : NULL;
 }
 
-const mt_host_log *mt_log_of(const mt_machine *machine, int64_t pid, uint64_t time) {
-    return find_log(machine, pid, time);
-}
-
 static void add_samples(mt_machine_process *process, const mt_process_log *more, uint64_t until) {
-    for (size_t i = 0; i < more->private_bytes.points.count; i++) {
-        const mt_series_point *point = &more->private_bytes.points.items[i];
+    MT_EACH(point, more->private_bytes.points) {
         mt_series_add(&process->log.private_bytes, point->first_at, point->low, NULL);
         mt_series_add(&process->log.private_bytes, point->high_at, point->high, NULL);
         mt_series_add(&process->log.private_bytes, point->last_at, point->last, NULL);
@@ -131,16 +114,14 @@ static int by_first_sample(const void *a, const void *b) {
 
 static void list_processes(mt_machine *machine) {
     mt_host_logs samplers = {0};
-    for (size_t i = 0; i < machine->logs.count; i++)
-        if (machine->logs.items[i]->samples.points.count > 0)
-            *MT_APPEND(samplers) = machine->logs.items[i];
+    MT_EACH_POINTER(log, machine->logs)
+        if (log->samples.points.count > 0)
+            *MT_APPEND(samplers) = log;
     MT_SORT(samplers, by_first_sample);
     MT_LIST(size_t) latest = {0}; /* a place among the processes, plus one */
     mt_keys pids = {0};
-    for (size_t i = 0; i < samplers.count; i++) {
-        const mt_host_log *sampler = samplers.items[i];
-        for (size_t k = 0; k < sampler->processes.count; k++) {
-            const mt_process_log *seen = &sampler->processes.items[k];
+    MT_EACH_POINTER(sampler, samplers) {
+        MT_EACH(seen, sampler->processes) {
             if (seen->private_bytes.points.count == 0)
                 continue;
             size_t *place = MT_ROW(latest, pids, seen->pid);
@@ -159,15 +140,15 @@ static void list_processes(mt_machine *machine) {
 }
 
 static int64_t parent_of(const mt_machine *machine, int64_t pid) {
-    for (size_t i = 0; i < machine->processes.count; i++)
-        if (machine->processes.items[i].log.pid == pid)
-            return machine->processes.items[i].log.parent;
+    MT_EACH(process, machine->processes)
+        if (process->log.pid == pid)
+            return process->log.parent;
     return MT_UNKNOWN;
 }
 
 static const mt_host_log *rank_from(const mt_machine *machine, int64_t pid, uint64_t time) {
     for (int depth = 0; depth < DEEPEST_TREE && pid > 0; depth++) {
-        const mt_host_log *log = find_log(machine, pid, time);
+        const mt_host_log *log = mt_log_of(machine, pid, time);
         if (log && !log->is_worker)
             return log;
         pid = log ? log->parent : parent_of(machine, pid);
@@ -181,28 +162,25 @@ const mt_host_log *mt_rank_of(const mt_machine *machine, const mt_host_log *log)
 }
 
 static void link_processes(mt_machine *machine) {
-    for (size_t i = 0; i < machine->processes.count; i++) {
-        mt_machine_process *process = &machine->processes.items[i];
-        mt_host_log *own = find_log(machine, process->log.pid, process->seen_until);
+    MT_EACH(process, machine->processes) {
+        mt_host_log *own = mt_log_of(machine, process->log.pid, process->seen_until);
         process->own =
             own && (own->ending->last_sign + SAMPLING_DELAY >= process->seen_at || !process->log.gone_at)
                 ? own
                 : NULL;
         process->rank =
             process->own && !own->is_worker ? own : rank_from(machine, process->log.parent, MT_NEVER);
-        if (process->own && own->is_worker && own->ending->how != MT_ENDED_EXIT &&
-            process->seen_until > own->alive_until)
-            own->alive_until = process->seen_until;
-        else if (process->own && own->is_worker && process->seen_until > own->alive_until + SAMPLING_DELAY)
-            own->alive_until = process->seen_until - SAMPLING_DELAY;
+        uint64_t delay = process->own && own->ending->how == MT_ENDED_EXIT ? SAMPLING_DELAY : 0;
+        if (process->own && own->is_worker && process->seen_until > own->alive_until + delay)
+            own->alive_until = process->seen_until - delay;
     }
-    for (size_t i = 0; i < machine->logs.count; i++)
-        machine->logs.items[i]->rank = mt_rank_of(machine, machine->logs.items[i])->rank;
+    MT_EACH_POINTER(log, machine->logs)
+        log->rank = mt_rank_of(machine, log)->rank;
 }
 
 static void free_machine(mt_machine *machine) {
-    for (size_t i = 0; i < machine->processes.count; i++)
-        mt_series_free(&machine->processes.items[i].log.private_bytes);
+    MT_EACH(process, machine->processes)
+        mt_series_free(&process->log.private_bytes);
     free(machine->processes.items);
     free(machine->course.items);
     free(machine->logs.items);
@@ -211,13 +189,12 @@ static void free_machine(mt_machine *machine) {
 mt_machines mt_gather_machines(const mt_host_logs *logs) {
     mt_machines all = {0}, sampled = {0};
     mt_keys names = {0};
-    for (size_t i = 0; i < logs->count; i++) {
-        mt_machine *machine = MT_ROW(all, names, logs->items[i]->hostname);
-        machine->hostname = logs->items[i]->hostname;
-        *MT_APPEND(machine->logs) = logs->items[i];
+    MT_EACH_POINTER(log, *logs) {
+        mt_machine *machine = MT_ROW(all, names, log->hostname);
+        machine->hostname = log->hostname;
+        *MT_APPEND(machine->logs) = log;
     }
-    for (size_t i = 0; i < all.count; i++) {
-        mt_machine *machine = &all.items[i];
+    MT_EACH(machine, all) {
         MT_SORT(machine->logs, by_pid_then_time);
         trace_course(machine);
         list_processes(machine);
@@ -233,8 +210,8 @@ mt_machines mt_gather_machines(const mt_host_logs *logs) {
 }
 
 void mt_machines_free(mt_machines *machines) {
-    for (size_t i = 0; i < machines->count; i++)
-        free_machine(&machines->items[i]);
+    MT_EACH(machine, *machines)
+        free_machine(machine);
     free(machines->items);
 }
 

@@ -1,4 +1,4 @@
-/* The logs of one host, laid side by side. */
+/* The logs of all the processes on one host, on one time axis. */
 #pragma once
 
 #include "report/index/index.h"
@@ -31,7 +31,7 @@ void mt_machines_free(mt_machines *machines);
 const mt_host_figures *mt_highest_between(const mt_machine *machine, uint64_t from, uint64_t to);
 
 /* The latest with that pid to begin by then, or NULL. */
-const mt_host_log *mt_log_of(const mt_machine *machine, int64_t pid, uint64_t time);
+mt_host_log *mt_log_of(const mt_machine *machine, int64_t pid, uint64_t time);
 
 /* The log of the rank that a process is or works for. */
 const mt_host_log *mt_rank_of(const mt_machine *machine, const mt_host_log *log);

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     MT_LIST(receipt) rows;
-    mt_keys index;
+    mt_keys creators;
 } receipts;
 
 /* One trace's share. */
@@ -27,13 +27,13 @@ typedef struct {
 } reading;
 
 static void note_receipt(receipts *received, uint32_t creator, uint32_t serial) {
-    receipt *row = MT_ROW(received->rows, received->index, creator);
+    receipt *row = MT_ROW(received->rows, received->creators, creator);
     *row = (receipt){creator, serial > row->serial ? serial : row->serial};
 }
 
 static void free_receipts(receipts *received) {
     free(received->rows.items);
-    mt_keys_free(&received->index);
+    mt_keys_free(&received->creators);
 }
 
 static void list_receipts(reading *of) {
@@ -44,12 +44,12 @@ static void list_receipts(reading *of) {
     }
 }
 
-static uint32_t describe(mt_host_allocations *live, mt_keys *index, const mt_trace *trace, uint32_t context,
+static uint32_t describe(mt_host_allocations *live, mt_keys *keys, const mt_trace *trace, uint32_t context,
                          uint32_t shape, mt_role role, bool with_stacks) {
     const mt_context *facts = trace->contexts[context].facts;
     const uint64_t key[] = {facts->python, facts->backward_caller, facts->native, shape, role};
-    size_t known = index->count, first = live->descriptions.count - known;
-    size_t place = mt_key_number(index, key, sizeof key);
+    size_t known = keys->count, first = live->descriptions.count - known;
+    size_t place = mt_key_number(keys, key, sizeof key);
     if (place == known)
         *MT_APPEND(live->descriptions) =
             (mt_description){mt_site_of(trace->reader, facts), mt_tensor_kind_of(trace->reader, shape, role),
@@ -60,10 +60,10 @@ static uint32_t describe(mt_host_allocations *live, mt_keys *index, const mt_tra
 static void list_tensors(reading *of, mt_query *query, uint64_t position) {
     mt_allocations tensors = mt_allocations_at(query, position);
     mt_changes clock = mt_changes_of(query->index, MT_MAX_DEVICES);
-    mt_keys index = {0};
+    mt_keys keys = {0};
     MT_EACH(tensor, tensors) {
         const mt_note *note = mt_note_of(&query->index->labels, tensor->note);
-        uint32_t description = describe(&of->live, &index, query->trace, tensor->context->id, tensor->shape,
+        uint32_t description = describe(&of->live, &keys, query->trace, tensor->context->id, tensor->shape,
                                         of->log->is_loader ? MT_INPUTS : tensor->role, of->with_stacks);
         mt_seek(&clock, tensor->born + 1);
         *MT_APPEND(of->live.blocks) =
@@ -72,7 +72,7 @@ static void list_tensors(reading *of, mt_query *query, uint64_t position) {
                                  note->serial,      .description = description};
         of->bytes += tensor->bytes;
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     free(tensors.items);
 }
 
@@ -119,20 +119,14 @@ static void find_creations(search *among) {
 static void apply_creations(const search *among, const mt_trace *trace, bool with_stacks,
                             mt_host_allocations *live) {
     mt_keys descriptions = {0}, serials = {0};
-    for (size_t i = 0; i < among->found.count; i++) {
-        const mt_shared_block *made = &among->found.items[i];
+    MT_EACH(made, among->found) {
         mt_key_number(&serials, &made->serial, sizeof made->serial);
         if (mt_find_key(&among->wanted, &made->serial, sizeof made->serial) == SIZE_MAX)
-            *MT_APPEND(live->blocks) = (mt_host_allocation){(int64_t)made->size,
-                                                            made->time,
-                                                            MT_HOST_SHARED,
-                                                            (uint32_t)among->creator->pid,
-                                                            made->serial,
-                                                            0,
-                                                            true};
+            *MT_APPEND(live->blocks) =
+                (mt_host_allocation){(int64_t)made->size,           made->time,   MT_HOST_SHARED,
+                                     (uint32_t)among->creator->pid, made->serial, .is_queued = true};
     }
-    for (size_t i = 0; i < live->blocks.count; i++) {
-        mt_host_allocation *block = &live->blocks.items[i];
+    MT_EACH(block, live->blocks) {
         size_t place = block->creator == among->creator->pid
                            ? mt_find_key(&serials, &block->serial, sizeof block->serial)
                            : SIZE_MAX;
@@ -169,14 +163,13 @@ static mt_error ask_creator(search *among, bool with_stacks, mt_host_allocations
 static mt_error ask_creators(const mt_machine *machine, const receipts *received, uint64_t time,
                              bool with_stacks, mt_host_allocations *live) {
     MT_LIST(search) searches = {0};
-    mt_keys index = {0};
-    for (size_t i = 0; i < live->blocks.count; i++) {
-        const mt_host_allocation *block = &live->blocks.items[i];
+    mt_keys keys = {0};
+    MT_EACH(block, live->blocks) {
         const mt_host_log *creator =
             block->creator ? mt_log_of(machine, block->creator, block->born_at) : NULL;
         if (!creator)
             continue;
-        search *among = MT_ROW(searches, index, creator);
+        search *among = MT_ROW(searches, keys, creator);
         among->creator = creator;
         among->queued_from = MT_NEVER;
         mt_key_number(&among->wanted, &block->serial, sizeof block->serial);
@@ -185,25 +178,24 @@ static mt_error ask_creators(const mt_machine *machine, const receipts *received
         const mt_host_log *log = machine->logs.items[i];
         if (!log->is_loader || !mt_was_alive_at(log, time))
             continue;
-        size_t row = mt_find_key(&received->index, &(uint32_t){(uint32_t)log->pid}, sizeof(uint32_t));
-        search *among = MT_ROW(searches, index, log);
+        size_t row = mt_find_key(&received->creators, &(uint32_t){(uint32_t)log->pid}, sizeof(uint32_t));
+        search *among = MT_ROW(searches, keys, log);
         *among = (search){log, among->wanted,
                           row == SIZE_MAX ? 0 : received->rows.items[row].serial + UINT64_C(1), .time = time};
     }
     mt_error error = NULL;
-    for (size_t i = 0; i < searches.count; i++) {
-        mt_error own = ask_creator(&searches.items[i], with_stacks, live);
+    MT_EACH(among, searches) {
+        mt_error own = ask_creator(among, with_stacks, live);
         error = error ? error : own;
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     free(searches.items);
     return error;
 }
 
 static void join(mt_host_allocations *all, mt_keys *mapped, reading *part) {
     uint32_t first = (uint32_t)all->descriptions.count;
-    for (size_t i = 0; i < part->live.descriptions.count; i++)
-        *MT_APPEND(all->descriptions) = part->live.descriptions.items[i];
+    MT_EXTEND(all->descriptions, part->live.descriptions);
     size_t earlier = mapped->count; /* One process may map a file several times, in different parts. */
     for (size_t i = 0; i < part->live.blocks.count; i++) {
         mt_host_allocation block = part->live.blocks.items[i];
@@ -222,13 +214,12 @@ static reading *choose_readings(const mt_machine *machine, const mt_host_log *on
                                 size_t *count) {
     MT_LIST(reading) chosen = {0};
     for (int takes_workers = 0; takes_workers <= 1; takes_workers++) {
-        for (size_t i = 0; i < machine->logs.count; i++) {
-            wanted.log = machine->logs.items[i];
-            bool is_of_use =
-                only ? wanted.log == only
-                     : mt_was_alive_at(wanted.log, wanted.time) &&
-                           (wanted.log->has_blocks || chosen.count == 0 ||
-                            (wanted.log->steps > 0 && chosen.items[chosen.count - 1].log->steps == 0));
+        MT_EACH_POINTER(log, machine->logs) {
+            wanted.log = log;
+            bool is_of_use = only ? wanted.log == only
+                                  : mt_was_alive_at(wanted.log, wanted.time) &&
+                                        (wanted.log->has_blocks || chosen.count == 0 ||
+                                         (wanted.log->steps > 0 && MT_LAST(chosen)->log->steps == 0));
             if (is_of_use && wanted.log->is_worker == takes_workers)
                 *MT_APPEND(chosen) = wanted;
         }
@@ -260,9 +251,8 @@ mt_error mt_host_allocations_at(const mt_machine *machine, const mt_host_log *on
         live->step = leading->live.step;
         live->phase = leading->live.phase;
         join(live, &mapped, part);
-        for (size_t k = 0; k < part->received.rows.count; k++)
-            note_receipt(&received, part->received.rows.items[k].creator,
-                         part->received.rows.items[k].serial);
+        MT_EACH(row, part->received.rows)
+            note_receipt(&received, row->creator, row->serial);
         free_receipts(&part->received);
     }
     if (!error)
@@ -293,8 +283,7 @@ mt_error mt_site_of_worst_rounding(const mt_machine *machine, const mt_host_log 
 mt_host_tensors mt_sum_host_allocations(mt_host_allocations *live) {
     mt_host_tensors sum = {0};
     mt_keys sites = {0}, kinds = {0};
-    for (size_t i = 0; i < live->blocks.count; i++) {
-        const mt_host_allocation *block = &live->blocks.items[i];
+    MT_EACH(block, live->blocks) {
         mt_description *about = &live->descriptions.items[block->description];
         sum.bytes += block->bytes;
         sum.queued += block->is_queued ? block->bytes : 0;
@@ -318,10 +307,8 @@ mt_host_tensors mt_sum_host_allocations(mt_host_allocations *live) {
 }
 
 void mt_host_allocations_free(mt_host_allocations *live) {
-    for (size_t i = 0; i < live->descriptions.count; i++) {
-        free(live->descriptions.items[i].stacks.python.items);
-        free(live->descriptions.items[i].stacks.native.items);
-    }
+    MT_EACH(description, live->descriptions)
+        mt_stacks_free(&description->stacks);
     free(live->descriptions.items);
     free(live->blocks.items);
 }

@@ -1,21 +1,16 @@
-#include "report/query/hosts/victim.h"
+/* Of a host's processes that ended with no word, the one whose death began it all. */
+#include "report/query/hosts/endings.h"
 
-enum { SOON_AFTER = 3000000 }; /* a last sign of life, in microseconds */
+enum { SOON_AFTER = 3000000 }; /* how long after a process's last record, in microseconds */
 
 /* What a job can take between two samples. */
 #define SUDDEN_NEED (INT64_C(1) << 30)
 
-static bool is_same_cgroup(const mt_host_log *a, const mt_host_log *b) {
-    return a->cgroup == b->cgroup && a->cgroup_inode == b->cgroup_inode;
-}
-
 static int64_t counter_at(const mt_machine *machine, const mt_host_log *rank, uint64_t time) {
     int64_t count = (int64_t)rank->first_oom_kills;
-    for (size_t i = 0; i < machine->logs.count; i++) {
-        const mt_host_log *log = machine->logs.items[i];
-        int64_t seen = is_same_cgroup(log, rank) ? mt_series_at(&log->oom_kills, time) : 0;
-        count = seen > count ? seen : count;
-    }
+    MT_EACH_POINTER(log, machine->logs)
+        if (log->cgroup == rank->cgroup && log->cgroup_inode == rank->cgroup_inode)
+            count = mt_higher(count, mt_series_at(&log->oom_kills, time));
     return count;
 }
 
@@ -23,7 +18,7 @@ static int64_t counter_at(const mt_machine *machine, const mt_host_log *rank, ui
 bool mt_was_near_limit(const mt_machine *machine, const mt_host_log *log) {
     const mt_host_figures *last = mt_highest_between(machine, log->alive_until, log->alive_until);
     int64_t asked_since = mt_series_at(&log->tensors, log->alive_until) - last->total;
-    return last->room <= SUDDEN_NEED + last->limit / 10 + (asked_since > 0 ? asked_since : 0);
+    return last->room <= SUDDEN_NEED + last->limit / 10 + mt_higher(asked_since, 0);
 }
 
 /* What the counter says long afterwards may be of another job, so that counts only if memory was short. */
@@ -42,8 +37,7 @@ static bool has_called_exec(const mt_machine *machine, const mt_host_log *log) {
 
 /* When one rank fails, its launcher or its peers' collectives end the rest. */
 static bool follows_failure(const mt_host_log *log, const mt_host_logs *all) {
-    for (size_t i = 0; i < all->count; i++) {
-        const mt_host_log *peer = all->items[i];
+    MT_EACH_POINTER(peer, *all) {
         uint64_t end = peer->ending->is_silent || peer->ending->how == MT_ENDED_STOPPED
                            ? peer->ending->last_sign
                            : peer->ending->failed_at;
@@ -57,8 +51,7 @@ static bool follows_failure(const mt_host_log *log, const mt_host_logs *all) {
 
 const mt_host_log *mt_find_victim(const mt_machine *machine, const mt_host_logs *all) {
     mt_host_log *by_kernel = NULL, *first = NULL;
-    for (size_t i = 0; i < machine->logs.count; i++) {
-        mt_host_log *log = machine->logs.items[i];
+    MT_EACH_POINTER(log, machine->logs) {
         if (!log->ending->is_silent || has_called_exec(machine, log))
             continue;
         if ((!by_kernel || log->alive_until < by_kernel->alive_until) && did_counter_rise(machine, log))

@@ -76,8 +76,7 @@ static shares sum_contexts(const mt_state *state) {
 static void sum_sites(const mt_trace *trace, const mt_state *state, bool with_stacks, mt_moment *moment) {
     shares all = sum_contexts(state);
     mt_keys keys = {0};
-    for (size_t i = 0; i < all.count; i++) {
-        const share *part = &all.items[i];
+    MT_EACH(part, all) {
         mt_site site = mt_site_of(trace->reader, part->context);
         size_t known = moment->sites.count;
         mt_site_row *row = MT_ROW(moment->sites, keys, site);
@@ -99,8 +98,8 @@ static void sum_ranges(const mt_query *query, const mt_state *state, mt_moment *
     const mt_trace *trace = query->trace;
     mt_range_cursor ranges = {0};
     mt_move_ranges_to(&ranges, query->index, state->position);
-    MT_EACH(range, ranges.open)
-    *MT_APPEND(moment->open_ranges) = mt_text_of(trace->reader, (*range)->name);
+    MT_EACH_POINTER(range, ranges.open)
+        *MT_APPEND(moment->open_ranges) = mt_text_of(trace->reader, range->name);
     free((void *)ranges.open.items);
     mt_keys keys = {0};
     MT_EACH(tensor, state->tensors) {
@@ -117,16 +116,15 @@ static void sum_ranges(const mt_query *query, const mt_state *state, mt_moment *
 mt_moment mt_break_down(const mt_query *query, const mt_state *state, bool with_stacks) {
     const mt_trace *trace = query->trace;
     const mt_span *span = mt_span_at(query->timeline, state->position);
-    const mt_totals *totals = &state->totals;
     mt_moment moment = {
         .position = state->position,
         .step = span->step,
         .phase = mt_is_recomputing_at(query->index, state->position) ? MT_PHASE_RECOMPUTE : span->phase,
         .microseconds = state->microseconds,
-        .allocated = totals->allocated,
-        .older = totals->older,
-        .allocations = totals->allocations,
-        .size_digest = totals->size_digest,
+        .allocated = state->totals.allocated,
+        .older = state->totals.older,
+        .allocations = state->totals.allocations,
+        .size_digest = state->totals.size_digest,
     };
     sum_tensors(trace, state, &moment);
     sum_modules(trace, state, &moment);

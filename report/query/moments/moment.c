@@ -3,7 +3,6 @@
 #include "report/runs/run.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #define RANGE_PREFIX "range:"
 
@@ -102,7 +101,7 @@ static mt_error locate_phase(const mt_query *query, const mt_moment_choice *choi
 static const mt_range_use *find_range(const mt_query *query, const char *name) {
     const mt_range_use *found = NULL;
     MT_EACH(use, query->index->ranges.uses)
-    found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
+        found = strcmp(mt_string(query->trace->reader, use->name), name) == 0 ? use : found;
     return found;
 }
 
@@ -162,8 +161,8 @@ static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *
 static mt_error check_kept(const mt_timeline *timeline, uint64_t step) {
     mt_step_ranges kept = mt_kept_steps(timeline);
     bool is_kept = step > last_step(timeline);
-    for (size_t i = 0; i < kept.count; i++)
-        is_kept |= step >= kept.items[i].first && step <= kept.items[i].last;
+    MT_EACH(range, kept)
+        is_kept |= step >= range->first && step <= range->last;
     mt_error error =
         is_kept ? NULL
                 : mt_format("step %" PRIu64 " was summarised to keep the trace small. Choose from steps %s, "

@@ -1,13 +1,12 @@
-#include "report/query/moments/overhead.h"
+/* All that a process holds on a card beside its tensors. */
+#include "report/query/moments/breakdown.h"
 
-#include "report/query/moments/segments.h"
 #include "report/query/symbols/sites.h"
 
 static void sum_libraries(const mt_query *query, const mt_state *state, bool with_stacks, mt_moment *moment) {
     const mt_trace *trace = query->trace;
     mt_keys keys = {0};
-    MT_EACH(each, state->libraries) {
-        const mt_cuda_row *allocation = *each;
+    MT_EACH_POINTER(allocation, state->libraries) {
         const mt_context *context = trace->contexts[allocation->context].facts;
         const struct {
             mt_site site;
@@ -16,18 +15,15 @@ static void sum_libraries(const mt_query *query, const mt_state *state, bool wit
         } key = {mt_site_of(trace->reader, context), mt_library_that_asked(trace->reader, context),
                  allocation->kind};
         mt_library_row *row = MT_ROW(moment->library_rows, keys, key);
-        if (row->count++ == 0) {
+        if (row->count == 0) {
             const mt_span *span = mt_span_of(query->timeline, allocation->born);
-            *row = (mt_library_row){0,
-                                    key.library,
-                                    allocation->kind,
-                                    1,
-                                    key.site,
-                                    span->step,
-                                    span->phase,
-                                    mt_text_of(trace->reader, allocation->range),
-                                    mt_stacks_of(trace->reader, context, with_stacks)};
+            *row = (mt_library_row){.library = key.library, .kind = allocation->kind, .site = key.site};
+            row->step = span->step;
+            row->phase = span->phase;
+            row->range = mt_text_of(trace->reader, allocation->range);
+            row->stacks = mt_stacks_of(trace->reader, context, with_stacks);
         }
+        row->count++;
         row->bytes += (int64_t)allocation->size;
         if (!mt_is_on_card(allocation->kind))
             moment->off_card[allocation->kind] += (int64_t)allocation->size;
@@ -70,11 +66,11 @@ void mt_add_segments(const mt_query *query, mt_state *state, bool keeps_segments
         mt_segments_free(&moment->segments);
     mt_site *sites = mt_allocate(mt_context_count(query), sizeof *sites); /* by context */
     MT_EACH(segment, moment->segments)
-    MT_EACH(block, segment->blocks) {
-        const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
-        if (!sites[context->id].at.function)
-            sites[context->id] = mt_site_of(query->trace->reader, context->facts);
-        block->site = sites[context->id];
-    }
+        MT_EACH(block, segment->blocks) {
+            const mt_context_traits *context = mt_tensor_born(state, block->born)->context;
+            if (!sites[context->id].at.function)
+                sites[context->id] = mt_site_of(query->trace->reader, context->facts);
+            block->site = sites[context->id];
+        }
     free(sites);
 }

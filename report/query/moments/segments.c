@@ -1,4 +1,5 @@
-#include "report/query/moments/segments.h"
+/* Where the tensors lie in the caching allocator's segments. */
+#include "report/query/moments/breakdown.h"
 
 static int rows_by_address(const void *a, const void *b) {
     return mt_compare((*(const mt_cuda_row *const *)a)->address, (*(const mt_cuda_row *const *)b)->address);
@@ -14,8 +15,7 @@ static int64_t find_segments(mt_state *state, mt_segments *segments) {
     MT_SORT(state->segments, rows_by_address);
     int64_t total = 0;
     mt_segment *last = NULL;
-    MT_EACH(each, state->segments) {
-        const mt_cuda_row *row = *each;
+    MT_EACH_POINTER(row, state->segments) {
         bool is_mapped = row->kind == MT_MEMORY_PHYSICAL;
         if (!last || !is_mapped || !last->is_expandable || last->address + last->size != row->address) {
             last = MT_APPEND(*segments);

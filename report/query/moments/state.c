@@ -32,8 +32,8 @@ const mt_allocation *mt_tensor_born(const mt_state *state, uint64_t born) {
 void mt_move_ranges_to(mt_range_cursor *cursor, mt_index *index, uint64_t position) {
     size_t kept = 0;
     MT_EACH(range, cursor->open)
-    if ((*range)->ended >= position)
-        cursor->open.items[kept++] = *range;
+        if ((*range)->ended >= position)
+            cursor->open.items[kept++] = *range;
     cursor->open.count = kept;
     for (; cursor->next < index->ranges.all.count && index->ranges.all.items[cursor->next].began < position;
          cursor->next++) {
@@ -54,10 +54,6 @@ static const mt_sample *nearest_sample(const mt_device_facts *facts, uint64_t po
     return microseconds - before->microseconds <= after->microseconds - microseconds ? before : after;
 }
 
-static int64_t at_least_zero(int64_t bytes) {
-    return bytes > 0 ? bytes : 0;
-}
-
 /* A sample is from another time, so only what events do not explain is taken from it. */
 mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t microseconds,
                              int64_t accounted, int64_t capacity) {
@@ -66,7 +62,7 @@ mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t 
     bool knows_card = nearest->used || nearest->free;
     mt_remainder remainder = {
         .has_process = query->facts->has_whole_sample,
-        .card_free = knows_card ? at_least_zero(nearest->free + nearest->accounted - accounted) : MT_UNKNOWN,
+        .card_free = knows_card ? mt_higher(nearest->free + nearest->accounted - accounted, 0) : MT_UNKNOWN,
         .other_processes = MT_UNKNOWN,
     };
     if (!remainder.has_process)
@@ -75,6 +71,6 @@ mt_remainder mt_remainder_at(const mt_query *query, uint64_t position, uint64_t 
     remainder.unexplained = nearest->process - nearest->accounted - remainder.context;
     /* From CUDA's capacity, since NVML's "used" also counts what the driver keeps for itself. */
     if (knows_card && capacity != MT_UNKNOWN)
-        remainder.other_processes = at_least_zero(capacity - nearest->free - nearest->process);
+        remainder.other_processes = mt_higher(capacity - nearest->free - nearest->process, 0);
     return remainder;
 }

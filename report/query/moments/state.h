@@ -17,8 +17,7 @@ void mt_state_free(mt_state *state);
 /* The live tensor that was born by that event. */
 const mt_allocation *mt_tensor_born(const mt_state *state, uint64_t born);
 
-/* The user's ranges that are open at a position, outermost first. Start it zeroed, and free the list's items.
- */
+/* The user's ranges that are open at a position, outermost first. Start it zeroed; free the list's items. */
 typedef struct {
     MT_LIST(const mt_range_instance *) open;
     size_t next;

@@ -1,6 +1,5 @@
-#include "report/query/moments/summary.h"
-
-#include <inttypes.h>
+/* Says in a few sentences what holds a GPU's memory at its moment. */
+#include "report/query/moments/breakdown.h"
 
 /* Of the tensors, below which a thing is not worth a sentence. */
 #define NOTABLE_SHARE 0.1
@@ -15,7 +14,7 @@ static const char *largest_role(const mt_gpu *gpu) {
     mt_rank_roles(moment->roles, order);
     mt_role role = order[0];
     const mt_site_row *top = moment->sites.items;
-    for (const mt_site_row *row = top; row < moment->sites.items + moment->sites.count; row++)
+    MT_EACH(row, moment->sites)
         top = row->roles[role] > top->roles[role] ? row : top;
     if (!top->site.at.file && moment->older > 0)
         return mt_format("The largest share goes to %s: %s.", mt_role_words(role),

@@ -1,4 +1,5 @@
-#include "report/query/ranks/coverage.h"
+/* Which of a job's ranks a run should hold, and which it does. */
+#include "report/query/ranks/ranks.h"
 
 #include "base/rank_list.h"
 #include "report/runs/run.h"
@@ -17,32 +18,28 @@ mt_roll_entry mt_roll_entry_of(const mt_reader *reader) {
 }
 
 static bool was_chosen(const mt_sentences *lists, int64_t rank) {
-    for (size_t i = 0; i < lists->count; i++)
-        if (mt_list_has_rank(lists->items[i], rank, rank))
+    MT_EACH_POINTER(list, *lists)
+        if (mt_list_has_rank(list, rank, rank))
             return true;
     return false;
-}
-
-static int64_t largest_world(const mt_roll *roll) {
-    int64_t size = MT_UNKNOWN;
-    for (size_t i = 0; i < roll->count; i++)
-        if (!roll->items[i].is_worker && roll->items[i].world_size > size)
-            size = roll->items[i].world_size;
-    return size;
 }
 
 void mt_call_roll(const mt_roll *roll, mt_coverage *coverage) {
     mt_keys present = {0}, known_lists = {0};
     mt_sentences lists = {0};
-    int64_t ranks = coverage->world_size = largest_world(roll);
-    for (const mt_roll_entry *entry = roll->items; entry < roll->items + roll->count; entry++) {
+    coverage->world_size = MT_UNKNOWN;
+    MT_EACH(entry, *roll)
+        if (!entry->is_worker)
+            coverage->world_size = mt_higher(coverage->world_size, entry->world_size);
+    int64_t ranks = coverage->world_size;
+    MT_EACH(entry, *roll) {
         coverage->lacks_workers |= entry->tells_of_removal;
         /* A launcher that made tensors is a lone rank 0, and must not stand in for the job's. */
         if (entry->is_worker || (entry->world_size == 1 && coverage->world_size > 1))
             continue;
         mt_key_number(&present, &entry->rank, sizeof entry->rank);
-        ranks = entry->rank > ranks ? entry->rank : ranks; /* Even with no size, those below it exist. */
-        if (!entry->is_attached) /* An attach is meant to record only the rank that it names. */
+        ranks = mt_higher(ranks, entry->rank); /* Even with no size, those below it exist. */
+        if (!entry->is_attached)               /* An attach is meant to record only the rank that it names. */
             *MT_ROW(lists, known_lists, entry->chosen_ranks) = entry->chosen_ranks;
     }
     for (int64_t rank = 0; rank < ranks && rank < MOST_RANKS; rank++)

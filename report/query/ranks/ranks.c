@@ -10,21 +10,18 @@ static int by_rank_then_device(const void *a, const void *b) {
 typedef enum { NO_OOM, CAUGHT, DIED } severity;
 
 static severity severity_of(const mt_gpu *gpu) {
-    return !gpu || gpu->ooms.count == 0                  ? NO_OOM
-           : gpu->ooms.items[gpu->ooms.count - 1].caught ? CAUGHT
-                                                         : DIED;
+    return !gpu || gpu->ooms.count == 0 ? NO_OOM : mt_died_of_oom(gpu) ? DIED : CAUGHT;
 }
 
 static void choose_lead(mt_report *report) {
     MT_SORT(report->gpus, by_rank_then_device);
     MT_SORT(report->idle_gpus, by_rank_then_device);
-    for (size_t i = 0; i < report->idle_gpus.count; i++)
-        report->is_virtual |= report->idle_gpus.items[i].is_virtual;
-    const mt_gpu *previous = NULL; /* of those that allocate: a helper process may only open a context */
-    for (size_t i = 0; i < report->gpus.count; i++) {
-        const mt_gpu *gpu = &report->gpus.items[i];
+    MT_EACH(gpu, report->idle_gpus)
         report->is_virtual |= gpu->is_virtual;
-        report->ranks += i == 0 || gpu[-1].rank != gpu->rank;
+    const mt_gpu *previous = NULL; /* of those that allocate: a helper process may only open a context */
+    MT_EACH(gpu, report->gpus) {
+        report->is_virtual |= gpu->is_virtual;
+        report->ranks += gpu == report->gpus.items || gpu[-1].rank != gpu->rank;
         if (gpu->allocations > 0) {
             report->has_repeated_rank |= previous && by_rank_then_device(previous, gpu) == 0;
             previous = gpu;
@@ -54,13 +51,12 @@ static bool is_stray(const mt_report *report, const mt_gpu *gpu) {
 
 static void find_spread(mt_report *report) {
     MT_LIST(const mt_gpu *) working = {0};
-    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+    MT_EACH(gpu, report->gpus)
         if (gpu->has_moment && gpu->max_allocated > 0 && !is_stray(report, gpu))
             *MT_APPEND(working) = gpu;
     MT_SORT(working, by_peak);
     report->ranks_compared = working.count;
     if (working.count > 1) {
-        report->fullest = report->lead;
         report->emptiest = working.items[0];
         report->median = working.items[(working.count - 1) / 2];
     }

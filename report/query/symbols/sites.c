@@ -32,15 +32,15 @@ mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool 
         return (mt_stacks){0};
     mt_stacks stacks = {.python = mt_python_stack_of(reader, context)};
     EACH_NATIVE_FRAME(frame, reader, context)
-    mt_symbolise(reader, frame, &stacks.native);
+        mt_symbolise(reader, frame, &stacks.native);
     return stacks;
 }
 
 /* The frame that called CUDA; failing that, the innermost. */
 static const mt_native_frame *asking_frame(const mt_reader *reader, const mt_context *context) {
     EACH_NATIVE_FRAME(frame, reader, context)
-    if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
-        return frame;
+        if (!mt_is_cuda_itself(mt_library_of(reader, frame)))
+            return frame;
     return native_frame(reader, context->native);
 }
 

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,7 +22,7 @@ typedef struct {
 /* Shared by all ranks and runs, and kept until the command ends. The lock covers libdw too. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static MT_LIST(library) libraries;
-static mt_keys library_index;
+static mt_keys library_keys;
 
 static bool has_build_id(Dwfl_Module *module, const char *expected) {
     const unsigned char *bytes;
@@ -59,7 +58,7 @@ static library *library_for(const mt_reader *reader, const mt_native_frame *fram
         const char *path, *build_id;
     } key = {mt_intern(mt_string(reader, recorded->path)), mt_intern(mt_string(reader, recorded->build_id))};
     size_t known = libraries.count;
-    library *found = MT_ROW(libraries, library_index, key);
+    library *found = MT_ROW(libraries, library_keys, key);
     if (libraries.count > known)
         found->module = open_library(key.path, key.build_id);
     return found;
@@ -187,8 +186,8 @@ void mt_symbolise(const mt_reader *reader, const mt_native_frame *frame, mt_fram
         unfold_inlined(unit, address - bias, &place, out);
     }
     if (!place.file)
-        place = (mt_frame){.file = frame->library ? mt_intern(mt_library_of(reader, frame))
-                                                  : mt_intern("(generated code)")};
+        place =
+            (mt_frame){.file = mt_intern(frame->library ? mt_library_of(reader, frame) : "(generated code)")};
     place.function = function_at(reader, frame);
     pthread_mutex_unlock(&lock);
     if (!place.function)

@@ -1,6 +1,6 @@
 #include "report/query/timelines/actions.h"
 
-#include "report/query/moments/segments.h"
+#include "report/query/moments/breakdown.h"
 #include "report/query/timelines/call_tree.h"
 
 typedef struct {
@@ -159,8 +159,8 @@ static void list(mt_query *query, mt_gpu *gpu, void *argument) {
     tell_all(&logging);
     MT_SORT(log->segments, by_address);
     MT_EACH(segment, log->segments)
-    MT_EACH(block, segment->blocks)
-    block->stack = stack_of(&logging, mt_tensor_born(&logging.state, block->born)->context->id);
+        MT_EACH(block, segment->blocks)
+            block->stack = stack_of(&logging, mt_tensor_born(&logging.state, block->born)->context->id);
     mt_state_free(&logging.state);
     mt_tree_builder_free(&logging.tree);
     free(logging.stacks);

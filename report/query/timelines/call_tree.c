@@ -7,10 +7,10 @@
 static uint32_t add_call(mt_tree_builder *builder, uint32_t caller, mt_frame frame, mt_frame_kind kind,
                          bool is_native) {
     mt_call_tree *tree = builder->tree;
-    mt_stack_frame *known = MT_ROW(tree->frames, builder->frame_index, frame);
+    mt_stack_frame *known = MT_ROW(tree->frames, builder->frame_keys, frame);
     *known = (mt_stack_frame){frame, kind, is_native};
     mt_tree_call call = {caller, (uint32_t)(known - tree->frames.items) + 1};
-    mt_tree_call *added = MT_ROW(tree->calls, builder->call_index, call);
+    mt_tree_call *added = MT_ROW(tree->calls, builder->call_keys, call);
     *added = call;
     return (uint32_t)(added - tree->calls.items) + 1;
 }
@@ -33,10 +33,10 @@ static const char *without_templates(const char *name) {
 
 static const mt_frames *symbols_of(mt_tree_builder *builder, const mt_native_frame *frame) {
     const uint64_t key[] = {frame->library, frame->offset};
-    mt_frames *frames = MT_ROW(builder->symbols, builder->symbol_index, key);
+    mt_frames *frames = MT_ROW(builder->symbols, builder->symbol_keys, key);
     if (frames->count == 0) {
         mt_symbolise(builder->reader, frame, frames);
-        for (mt_frame *each = frames->items; each < frames->items + frames->count; each++)
+        MT_EACH(each, *frames)
             each->function = each->function ? without_templates(each->function) : NULL;
     }
     return frames;
@@ -87,19 +87,19 @@ static uint32_t build_stack(mt_tree_builder *builder, const mt_context *context)
 uint32_t mt_add_stack(mt_tree_builder *builder, const mt_context *context) {
     const uint64_t key[] = {context->python, context->backward_caller, context->native,
                             context->flags & MT_CONTEXT_BEFORE_ATTACH};
-    uint32_t *stack = MT_ROW(builder->stacks, builder->stack_index, key);
+    uint32_t *stack = MT_ROW(builder->stacks, builder->stack_keys, key);
     if (!*stack)
         *stack = build_stack(builder, context);
     return *stack;
 }
 
 void mt_tree_builder_free(mt_tree_builder *builder) {
-    for (size_t i = 0; i < builder->symbols.count; i++)
-        free(builder->symbols.items[i].items);
+    MT_EACH(frames, builder->symbols)
+        free(frames->items);
     free(builder->symbols.items);
     free(builder->stacks.items);
-    mt_keys_free(&builder->frame_index);
-    mt_keys_free(&builder->call_index);
-    mt_keys_free(&builder->stack_index);
-    mt_keys_free(&builder->symbol_index);
+    mt_keys_free(&builder->frame_keys);
+    mt_keys_free(&builder->call_keys);
+    mt_keys_free(&builder->stack_keys);
+    mt_keys_free(&builder->symbol_keys);
 }

@@ -9,7 +9,7 @@ typedef struct {
     const mt_reader *reader;
     mt_call_tree *tree;
     bool with_native; /* without, only a context that has no Python stack gets its native one */
-    mt_keys frame_index, call_index, stack_index, symbol_index;
+    mt_keys frame_keys, call_keys, stack_keys, symbol_keys;
     MT_LIST(uint32_t) stacks;
     MT_LIST(mt_frames) symbols;
 } mt_tree_builder;

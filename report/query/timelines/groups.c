@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     MT_LIST(draft) groups;
     MT_LIST(mt_group_change) changes;
-    mt_keys group_index, change_index;
+    mt_keys group_keys, change_keys;
 } grouping;
 
 struct mt_grouper {
@@ -41,14 +41,14 @@ mt_grouper *mt_grouper_begin(const mt_trace *trace, mt_history *history) {
 }
 
 static uint32_t group_for(grouping *all, likeness key, int64_t size) {
-    draft *group = MT_ROW(all->groups, all->group_index, key);
+    draft *group = MT_ROW(all->groups, all->group_keys, key);
     *group = (draft){key, group->typical_size ? group->typical_size : size};
     return (uint32_t)(group - all->groups.items);
 }
 
 static void add_change(grouping *all, uint32_t point, uint32_t group, int64_t count, int64_t bytes) {
     const uint32_t key[] = {point, group};
-    mt_group_change *change = MT_ROW(all->changes, all->change_index, key);
+    mt_group_change *change = MT_ROW(all->changes, all->change_keys, key);
     *change = (mt_group_change){point, group, change->count + count, change->bytes + bytes};
 }
 
@@ -71,11 +71,10 @@ static int by_point(const void *a, const void *b) {
 }
 
 static void close_grouping(grouping *all) {
-    mt_keys_free(&all->group_index);
-    mt_keys_free(&all->change_index);
+    mt_keys_free(&all->group_keys);
+    mt_keys_free(&all->change_keys);
     MT_SORT(all->changes, by_point);
-    while (all->changes.count > 0 && !all->changes.items[all->changes.count - 1].count &&
-           !all->changes.items[all->changes.count - 1].bytes)
+    while (all->changes.count > 0 && !MT_LAST(all->changes)->count && !MT_LAST(all->changes)->bytes)
         all->changes.count--;
 }
 
@@ -94,11 +93,10 @@ static int most_important_first(const void *a, const void *b) {
 static importance *rank_groups(const grouping *all, size_t own_point) {
     importance *ranking = mt_allocate(all->groups.count, sizeof *ranking);
     int64_t *bytes = mt_allocate(all->groups.count, sizeof *bytes);
-    for (size_t i = 0; i < all->changes.count; i++) {
-        const mt_group_change *change = &all->changes.items[i];
+    MT_EACH(change, all->changes) {
         importance *group = &ranking[change->group];
         int64_t now = bytes[change->group] += change->bytes;
-        *group = (importance){now > group->most ? now : group->most,
+        *group = (importance){mt_higher(now, group->most),
                               change->point <= own_point ? now : group->at_own_moment, 0};
     }
     free(bytes);
@@ -120,10 +118,8 @@ static void merge_smallest(mt_grouper *grouper, size_t kept, mt_group_detail det
                                          : (likeness){.role = key.role, .detail = detail};
         renumbered[ranking[i].group] = group_for(&after, key, group->typical_size);
     }
-    for (size_t i = 0; i < before->changes.count; i++) {
-        const mt_group_change *change = &before->changes.items[i];
+    MT_EACH(change, before->changes)
         add_change(&after, change->point, renumbered[change->group], change->count, change->bytes);
-    }
     close_grouping(&after);
     free(renumbered);
     free(ranking);
@@ -138,8 +134,7 @@ static void describe_groups(const mt_grouper *grouper, bool with_native) {
     mt_tree_builder stacks = {reader, &history->stacks, .with_native = with_native};
     const char **names = mt_module_names(reader);
     mt_keys sites = {0}, modules = {0};
-    for (size_t i = 0; i < grouper->all.groups.count; i++) {
-        const draft *drafted = &grouper->all.groups.items[i];
+    MT_EACH(drafted, grouper->all.groups) {
         const likeness *key = &drafted->key;
         mt_group *group = MT_APPEND(history->groups);
         *group = (mt_group){mt_tensor_kind_of(reader, key->shape, key->role), key->detail,
@@ -177,4 +172,18 @@ void mt_grouper_end(mt_grouper *grouper, size_t most, bool with_native) {
     free(grouper->all.groups.items);
     free(grouper->next_full);
     free(grouper);
+}
+
+mt_stack_rows mt_sum_by_stack(const mt_history *history) {
+    mt_stack_rows rows = {0};
+    mt_keys keys = {0};
+    MT_EACH(change, history->changes) {
+        const mt_group *group = &history->groups.items[change->group];
+        const uint32_t key[] = {group->stack, group->kind.role};
+        mt_stack_row *row = MT_ROW(rows, keys, key);
+        *row = (mt_stack_row){row->bytes + change->bytes, group->stack, group->kind.role};
+    }
+    mt_keys_free(&keys);
+    MT_SORT(rows, mt_largest_first);
+    return rows;
 }

@@ -15,3 +15,6 @@ void mt_add_to_group(mt_grouper *grouper, const mt_allocation *tensor, size_t fi
 /* Fills in the history's groups, changes, sites, modules and stacks, and frees the grouper. Past `most`
  * groups, the smallest lose their shapes and then their origins; bytes by role are never lost. */
 void mt_grouper_end(mt_grouper *grouper, size_t most, bool with_native);
+
+/* Sums a history of only one moment by stack and role, for a flamegraph. Largest first; free the items. */
+mt_stack_rows mt_sum_by_stack(const mt_history *history);

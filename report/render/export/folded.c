@@ -2,8 +2,6 @@
 #include "report/render/export/exports.h"
 #include "report/render/terminal.h"
 
-#include <inttypes.h>
-
 /* A semicolon would end the frame. */
 static void put_text(FILE *out, const char *text) {
     for (text = mt_printable(text); *text; text++)

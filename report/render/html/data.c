@@ -52,12 +52,12 @@ static json_t *library_row_json(const mt_library_row *row) {
 }
 
 /* Neighbours too small to be told apart are one part, which the largest of them describes. */
-static json_t *parts_json(const mt_segment *segment, json_t *sites, mt_keys *site_index) {
+static json_t *parts_json(const mt_segment *segment, json_t *sites, mt_keys *site_keys) {
     json_t *parts = json_array();
     for (size_t first = 0; first < segment->blocks.count;) {
         mt_block_run run = mt_block_run_from(segment, first, segment->size / PARTS_OF_A_SEGMENT);
-        const char *location = site_index->count < SITES_IN_SEGMENTS ? location_of(&run.largest->site) : NULL;
-        size_t site = mt_json_index_of(location, sites, site_index);
+        const char *location = site_keys->count < SITES_IN_SEGMENTS ? location_of(&run.largest->site) : NULL;
+        size_t site = mt_json_index_of(location, sites, site_keys);
         json_array_append_new(parts, json_pack("[I I i I I]", (json_int_t)run.offset, (json_int_t)run.size,
                                                run.largest->role, (json_int_t)site, (json_int_t)run.count));
         first += run.count;
@@ -69,18 +69,17 @@ static json_t *segments_json(const mt_moment *moment, size_t most) {
     if (moment->segments.count == 0)
         return json_null();
     json_t *drawn = json_array(), *sites = json_array();
-    mt_keys site_index = {0};
-    for (size_t i = 0; i < moment->segments.count && i < most; i++) {
-        const mt_segment *segment = &moment->segments.items[i];
+    mt_keys site_keys = {0};
+    MT_EACH(segment, *MT_FIRST(moment->segments, most)) {
         const char *neighbour = segment->beside_hole == SIZE_MAX
                                     ? NULL
                                     : location_of(&segment->blocks.items[segment->beside_hole].site);
         json_array_append_new(drawn, json_pack("{sI sI sb so so}", "size", (json_int_t)segment->size, "hole",
                                                (json_int_t)segment->largest_hole, "isForGraph",
                                                segment->is_for_graph, "besideHole", mt_json_shown(neighbour),
-                                               "parts", parts_json(segment, sites, &site_index)));
+                                               "parts", parts_json(segment, sites, &site_keys)));
     }
-    mt_keys_free(&site_index);
+    mt_keys_free(&site_keys);
     return json_pack("{so sI sI so so}", "moment", mt_json_shown(moment->name), "count",
                      (json_int_t)moment->segments.count, "cache", (json_int_t)moment->cache, "drawn", drawn,
                      "sites", sites);
@@ -143,8 +142,7 @@ static json_t *gpu_json(const mt_report *report, const mt_gpu *gpu) {
     MT_SET("device", mt_json_shown(mt_device_name(gpu)));
     MT_SET("isCpu", json_boolean(mt_is_cpu(gpu)));
     MT_SET("capacity", mt_json_number(gpu->capacity));
-    MT_SET("request",
-           gpu->ooms.count ? json_integer(gpu->ooms.items[gpu->ooms.count - 1].request) : json_null());
+    MT_SET("request", gpu->ooms.count ? json_integer(MT_LAST(gpu->ooms)->request) : json_null());
     MT_SET("moment", gpu->has_moment ? moment_json(&gpu->moment) : json_null());
     if (gpu == report->lead)
         MT_SET("leads", json_true());
@@ -178,7 +176,7 @@ static json_t *role_table_json(void) {
     return array;
 }
 
-json_t *mt_report_page_data(const mt_report *report) {
+static json_t *page_json(const mt_report *report) {
     json_t *object = json_object();
     MT_SET("version", json_string(MEMTRACE_VERSION));
     MT_SET("prediction", json_string(MT_PREDICTION_NOTICE));
@@ -190,11 +188,15 @@ json_t *mt_report_page_data(const mt_report *report) {
     return object;
 }
 
-json_t *mt_diff_page_data(const mt_diff *diff) {
-    json_t *object = mt_report_page_data(diff->a);
+mt_page mt_render_report_page(const mt_report *report) {
+    return mt_page_from(page_json(report));
+}
+
+mt_page mt_render_diff_page(const mt_diff *diff) {
+    json_t *object = page_json(diff->a);
     json_array_append_new(json_object_get(object, "runs"), run_json(diff->b));
     MT_SET("diff",
            json_pack("{so so so}", "differences", mt_json_shown(mt_differences_sentence(diff)), "roles",
                      roles_json(diff->roles), "explanation", MT_ARRAY_OF(diff->explanation, sentence_json)));
-    return object;
+    return mt_page_from(object);
 }

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "report/model/history.h"
+#include "report/render/html/page.h"
 #include "report/render/json/parts.h"
 
-/* A GPU that has a history is given in detail, and any other as one row. */
-json_t *mt_report_page_data(const mt_report *report);
+/* Puts the data into the template, and frees it. */
+mt_page mt_page_from(json_t *data);
 
-/* Both leading GPUs must have their histories. */
-json_t *mt_diff_page_data(const mt_diff *diff);
-
-/* Parts of the above, which page/history.js and page/host.js read. The second is null if there is no host. */
+/* Parts of the data, which page/history.js and page/host.js read. The second is null if there is no host. */
 json_t *mt_history_json(const mt_history *history);
 json_t *mt_host_page_data(const mt_report *report);

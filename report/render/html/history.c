@@ -46,9 +46,9 @@ static json_t *numbers_json(numbers list) {
 
 static json_t *columns_json(const mt_history *history, json_t *ranges) {
     json_t *object = json_object();
-    mt_keys range_index = {0};
-    MT_SET("range", COLUMN(history, mt_json_index_of(point->range, ranges, &range_index)));
-    mt_keys_free(&range_index);
+    mt_keys range_keys = {0};
+    MT_SET("range", COLUMN(history, mt_json_index_of(point->range, ranges, &range_keys)));
+    mt_keys_free(&range_keys);
     MT_SET("skipped", COLUMN(history, point->change - index));
     MT_SET("milliseconds", COLUMN(history, point->microseconds / 1000));
     MT_SET("step", COLUMN(history, point->step));
@@ -88,13 +88,13 @@ static json_t *kind_json(const mt_group *group) {
 static void set_groups(json_t *object, const mt_history *history) {
     json_t *kinds = json_array();
     numbers groups = room_for(4 * history->groups.count);
-    mt_keys index = {0};
+    mt_keys keys = {0};
     MT_EACH(group, history->groups) {
         const struct {
             mt_tensor_kind kind;
             int64_t detail, size;
         } key = {group->kind, group->detail, group->typical_size};
-        size_t kind = mt_key_number(&index, &key, sizeof key);
+        size_t kind = mt_key_number(&keys, &key, sizeof key);
         if (kind == json_array_size(kinds))
             json_array_append_new(kinds, kind_json(group));
         push(&groups, (int64_t)kind);
@@ -102,7 +102,7 @@ static void set_groups(json_t *object, const mt_history *history) {
         push(&groups, group->site);
         push(&groups, group->module);
     }
-    mt_keys_free(&index);
+    mt_keys_free(&keys);
     MT_SET("kinds", kinds);
     MT_SET("groups", numbers_json(groups));
 }
@@ -134,9 +134,9 @@ static json_t *bookmark_json(const mt_bookmark *bookmark) {
 json_t *mt_history_json(const mt_history *history) {
     json_t *object = json_object();
     numbers calls = room_for(2 * history->stacks.calls.count);
-    for (size_t i = 0; i < history->stacks.calls.count; i++) {
-        push(&calls, history->stacks.calls.items[i].caller);
-        push(&calls, history->stacks.calls.items[i].frame);
+    MT_EACH(call, history->stacks.calls) {
+        push(&calls, call->caller);
+        push(&calls, call->frame);
     }
     MT_SET("points", json_integer((json_int_t)history->points.count));
     MT_SET("ranges", json_array());

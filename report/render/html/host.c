@@ -43,8 +43,8 @@ static json_t *sentences_json(const mt_host *host) {
         json_array_append_new(array, mt_json_shown(mt_startup_sentence(host)));
     json_array_append_new(array, mt_json_shown(mt_host_tensors_sentence(host)));
     json_array_append_new(array, mt_json_shown(mt_cache_sentence(host)));
-    for (size_t i = 0; i < host->notes.count && i < NOTES_LISTED; i++)
-        json_array_append_new(array, mt_json_shown(host->notes.items[i]));
+    MT_EACH_POINTER(note, *MT_FIRST(host->notes, NOTES_LISTED))
+        json_array_append_new(array, mt_json_shown(note));
     return array;
 }
 

@@ -1,5 +1,3 @@
-#include "report/render/html/page.h"
-
 #include "report/render/html/data.h"
 
 #include <stdio.h>
@@ -19,11 +17,9 @@ static int put_in_script(const char *bytes, size_t size, void *out) {
     return 0;
 }
 
-static mt_page render(json_t *data) {
+mt_page mt_page_from(json_t *data) {
     mt_page page = {0};
-    FILE *out = open_memstream(&page.bytes, &page.size);
-    if (!out)
-        mt_out_of_memory();
+    FILE *out = mt_checked(open_memstream(&page.bytes, &page.size));
     const char *place = strstr(mt_page_template, DATA_PLACE);
     fwrite(mt_page_template, 1, (size_t)(place - mt_page_template), out);
     bool has_failed = json_dump_callback(data, put_in_script, out, JSON_COMPACT) != 0;
@@ -33,12 +29,4 @@ static mt_page render(json_t *data) {
         mt_out_of_memory();
     json_decref(data);
     return page;
-}
-
-mt_page mt_render_report_page(const mt_report *report) {
-    return render(mt_report_page_data(report));
-}
-
-mt_page mt_render_diff_page(const mt_diff *diff) {
-    return render(mt_diff_page_data(diff));
 }

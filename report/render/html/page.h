@@ -8,6 +8,6 @@ typedef struct {
     size_t size;
 } mt_page;
 
-/* The GPUs that are to be shown in detail must have their histories. */
+/* A GPU that has a history is shown in detail, and any other as one row. The leading GPUs must have one. */
 mt_page mt_render_report_page(const mt_report *report);
 mt_page mt_render_diff_page(const mt_diff *diff);

@@ -14,14 +14,14 @@ static json_t *frame_json(const mt_frame *frame) {
 
 static json_t *site_json(const mt_site *site) {
     json_t *object = frame_json(&site->at);
-    json_object_set_new(object, "user", site->user.file ? frame_json(&site->user) : json_null());
+    MT_SET("user", site->user.file ? frame_json(&site->user) : json_null());
     return object;
 }
 
 static json_t *with_stacks(json_t *object, const mt_stacks *stacks) {
     if (stacks->python.count || stacks->native.count) {
-        json_object_set_new(object, "python_stack", MT_ARRAY_OF(stacks->python, frame_json));
-        json_object_set_new(object, "native_stack", MT_ARRAY_OF(stacks->native, frame_json));
+        MT_SET("python_stack", MT_ARRAY_OF(stacks->python, frame_json));
+        MT_SET("native_stack", MT_ARRAY_OF(stacks->native, frame_json));
     }
     return object;
 }
@@ -50,17 +50,16 @@ static json_t *tensor_row_json(const mt_tensor_row *row) {
 static json_t *roles_json(const int64_t bytes[MT_ROLES]) {
     json_t *object = json_object();
     for (mt_role role = 0; role < MT_ROLES; role++)
-        json_object_set_new(object, mt_roles[role].name, json_integer(bytes[role]));
+        MT_SET(mt_roles[role].name, json_integer(bytes[role]));
     return object;
 }
 
 static json_t *dtypes_json(const mt_moment *moment) {
     json_t *object = json_object();
-    for (size_t i = 0; i < moment->dtypes.count; i++) {
-        const mt_dtype_row *row = &moment->dtypes.items[i];
+    MT_EACH(row, moment->dtypes) {
         const char *role = mt_roles[row->role].name;
         if (!json_object_get(object, role))
-            json_object_set_new(object, role, json_object());
+            MT_SET(role, json_object());
         json_object_set_new(json_object_get(object, role), row->dtype ? mt_valid_utf8(row->dtype) : "unknown",
                             json_integer(row->bytes));
     }
@@ -212,12 +211,8 @@ static json_t *configuration_json(const mt_configuration *ran) {
     return object;
 }
 
-static json_t *abridgement_json(const mt_gpu *gpu) {
-    json_t *kept = json_array();
-    for (size_t i = 0; i < gpu->kept_steps.count; i++)
-        json_array_append_new(kept, json_pack("[II]", (json_int_t)gpu->kept_steps.items[i].first,
-                                              (json_int_t)gpu->kept_steps.items[i].last));
-    return json_pack("{so}", "kept_steps", kept);
+static json_t *step_range_json(const mt_step_range *range) {
+    return json_pack("[II]", (json_int_t)range->first, (json_int_t)range->last);
 }
 
 static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
@@ -240,7 +235,9 @@ static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
     MT_SET("exit_status", mt_json_number(gpu->exit_status));
     MT_SET("attached", json_boolean(gpu->is_attached));
     MT_SET("lost_events", json_integer((json_int_t)gpu->lost_events));
-    MT_SET("abridged", gpu->is_abridged ? abridgement_json(gpu) : json_null());
+    MT_SET("abridged", gpu->is_abridged
+                           ? json_pack("{so}", "kept_steps", MT_ARRAY_OF(gpu->kept_steps, step_range_json))
+                           : json_null());
     MT_SET("steps", json_integer((json_int_t)gpu->steps));
     MT_SET("step_source", mt_json_text(sources[gpu->step_source]));
     MT_SET("recomputed", gpu->recomputed == MT_UNKNOWN ? json_null() : json_boolean(gpu->recomputed));
@@ -262,8 +259,8 @@ static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
 
 static json_t *gpus_json(const mt_gpus *gpus, bool with_segments) {
     json_t *array = json_array();
-    for (size_t i = 0; i < gpus->count; i++)
-        json_array_append_new(array, gpu_json(&gpus->items[i], with_segments));
+    MT_EACH(gpu, *gpus)
+        json_array_append_new(array, gpu_json(gpu, with_segments));
     return array;
 }
 
@@ -345,7 +342,7 @@ void mt_print_verdict_json(FILE *out, const mt_verdict *verdict) {
     MT_SET("needs", mt_json_number(verdict->needs));
     MT_SET("estimated", mt_json_number(verdict->estimated));
     MT_SET("failure", mt_json_text(verdict->failure));
-    MT_SET("cards", MT_ARRAY_OF(verdict->holding, text_item_json));
+    MT_SET("cards", MT_ARRAY_OF(verdict->roomy, text_item_json));
     MT_SET("tight_cards", MT_ARRAY_OF(verdict->tight, text_item_json));
     MT_SET("cures", MT_ARRAY_OF(verdict->cures, advice_json));
     MT_SET("warnings", MT_ARRAY_OF(verdict->warnings, text_item_json));

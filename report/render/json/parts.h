@@ -40,8 +40,8 @@ static inline json_t *mt_json_shown(const char *value) {
 }
 
 /* The index of an interned name in the array `names`, to which it is added if it is new. */
-static inline size_t mt_json_index_of(const char *name, json_t *names, mt_keys *index) {
-    size_t number = mt_key_number(index, &name, sizeof name);
+static inline size_t mt_json_index_of(const char *name, json_t *names, mt_keys *keys) {
+    size_t number = mt_key_number(keys, &name, sizeof name);
     if (number == json_array_size(names))
         json_array_append_new(names, mt_json_shown(name));
     return number;

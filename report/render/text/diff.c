@@ -1,8 +1,5 @@
-#include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
-
-#include <inttypes.h>
 
 enum { WIDEST_HALF_BAR = 16 };
 
@@ -63,12 +60,11 @@ void mt_print_diff_text(FILE *out, const mt_diff *diff) {
     put_run(&terminal, "First", diff->a);
     put_run(&terminal, "Second", diff->b);
     if (diff->a->is_virtual || diff->b->is_virtual)
-        mt_put_prediction_notice(&terminal);
+        mt_put_paragraph(&terminal, MT_DIM, MT_PREDICTION_NOTICE);
     fputc('\n', out);
     for (size_t i = 0; i < diff->explanation.count; i++)
         mt_put_paragraph(&terminal, i == 0 ? MT_BOLD : MT_PLAIN, diff->explanation.items[i]);
-    if (mt_differences_sentence(diff))
-        mt_put_paragraph(&terminal, MT_PLAIN, mt_differences_sentence(diff));
+    mt_put_paragraph(&terminal, MT_PLAIN, mt_differences_sentence(diff));
     put_roles(&terminal, diff);
     mt_put_sites(&terminal, &diff->sites, true);
     mt_put_modules(&terminal, &diff->module_groups, true);

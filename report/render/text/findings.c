@@ -1,5 +1,4 @@
 /* Findings, and their advice. */
-#include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 
 static void put_statement(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {
@@ -10,7 +9,7 @@ static void put_statement(const mt_terminal *terminal, const mt_report *report, 
         text = mt_format("%s See that moment with --at oom.", text);
     mt_put_paragraph(terminal, finding->kind->is_alarm && !finding->was_survived ? MT_RED : MT_PLAIN, text);
     if (is_oom)
-        mt_put_stacks(terminal, &gpu->ooms.items[gpu->ooms.count - 1].stacks);
+        mt_put_stacks(terminal, &MT_LAST(gpu->ooms)->stacks);
 }
 
 static void put_advice(const mt_terminal *terminal, const mt_advice *advice) {

@@ -1,9 +1,6 @@
 /* The host's RAM. */
 #include "report/model/host.h"
-#include "report/render/sentences.h"
 #include "report/render/text/parts.h"
-
-#include <inttypes.h>
 
 enum { NOTES_SHOWN = 3, PROCESSES_SHOWN = 6 };
 
@@ -26,8 +23,7 @@ static void put_part(const mt_terminal *terminal, const char *name, int64_t byte
 
 static void put_processes(const mt_terminal *terminal, const mt_host *host) {
     mt_put_heading(terminal, "Processes, with the most that each held alone");
-    for (size_t i = 0; i < host->processes.count && i < PROCESSES_SHOWN; i++) {
-        const mt_host_process *process = &host->processes.items[i];
+    MT_EACH(process, *MT_FIRST(host->processes, PROCESSES_SHOWN)) {
         const char *rank = process->rank == MT_UNKNOWN ? "" : mt_format(", rank %" PRId64, process->rank);
         const char *growth = process->unexplained_growth
                                  ? mt_format(", %s more a step that no tensor explains",
@@ -49,8 +45,8 @@ void mt_put_host(const mt_terminal *terminal, const mt_report *report, bool with
     mt_put_paragraph(
         terminal, MT_PLAIN,
         mt_format("%s%s%s", startup ? startup : "", startup ? " " : "", mt_host_tensors_sentence(host)));
-    for (size_t i = 0; i < host->notes.count && i < NOTES_SHOWN; i++)
-        mt_put_paragraph(terminal, MT_PLAIN, host->notes.items[i]);
+    MT_EACH_POINTER(note, *MT_FIRST(host->notes, NOTES_SHOWN))
+        mt_put_paragraph(terminal, MT_PLAIN, note);
     fputc('\n', terminal->out);
     put_part(terminal, "anonymous", peak->anonymous, peak->total);
     put_part(terminal, "shared", peak->shared, peak->total);

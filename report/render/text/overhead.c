@@ -1,20 +1,12 @@
 /* What a process holds beside its tensors. */
 #include "report/render/text/parts.h"
 
-#include <inttypes.h>
-
-enum {
-    WORTH_A_ROW = 1 << 20,
-    WORTH_A_HINT = 32 << 20,
-    SEGMENTS_SHOWN = 20,
-    MAP_WIDTH = 24,
-    ROW_START = MT_SIZE_WIDTH + 3
-};
+enum { WORTH_A_ROW = 1 << 20, WORTH_A_HINT = 32 << 20, SEGMENTS_SHOWN = 20, MAP_WIDTH = 24 };
 
 static void put_term(const mt_terminal *terminal, int64_t bytes, const char *name, const char *detail) {
     mt_put_row_size(terminal, bytes, bytes < 0);
     mt_put_cell(terminal, MT_DIM, name, *detail ? MT_ROLE_WIDTH + 1 : 0);
-    mt_put(terminal, MT_DIM, mt_fitted(detail, terminal->width - ROW_START - (MT_ROLE_WIDTH + 1)));
+    mt_put(terminal, MT_DIM, mt_fitted(detail, terminal->width - MT_ROW_START - (MT_ROLE_WIDTH + 1)));
     fputc('\n', terminal->out);
 }
 
@@ -22,13 +14,12 @@ static void put_term(const mt_terminal *terminal, int64_t bytes, const char *nam
 static const char *library_names(const mt_terminal *terminal, const mt_moment *moment) {
     const char *names = "";
     mt_keys listed = {0};
-    for (size_t i = 0; i < moment->library_rows.count; i++) {
-        const mt_library_row *row = &moment->library_rows.items[i];
+    MT_EACH(row, moment->library_rows) {
         if (!row->library || !mt_is_on_card(row->kind) ||
             !mt_is_new_key(&listed, &row->library, sizeof row->library))
             continue;
         const char *longer = mt_listed(names, mt_printable(row->library));
-        if (listed.count > 1 && mt_columns(longer) > terminal->width - ROW_START - (MT_ROLE_WIDTH + 1))
+        if (listed.count > 1 && mt_columns(longer) > terminal->width - MT_ROW_START - (MT_ROLE_WIDTH + 1))
             break;
         names = longer;
     }
@@ -73,8 +64,7 @@ void mt_put_libraries(const mt_terminal *terminal, const mt_gpu *gpu) {
     const mt_moment *moment = &gpu->moment;
     mt_put_heading(terminal, moment->library_rows.count ? "Other CUDA allocations, with what asked for them"
                                                         : "No other CUDA allocation was seen.");
-    for (size_t i = 0; i < moment->library_rows.count; i++) {
-        const mt_library_row *row = &moment->library_rows.items[i];
+    MT_EACH(row, moment->library_rows) {
         const char *when = gpu->uses_torch ? mt_format(", %s", mt_when_words(row->step, row->phase)) : "";
         const char *where =
             mt_format("%s (%s%s%s%s)", mt_location_words(&row->site.at), mt_memory_kind_names[row->kind],
@@ -107,7 +97,7 @@ static void put_segment(const mt_terminal *terminal, const mt_segment *segment) 
     mt_put_row_size(terminal, (int64_t)segment->size, false);
     mt_put(terminal, MT_BLUE, map_of(terminal, segment));
     fprintf(terminal->out, " %*s", MT_SIZE_WIDTH, mt_size_words(segment->largest_hole));
-    int room = terminal->width - ROW_START - MAP_WIDTH - ROW_START - mt_columns(pool);
+    int room = terminal->width - MT_ROW_START - MAP_WIDTH - MT_ROW_START - mt_columns(pool);
     if (*pool || *note)
         mt_put(terminal, MT_DIM, mt_format("  %s%s", pool, mt_fitted(note, room)));
     fputc('\n', terminal->out);
@@ -121,8 +111,8 @@ void mt_put_segments(const mt_terminal *terminal, const mt_gpu *gpu) {
         return;
     }
     mt_put_heading(terminal, "Segments: size, layout, largest hole, and the line whose tensor borders it");
-    for (size_t i = 0; i < segments->count && i < SEGMENTS_SHOWN; i++)
-        put_segment(terminal, &segments->items[i]);
+    MT_EACH(segment, *MT_FIRST(*segments, SEGMENTS_SHOWN))
+        put_segment(terminal, segment);
     if (segments->count > SEGMENTS_SHOWN)
         mt_put_paragraph(terminal, MT_DIM,
                          mt_format("%zu more have no larger hole. --json lists them all.",

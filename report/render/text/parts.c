@@ -1,18 +1,6 @@
 #include "report/render/text/parts.h"
 
-#include "report/render/sentences.h"
-
-#include <inttypes.h>
-
 enum { SITES_SHOWN = 5, MODULES_SHOWN = 3, TENSORS_SHOWN = 4, LONGEST_FUNCTION = 24, BAR_WIDTH = 36 };
-
-static const char *signed_size_words(int64_t bytes) {
-    return mt_format("%s%s", bytes < 0 ? "-" : bytes > 0 ? "+" : "", mt_size_words(bytes));
-}
-
-void mt_put_prediction_notice(const mt_terminal *terminal) {
-    mt_put_paragraph(terminal, MT_DIM, MT_PREDICTION_NOTICE);
-}
 
 void mt_put_heading(const mt_terminal *terminal, const char *heading) {
     fputc('\n', terminal->out);
@@ -21,14 +9,15 @@ void mt_put_heading(const mt_terminal *terminal, const char *heading) {
 
 void mt_put_row_size(const mt_terminal *terminal, int64_t bytes, bool is_signed) {
     mt_style style = !is_signed || bytes == 0 ? MT_PLAIN : bytes < 0 ? MT_GREEN : MT_RED;
+    const char *sign = !is_signed || bytes == 0 ? "" : bytes < 0 ? "-" : "+";
     mt_put(terminal, style,
-           mt_format(" %*s  ", MT_SIZE_WIDTH, is_signed ? signed_size_words(bytes) : mt_size_words(bytes)));
+           mt_format(" %*s  ", MT_SIZE_WIDTH, mt_format("%s%s", sign, mt_size_words(bytes))));
 }
 
 void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed, const char *name,
                       const char *remark) {
     mt_put_row_size(terminal, bytes, is_signed);
-    mt_put(terminal, MT_PLAIN, mt_fitted(name, terminal->width - (MT_SIZE_WIDTH + 3) - mt_columns(remark)));
+    mt_put(terminal, MT_PLAIN, mt_fitted(name, terminal->width - MT_ROW_START - mt_columns(remark)));
     mt_put(terminal, MT_DIM, remark);
     fputc('\n', terminal->out);
 }
@@ -50,11 +39,11 @@ void mt_put_facts(const mt_terminal *terminal, const mt_gpu *gpu) {
 
 void mt_put_caveats(const mt_terminal *terminal, const mt_report *report, mt_style style) {
     mt_caveats caveats = mt_caveats_of(report, report->lead);
-    for (size_t i = 0; i < caveats.count; i++)
-        mt_put_paragraph(terminal, caveats.items[i].is_grave ? MT_RED : style, caveats.items[i].text);
+    MT_EACH(caveat, caveats)
+        mt_put_paragraph(terminal, caveat->is_grave ? MT_RED : style, caveat->text);
     free(caveats.items);
     if (report->is_virtual)
-        mt_put_prediction_notice(terminal);
+        mt_put_paragraph(terminal, MT_DIM, MT_PREDICTION_NOTICE);
 }
 
 static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool is_signed) {
@@ -66,7 +55,7 @@ static void put_site(const mt_terminal *terminal, const mt_site_row *row, bool i
         detail = mt_format(" from %s", mt_fitted(basename(mt_location_words(&site->user)), LONGEST_FUNCTION));
     else if (row->node && mt_main_role(row) != MT_ACTIVATIONS)
         detail = mt_format(" (%s)", mt_fitted(row->node, LONGEST_FUNCTION));
-    int room = terminal->width - (MT_SIZE_WIDTH + 3) - (MT_ROLE_WIDTH + 2);
+    int room = terminal->width - MT_ROW_START - (MT_ROLE_WIDTH + 2);
     if (mt_columns(".../") + mt_columns(basename(mt_location_words(&site->at))) + mt_columns(detail) > room)
         detail = "";
     mt_put_row_size(terminal, row->bytes, is_signed);
@@ -97,17 +86,16 @@ void mt_put_sites(const mt_terminal *terminal, const mt_site_rows *sites, bool i
         mt_put_heading(terminal,
                        mt_format("%s, with %s", is_signed ? "Sites that changed most" : "Largest sites",
                                  sites->items[0].library ? "what asked for the memory" : "their main role"));
-    for (size_t i = 0; i < sites->count && i < SITES_SHOWN; i++) {
-        put_site(terminal, &sites->items[i], is_signed);
-        mt_put_stacks(terminal, &sites->items[i].stacks);
+    MT_EACH(row, *MT_FIRST(*sites, SITES_SHOWN)) {
+        put_site(terminal, row, is_signed);
+        mt_put_stacks(terminal, &row->stacks);
     }
 }
 
 void mt_put_modules(const mt_terminal *terminal, const mt_module_rows *groups, bool is_signed) {
     if (groups->count > 0)
         mt_put_heading(terminal, is_signed ? "Modules that changed most" : "Largest modules");
-    for (size_t i = 0; i < groups->count && i < MODULES_SHOWN; i++) {
-        const mt_module_row *group = &groups->items[i];
+    MT_EACH(group, *MT_FIRST(*groups, MODULES_SHOWN)) {
         const char *count = group->count > 1 ? mt_format(" (%" PRIu64 " modules)", group->count) : "";
         mt_put_named_row(terminal, group->bytes, is_signed, group->name, count);
     }
@@ -116,14 +104,13 @@ void mt_put_modules(const mt_terminal *terminal, const mt_module_rows *groups, b
 void mt_put_tensors(const mt_terminal *terminal, const mt_tensor_rows *tensors) {
     if (tensors->count > 0)
         mt_put_heading(terminal, "Largest tensors");
-    for (size_t i = 0; i < tensors->count && i < TENSORS_SHOWN; i++) {
-        const mt_tensor_row *row = &tensors->items[i];
+    MT_EACH(row, *MT_FIRST(*tensors, TENSORS_SHOWN)) {
         mt_put_row_size(terminal, row->bytes, false);
         mt_put_cell(terminal, MT_DIM, mt_roles[row->kind.role].name, MT_ROLE_WIDTH + 2);
         const char *words =
             mt_format("%" PRIu64 " %s%s", row->count, row->kind.dimensions == MT_UNKNOWN ? "" : "x ",
                       mt_shape_words(&row->kind));
         fprintf(terminal->out, "%s\n",
-                mt_fitted(words, terminal->width - (MT_SIZE_WIDTH + 3) - (MT_ROLE_WIDTH + 2)));
+                mt_fitted(words, terminal->width - MT_ROW_START - (MT_ROLE_WIDTH + 2)));
     }
 }

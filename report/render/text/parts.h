@@ -1,12 +1,11 @@
 /* The parts from which the texts are put together. */
 #pragma once
 
-#include "report/model/model.h"
+#include "report/render/sentences.h"
 #include "report/render/terminal.h"
 
-enum { MT_SIZE_WIDTH = 12, MT_ROLE_WIDTH = 17 };
+enum { MT_SIZE_WIDTH = 12, MT_ROLE_WIDTH = 17, MT_ROW_START = MT_SIZE_WIDTH + 3 };
 
-void mt_put_prediction_notice(const mt_terminal *terminal);
 void mt_put_heading(const mt_terminal *terminal, const char *heading);
 
 /* An indented size, right-aligned, that begins a row. */

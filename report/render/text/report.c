@@ -1,9 +1,6 @@
 #include "report/model/host.h"
-#include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
-
-#include <inttypes.h>
 
 #define CHOICE_HINT "Choose one with --rank."
 
@@ -31,8 +28,7 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
                    ? "what the attach found"
                    : mt_format("the step that the attach came into, %s", mt_phase_names[moment->phase]);
     if (moment->open_ranges.count > 0) {
-        const char *range =
-            mt_fitted(moment->open_ranges.items[moment->open_ranges.count - 1], LONGEST_RANGE);
+        const char *range = mt_fitted(*MT_LAST(moment->open_ranges), LONGEST_RANGE);
         when = when ? mt_format("%s (%s)", when, range) : range;
     }
     when = when ? mt_format(" in %s,", when) : "";
@@ -57,8 +53,7 @@ static void put_roles(const mt_terminal *terminal, const mt_gpu *gpu) {
 static void put_ranges(const mt_terminal *terminal, const mt_range_rows *ranges) {
     if (ranges->count > 0)
         mt_put_heading(terminal, "Your ranges, with the peak in each");
-    for (size_t i = 0; i < ranges->count && i < RANGES_SHOWN; i++) {
-        const mt_range_row *range = &ranges->items[i];
+    MT_EACH(range, *MT_FIRST(*ranges, RANGES_SHOWN)) {
         const char *count = range->count > 1 ? mt_format(" (%" PRIu64 " times)", range->count) : "";
         mt_put_named_row(terminal, range->bytes, false, range->name, count);
     }
@@ -66,7 +61,7 @@ static void put_ranges(const mt_terminal *terminal, const mt_range_rows *ranges)
 
 static const char *peak_words(const mt_report *report, const mt_gpu *gpu) {
     bool shares_rank = (gpu > report->gpus.items && gpu[-1].rank == gpu->rank) ||
-                       (gpu + 1 < report->gpus.items + report->gpus.count && gpu[1].rank == gpu->rank);
+                       (gpu < MT_LAST(report->gpus) && gpu[1].rank == gpu->rank);
     return mt_format("%" PRId64 "%s: %s", gpu->rank, shares_rank ? mt_format(" (GPU %u)", gpu->device) : "",
                      mt_size_words(gpu->max_allocated));
 }
@@ -95,8 +90,8 @@ static void put_other_gpus(const mt_terminal *terminal, const mt_report *report)
             terminal, MT_PLAIN,
             mt_format(
                 "Peak by rank: of %zu, the highest is %s, the median %s, and the lowest %s. " CHOICE_HINT,
-                report->ranks_compared, peak_words(report, report->fullest),
-                peak_words(report, report->median), peak_words(report, report->emptiest)));
+                report->ranks_compared, peak_words(report, report->lead), peak_words(report, report->median),
+                peak_words(report, report->emptiest)));
     else
         mt_put_paragraph(terminal, MT_PLAIN,
                          mt_format("The run has %zu GPUs. " CHOICE_HINT, report->gpus.count));
@@ -187,8 +182,7 @@ static bool fits_screen(mt_terminal terminal, const mt_report *report, mt_text_s
                         const layout *rows) {
     char *text;
     size_t size, lines = 0;
-    if (!(terminal.out = open_memstream(&text, &size)))
-        mt_out_of_memory();
+    terminal.out = mt_checked(open_memstream(&text, &size));
     put_report(&terminal, report, subject, rows);
     fclose(terminal.out);
     for (size_t i = 0; i < size; i++)

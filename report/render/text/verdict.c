@@ -33,20 +33,16 @@ static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict
                      ", of which a real card takes some for convolutions");
 }
 
-static const char *listed(const char *const *names, size_t count) {
-    const char *list = "";
-    for (size_t i = 0; i < count; i++)
-        list = mt_listed(list, names[i]);
-    return list;
-}
-
 static void put_cards(const mt_terminal *terminal, const mt_verdict *verdict) {
-    const char *holding = listed(verdict->holding.items, verdict->holding.count),
-               *tight = listed(verdict->tight.items, verdict->tight.count);
+    const char *roomy = "", *tight = "";
+    MT_EACH_POINTER(name, verdict->roomy)
+        roomy = mt_listed(roomy, name);
+    MT_EACH_POINTER(name, verdict->tight)
+        tight = mt_listed(tight, name);
     fputc('\n', terminal->out);
     mt_put_paragraph(terminal, MT_PLAIN,
                      mt_format("%s%s",
-                               *holding ? mt_format("Cards that hold it: %s.", holding)
+                               *roomy   ? mt_format("Cards that hold it: %s.", roomy)
                                : *tight ? "No listed card holds it with ease."
                                         : "No listed card holds it.",
                                *tight ? mt_format(" Tight, and worth a try: %s.", tight) : ""));
@@ -55,8 +51,8 @@ static void put_cards(const mt_terminal *terminal, const mt_verdict *verdict) {
 static void put_cures(const mt_terminal *terminal, const mt_verdict *verdict) {
     mt_put_heading(terminal, verdict->cures.count ? "Any one of these should make it fit"
                                                   : "No one change is enough, but these each help");
-    for (size_t i = 0; i < verdict->cures.count; i++)
-        mt_put_item(terminal, MT_GREEN, verdict->cures.items[i].text);
+    MT_EACH(cure, verdict->cures)
+        mt_put_item(terminal, MT_GREEN, cure->text);
     const mt_report *report = verdict->report;
     for (size_t i = 0; verdict->cures.count == 0 && i < report->distinct_findings && i < FINDINGS_SHOWN; i++)
         mt_put_finding(terminal, report, &report->findings.items[i]);
@@ -65,10 +61,9 @@ static void put_cures(const mt_terminal *terminal, const mt_verdict *verdict) {
 static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
     if (gpu->guesses.count > 0)
         mt_put_heading(terminal, "Lines that read a value which no kernel computed");
-    for (size_t i = 0; i < gpu->guesses.count && i < GUESSES_SHOWN; i++)
+    MT_EACH(guess, *MT_FIRST(gpu->guesses, GUESSES_SHOWN))
         mt_put_item(terminal, MT_PLAIN,
-                    mt_format("%s was given %s", mt_site_words(&gpu->guesses.items[i].site),
-                              gpu->guesses.items[i].answer));
+                    mt_format("%s was given %s", mt_site_words(&guess->site), guess->answer));
     if (gpu->guesses.count > GUESSES_SHOWN)
         mt_put_paragraph(terminal, MT_DIM, mt_format("--json lists all %zu.", gpu->guesses.count));
 }
@@ -76,14 +71,12 @@ static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     mt_terminal terminal = mt_terminal_for(out);
     mt_put_paragraph(&terminal, verdict->fits ? MT_GREEN : MT_RED, headline(verdict));
-    if (verdict->oom)
-        mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
-    if (verdict->failure)
-        mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
+    mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
+    mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
     mt_put_facts(&terminal, verdict->worst);
-    for (size_t i = 0; i < verdict->warnings.count; i++)
-        mt_put_paragraph(&terminal, MT_RED, verdict->warnings.items[i]);
-    mt_put_prediction_notice(&terminal);
+    MT_EACH_POINTER(warning, verdict->warnings)
+        mt_put_paragraph(&terminal, MT_RED, warning);
+    mt_put_paragraph(&terminal, MT_DIM, MT_PREDICTION_NOTICE);
     put_breakdown(&terminal, verdict);
     if (!verdict->failure)
         put_cards(&terminal, verdict);
