@@ -37,8 +37,6 @@ typedef struct {
     })
 #define MT_ADD_ROW(tables, table) MT_ADD_ROWS(tables, table, 1)
 
-#define MT_LAST(list) (&(list).items[(list).count - 1])
-
 void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size_t bytes);
 
 /* As memcpy, into rows that have been added. For many bytes it is quicker, since it takes no page faults. */
