@@ -128,12 +128,12 @@ static void *find_global(void) {
     return function && dladdr(function, &owner) && strstr(owner.dli_fname, CUPTI_STEM) ? program : NULL;
 }
 
-bool mt_find_cupti(const char *path, void **handle) {
-    *handle = path ? open_library(path) : find_global();
-    if (!path && !*handle)
-        *handle = find();
+void *mt_find_cupti(const char *path) {
+    void *handle = path ? open_library(path) : find_global();
+    if (!path && !handle)
+        handle = find();
     dlerror(); /* Clears the error, which the job's next dlerror would otherwise get. */
-    return *handle != NULL;
+    return handle;
 }
 
 bool mt_is_driver_new_enough(const void *in_cupti) {

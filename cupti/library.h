@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* Gives a handle for dlsym, which may be RTLD_NEXT. With a path, only that file is tried. */
-bool mt_find_cupti(const char *path, void **handle);
+/* Gives a handle for dlsym, which may be RTLD_NEXT, or NULL. With a path, only that file is tried. */
+void *mt_find_cupti(const char *path);
 
 /* CUPTI 13.2 overflows the stack, in any call, if it cannot start. So from release 13 on it must not be
  * called without a driver of its own major release. Give any function of the library. */

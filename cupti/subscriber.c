@@ -56,8 +56,8 @@ static void on_callback(void *user, int domain, uint32_t id, const void *data) {
 }
 
 static bool load(const char *path) {
-    void *library;
-    if (!mt_find_cupti(path, &library))
+    void *library = mt_find_cupti(path);
+    if (!library)
         return false;
     cupti.subscribe = dlsym(library, "cuptiSubscribe");
     cupti.unsubscribe = dlsym(library, "cuptiUnsubscribe");

@@ -29,17 +29,13 @@ static char run_folder[PATH_MAX];
 static mt_command command;
 static struct stat first_error_stream;
 
-/* The value of LD_PRELOAD, or NULL. If it is set twice, the loader takes the last. */
+/* The value of LD_PRELOAD, or "". If it is set twice, the loader takes the last. */
 static const char *preload_in(char *const *environment) {
-    const char *list = NULL;
+    const char *list = "";
     for (; environment && *environment; environment++)
         if (mt_starts_with(*environment, PRELOAD_PREFIX))
             list = *environment + strlen(PRELOAD_PREFIX);
     return list;
-}
-
-static bool has_library(const char *list, const char *name) {
-    return list && strstr(list, name);
 }
 
 __attribute__((constructor)) static void remember_launch(void) {
@@ -48,9 +44,9 @@ __attribute__((constructor)) static void remember_launch(void) {
     Dl_info own;
     bool is_in_recorder = dladdr(run_folder, &own) && strstr(own.dli_fname, RECORDER);
     /* Both libraries link this file. Where both are loaded, only the recorder's copy warns. */
-    if (is_in_recorder || !has_library(list, RECORDER)) {
-        had_recorder = has_library(list, RECORDER);
-        had_virtual_gpu = has_library(list, VIRTUAL_GPU);
+    if (is_in_recorder || !strstr(list, RECORDER)) {
+        had_recorder = strstr(list, RECORDER);
+        had_virtual_gpu = strstr(list, VIRTUAL_GPU);
         snprintf(run_folder, sizeof run_folder, "%s", had_recorder && folder ? folder : "");
         command = mt_announced_command();
         fstat(STDERR_FILENO, &first_error_stream);
@@ -61,7 +57,7 @@ __attribute__((constructor)) static void remember_launch(void) {
 static bool names_python(const char *word) {
     const char *name = basename(word);
     size_t stem = strlen("python");
-    return (strncmp(name, "python", stem) == 0 && !name[stem + strspn(name + stem, "0123456789.t")]) ||
+    return (mt_starts_with(name, "python") && !name[stem + strspn(name + stem, "0123456789.t")]) ||
            strcmp(name, "torchrun") == 0 || strcmp(name, "accelerate") == 0 ||
            strcmp(name, "deepspeed") == 0 || mt_ends_with(name, ".py");
 }
@@ -121,11 +117,11 @@ static bool is_safe_to_write(int stream) {
 }
 
 static bool loses_recorder(const char *list) {
-    return had_recorder && !has_library(list, RECORDER);
+    return had_recorder && !strstr(list, RECORDER);
 }
 
 static bool loses_virtual_gpu(const char *list) {
-    return had_virtual_gpu && !has_library(list, VIRTUAL_GPU);
+    return had_virtual_gpu && !strstr(list, VIRTUAL_GPU);
 }
 
 static void tell_of_loss(const char *name, const char *list) {
@@ -136,7 +132,7 @@ static void tell_of_loss(const char *name, const char *list) {
                                                   : "has no virtual GPU";
     char quoted[NAME_MAX], line[2 * NAME_MAX + 128];
     snprintf(line, sizeof line, "memtrace: the launch line %s LD_PRELOAD, so %s %s. " MT_PRELOAD_CURE "\n",
-             list && *list ? "replaced" : "cleared", mt_shell_word(name, quoted, sizeof quoted), effect);
+             *list ? "replaced" : "cleared", mt_shell_word(name, quoted, sizeof quoted), effect);
     int stream = open_users_stream();
     if (stream < 0)
         return;

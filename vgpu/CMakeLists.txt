@@ -20,32 +20,25 @@ install(DIRECTORY python/ DESTINATION lib/memtrace-vgpu FILES_MATCHING PATTERN *
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memtrace)
 
-function(add_vgpu_library target)
-  add_library(${target} SHARED ${ARGN})
+# Makes libFILE from the sources that match the patterns, and links it to `uses`.
+function(add_vgpu_library target file uses)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${target} SHARED ${sources})
   target_include_directories(${target} SYSTEM PRIVATE ${CUDA_INCLUDE} ${CUPTI_INCLUDE})
-  target_link_libraries(${target} PRIVATE base ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE base ${CMAKE_DL_LIBS} ${uses})
   # As in NVIDIA's libraries, calls within one library cannot be interposed.
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,defs)
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} SUFFIX "" INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${target} DESTINATION lib/memtrace)
 endfunction()
 
 # The driver and NVML carry NVIDIA's sonames, so that dlopen finds them and never the real ones.
-add_vgpu_library(vgpu_driver
-  driver/address_space.c driver/arrays.c driver/callbacks.c driver/contents.c driver/context.c driver/copy.c
-  driver/device.c driver/entry_points.c driver/errors.c driver/execution.c driver/graphs.c driver/ipc.c
-  driver/machine.c driver/memory.c driver/pools.c driver/virtual_memory.c)
-target_link_libraries(vgpu_driver PRIVATE vgpu_cards)
-set_target_properties(vgpu_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+add_vgpu_library(vgpu_driver cuda.so.1 vgpu_cards driver/*.c)
 refuse_the_rest(vgpu_driver cuda.h "cu[A-Z]" vgpu_refuse_driver_call)
 
-add_vgpu_library(vgpu_nvml nvml/nvml.c)
-target_link_libraries(vgpu_nvml PRIVATE vgpu_driver)
-set_target_properties(vgpu_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
+add_vgpu_library(vgpu_nvml nvidia-ml.so.1 vgpu_driver nvml/*.c)
 
-add_vgpu_library(vgpu_cupti cupti/activity.c cupti/callbacks.c)
-target_link_libraries(vgpu_cupti PRIVATE vgpu_driver)
-set_target_properties(vgpu_cupti PROPERTIES OUTPUT_NAME cupti-vgpu)
+add_vgpu_library(vgpu_cupti cupti-vgpu.so vgpu_driver cupti/*.c)
 refuse_the_rest(vgpu_cupti cupti_activity.h "cupti[A-Z]" vgpu_refuse_cupti_call)
 refuse_the_rest(vgpu_cupti cupti_callbacks.h "cupti[A-Z]" vgpu_refuse_cupti_call)
 
@@ -58,25 +51,15 @@ file(CONFIGURE OUTPUT callback_ids.def CONTENT "${callback_ids}\n")
 target_include_directories(vgpu_cupti PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Like NVIDIA's, these two stand on the driver alone, and their names show in the stacks of what they allocate.
-add_vgpu_library(vgpu_nccl
-  libraries/exchange.c libraries/nccl_buffers.c libraries/nccl_collectives.c libraries/nccl_communicators.c
-  libraries/nccl_queue.c libraries/nccl_reduce.c libraries/static_runtime.c)
-target_link_libraries(vgpu_nccl PRIVATE vgpu_driver rt)
-set_target_properties(vgpu_nccl PROPERTIES OUTPUT_NAME nccl-vgpu)
+add_vgpu_library(vgpu_nccl nccl-vgpu.so "vgpu_driver;rt" libraries/nccl_*.c libraries/exchange.c libraries/static_runtime.c)
 
-add_vgpu_library(vgpu_cublas libraries/cublas.c libraries/static_runtime.c)
-target_link_libraries(vgpu_cublas PRIVATE vgpu_driver)
-set_target_properties(vgpu_cublas PROPERTIES OUTPUT_NAME cublas-vgpu)
+add_vgpu_library(vgpu_cublas cublas-vgpu.so vgpu_driver libraries/cublas.c libraries/static_runtime.c)
 refuse_the_rest(vgpu_cublas cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)
 refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
 
-add_vgpu_library(vgpu_runtime
-  runtime/arrays.c runtime/device.c runtime/errors.c runtime/execution.c runtime/graphs.c runtime/memory.c
-  runtime/pools.c runtime/properties.c libraries/cudnn.c libraries/unsupported.c)
-target_link_libraries(vgpu_runtime PRIVATE vgpu_driver preload_watch)
-set_target_properties(vgpu_runtime PROPERTIES OUTPUT_NAME memtrace-vgpu)
+add_vgpu_library(vgpu_runtime memtrace-vgpu.so "vgpu_driver;preload_watch"
+  runtime/*.c libraries/cudnn.c libraries/unsupported.c)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
 
 # Not part of the GPU: it makes the sandbox easier for a job to live in.
-add_vgpu_library(vgpu_sandbox sandbox/calls.c sandbox/large_files.c sandbox/notices.c sandbox/renames.c)
-set_target_properties(vgpu_sandbox PROPERTIES OUTPUT_NAME memtrace-sandbox)
+add_vgpu_library(vgpu_sandbox memtrace-sandbox.so "" sandbox/*.c)

@@ -1,6 +1,8 @@
 /* How the virtual GPU's libraries export NVIDIA's names. */
 #pragma once
 
+#include <stdlib.h>
+
 #define VGPU_API __attribute__((visibility("default")))
 
 /* Defines the symbol NAME itself, where CUDA 12's and 13's headers rename or declare it differently. */
@@ -19,6 +21,22 @@
     VGPU_EXACT(int, name, (void)) {                                                                          \
         return 0;                                                                                            \
     }
+
+/* Defines a pair of calls that make and free a handle whose contents no idle kernel needs. The size covers
+ * the longest that a header shows. */
+#define VGPU_OBJECT(create, destroy, out_of_memory)                                                          \
+    VGPU_EXACT(int, create, (void **object)) {                                                               \
+        *object = calloc(1, 256);                                                                            \
+        return *object ? 0 : (out_of_memory);                                                                \
+    }                                                                                                        \
+    VGPU_EXACT(int, destroy, (void *object)) {                                                               \
+        free(object);                                                                                        \
+        return 0;                                                                                            \
+    }
+
+/* Gives a call a second name. Any further arguments that go with that name are left unread. */
+#define VGPU_SAME_AS(original, name)                                                                         \
+    VGPU_API __typeof__(original) vgpu_alias_##name __asm__(#name) __attribute__((alias(#original)))
 
 /* Says on standard error that a call is not implemented. */
 VGPU_API void vgpu_report_unsupported(const char *call);

@@ -125,10 +125,9 @@ void mt_check_cupti(const char *pytorchs) {
     }
     const char *named = choice && *choice && strcmp(choice, "1") != 0 ? choice : NULL,
                *path = named ? NULL : pytorchs;
-    void *handle, *function;
+    void *handle = path ? NULL : mt_find_cupti(named);
     Dl_info owner;
-    if (!path && mt_find_cupti(named, &handle) && (function = dlsym(handle, "cuptiSubscribe")) &&
-        dladdr(function, &owner))
+    if (handle && dladdr(dlsym(handle, "cuptiSubscribe"), &owner))
         path = owner.dli_fname;
     if (path)
         mt_add_result(MT_FINE, "CUPTI", "%s", path);

@@ -21,10 +21,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
     return CUPTI_SUCCESS;
 }
 
-VGPU_EXACT(CUptiResult, cuptiSubscribe_v2,
-           (CUpti_SubscriberHandle * subscriber, CUpti_CallbackFunc callback, void *userdata)) {
-    return cuptiSubscribe(subscriber, callback, userdata);
-}
+VGPU_SAME_AS(cuptiSubscribe, cuptiSubscribe_v2);
 
 CUptiResult cuptiFinalize(void) {
     only_subscriber.is_active = false;

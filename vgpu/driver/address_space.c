@@ -22,23 +22,19 @@ static void reserve_space(void) {
     }
 }
 
+static uint64_t end_of(size_t at) {
+    return regions.items[at].start + regions.items[at].size;
+}
+
 static size_t first_ending_after(uint64_t address) {
-    size_t low = 0, high = regions.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (regions.items[middle].start + regions.items[middle].size <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t at = MT_COUNT_BELOW(regions, start, address);
+    return at > 0 && end_of(at - 1) > address ? at - 1 : at;
 }
 
 static bool insert(const vgpu_region *region) {
     size_t at = first_ending_after(region->start);
-    if (at < regions.count && regions.items[at].start < region->start + region->size)
-        return false;
-    if (!MT_TRY_APPEND(regions))
+    bool overlaps = at < regions.count && regions.items[at].start < region->start + region->size;
+    if (overlaps || !MT_TRY_APPEND(regions))
         return false;
     memmove(regions.items + at + 1, regions.items + at, (regions.count - 1 - at) * sizeof *regions.items);
     regions.items[at] = *region;
@@ -50,8 +46,7 @@ static uint64_t find_free_range(uint64_t size, uint64_t alignment) {
     uint64_t top = space_end;
     for (size_t above = first_ending_after(top);; above--) {
         bool is_lowest = above == 0 || regions.items[above - 1].start < space_start;
-        uint64_t bottom =
-            is_lowest ? space_start : regions.items[above - 1].start + regions.items[above - 1].size;
+        uint64_t bottom = is_lowest ? space_start : end_of(above - 1);
         if (size <= top - bottom && (top - size) / alignment * alignment >= bottom)
             return (top - size) / alignment * alignment;
         if (is_lowest)

@@ -2,22 +2,15 @@
 #include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/memory.h"
 
+/* 0 for a format that is not supported. */
 static size_t channel_size(CUarray_format format) {
-    switch (format) {
-    case CU_AD_FORMAT_UNSIGNED_INT8:
-    case CU_AD_FORMAT_SIGNED_INT8:
-        return 1;
-    case CU_AD_FORMAT_UNSIGNED_INT16:
-    case CU_AD_FORMAT_SIGNED_INT16:
-    case CU_AD_FORMAT_HALF:
-        return 2;
-    case CU_AD_FORMAT_UNSIGNED_INT32:
-    case CU_AD_FORMAT_SIGNED_INT32:
-    case CU_AD_FORMAT_FLOAT:
-        return 4;
-    default:
-        return 0;
-    }
+    static const unsigned char sizes[] = {
+        [CU_AD_FORMAT_UNSIGNED_INT8] = 1,  [CU_AD_FORMAT_SIGNED_INT8] = 1,
+        [CU_AD_FORMAT_UNSIGNED_INT16] = 2, [CU_AD_FORMAT_SIGNED_INT16] = 2,
+        [CU_AD_FORMAT_UNSIGNED_INT32] = 4, [CU_AD_FORMAT_SIGNED_INT32] = 4,
+        [CU_AD_FORMAT_HALF] = 2,           [CU_AD_FORMAT_FLOAT] = 4,
+    };
+    return format < sizeof sizes ? sizes[format] : 0;
 }
 
 static size_t at_least_one(size_t extent) {
@@ -46,24 +39,12 @@ static CUresult create_flat(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR *flat) 
         1);
 }
 
-CUresult cuArrayCreate(CUarray *pHandle, const CUDA_ARRAY_DESCRIPTOR *pAllocateArray) {
-    VGPU_TRACED(cuArrayCreate_v2, create_flat(pHandle, pAllocateArray), pHandle, pAllocateArray);
-}
-
-CUresult cuArray3DCreate(CUarray *pHandle, const CUDA_ARRAY3D_DESCRIPTOR *pAllocateArray) {
-    VGPU_TRACED(cuArray3DCreate_v2, create(pHandle, pAllocateArray, 1), pHandle, pAllocateArray);
-}
-
-CUresult cuMipmappedArrayCreate(CUmipmappedArray *pHandle, const CUDA_ARRAY3D_DESCRIPTOR *pMipmappedArrayDesc,
-                                unsigned numMipmapLevels) {
-    VGPU_TRACED(cuMipmappedArrayCreate, create(pHandle, pMipmappedArrayDesc, numMipmapLevels), pHandle,
-                pMipmappedArrayDesc, numMipmapLevels);
-}
-
-CUresult cuArrayDestroy(CUarray hArray) {
-    VGPU_TRACED(cuArrayDestroy, vgpu_free(VGPU_ARRAY, (uintptr_t)hArray), hArray);
-}
-
-CUresult cuMipmappedArrayDestroy(CUmipmappedArray hMipmappedArray) {
-    VGPU_TRACED(cuMipmappedArrayDestroy, vgpu_free(VGPU_ARRAY, (uintptr_t)hMipmappedArray), hMipmappedArray);
-}
+VGPU_TRACED(cuArrayCreate_v2, (CUarray * handle, const CUDA_ARRAY_DESCRIPTOR *shape),
+            create_flat(handle, shape), handle, shape)
+VGPU_TRACED(cuArray3DCreate_v2, (CUarray * handle, const CUDA_ARRAY3D_DESCRIPTOR *shape),
+            create(handle, shape, 1), handle, shape)
+VGPU_TRACED(cuMipmappedArrayCreate,
+            (CUmipmappedArray * handle, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels),
+            create(handle, shape, levels), handle, shape, levels)
+VGPU_TRACED(cuArrayDestroy, (CUarray array), vgpu_free(VGPU_ARRAY, (uintptr_t)array), array)
+VGPU_TRACED(cuMipmappedArrayDestroy, (CUmipmappedArray array), vgpu_free(VGPU_ARRAY, (uintptr_t)array), array)

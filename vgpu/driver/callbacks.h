@@ -29,11 +29,13 @@ typedef struct {
 
 void vgpu_raise_call(CUpti_CallbackId id, CUpti_ApiCallbackSite site, vgpu_api_call *call);
 
-/* The whole body of a public call: does the work between the two callbacks. The rest are its parameters. */
-#define VGPU_TRACED(name, work, ...)                                                                         \
-    const name##_params parameters_ = {__VA_ARGS__};                                                         \
-    vgpu_api_call call_ = {.data = {.functionName = #name, .functionParams = &parameters_}};                 \
-    vgpu_raise_call(CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_API_ENTER, &call_);                                \
-    call_.result = (work);                                                                                   \
-    vgpu_raise_call(CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_API_EXIT, &call_);                                 \
-    return call_.result
+/* Defines a public call, which does its work between the two callbacks. The rest name its parameters. */
+#define VGPU_TRACED(name, parameters, work, ...)                                                             \
+    VGPU_API CUresult name parameters {                                                                      \
+        const name##_params given_ = {__VA_ARGS__};                                                          \
+        vgpu_api_call call_ = {.data = {.functionName = #name, .functionParams = &given_}};                  \
+        vgpu_raise_call(CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_API_ENTER, &call_);                            \
+        call_.result = (work);                                                                               \
+        vgpu_raise_call(CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_API_EXIT, &call_);                             \
+        return call_.result;                                                                                 \
+    }

@@ -1,8 +1,8 @@
 #include "vgpu/driver/contents.h"
 
+#include "base/list.h"
+
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     uint64_t start, size;
@@ -29,10 +29,8 @@ static void drop_oldest(void) {
 
 /* How many bytes an extent shares with a range, and the address of the first. */
 static uint64_t overlap(const extent *known, uint64_t address, size_t size, uint64_t *from) {
-    uint64_t known_end = known->start + known->size;
-    uint64_t to = known_end < address + size ? known_end : address + size;
-    *from = known->start > address ? known->start : address;
-    return to > *from ? to - *from : 0;
+    *from = mt_larger(known->start, address);
+    return mt_less(mt_smaller(known->start + known->size, address + size), *from);
 }
 
 static void write_zeros(uint64_t address, size_t size) {

@@ -3,7 +3,6 @@
 #include "vgpu/driver/memory.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -80,13 +79,8 @@ static CUresult release_primary(CUdevice device, bool resets) {
     return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
-    VGPU_TRACED(cuDevicePrimaryCtxRelease_v2, release_primary(dev, false), dev);
-}
-
-CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
-    VGPU_TRACED(cuDevicePrimaryCtxReset_v2, release_primary(dev, true), dev);
-}
+VGPU_TRACED(cuDevicePrimaryCtxRelease_v2, (CUdevice device), release_primary(device, false), device)
+VGPU_TRACED(cuDevicePrimaryCtxReset_v2, (CUdevice device), release_primary(device, true), device)
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active) {
     VGPU_TRY(vgpu_check_device(dev));
@@ -132,9 +126,7 @@ static CUresult destroy(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxDestroy(CUcontext ctx) {
-    VGPU_TRACED(cuCtxDestroy_v2, destroy(ctx), ctx);
-}
+VGPU_TRACED(cuCtxDestroy_v2, (CUcontext context), destroy(context), context)
 
 CUresult cuCtxGetCurrent(CUcontext *pctx) {
     *pctx = depth > 0 ? stack[depth - 1] : NULL;

@@ -3,7 +3,6 @@
 #include "vgpu/driver/contents.h"
 #include "vgpu/driver/driver.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* NULL for a copy so large that it reads back as zeros anyway; see contents.h. */
@@ -36,10 +35,7 @@ CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
-    (void)hStream;
-    return cuMemcpy(dst, src, ByteCount);
-}
+VGPU_SAME_AS(cuMemcpy, cuMemcpyAsync);
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount) {
     return cuMemcpy(dstDevice, (uintptr_t)srcHost, ByteCount);

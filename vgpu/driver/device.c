@@ -41,15 +41,13 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
     return CUDA_SUCCESS;
 }
 
-VGPU_EXACT(CUresult, cuDeviceGetUuid_v2, (CUuuid * uuid, CUdevice dev)) {
+VGPU_API CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice dev) {
     VGPU_TRY(vgpu_check_device(dev));
     vgpu_card_uuid(vgpu_get_machine()->card_of_device[dev], (unsigned char *)uuid->bytes);
     return CUDA_SUCCESS;
 }
 
-VGPU_EXACT(CUresult, cuDeviceGetUuid, (CUuuid * uuid, CUdevice dev)) {
-    return vgpu_exact_cuDeviceGetUuid_v2(uuid, dev);
-}
+VGPU_SAME_AS(cuDeviceGetUuid_v2, cuDeviceGetUuid);
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev) {
     VGPU_TRY(vgpu_check_device(dev));
@@ -74,78 +72,57 @@ CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDe
     return CUDA_SUCCESS;
 }
 
-static int attribute_of(CUdevice device, CUdevice_attribute attribute) {
-    const vgpu_card *card = vgpu_get_machine()->model;
-    switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        return card->major;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-        return card->minor;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return card->multiprocessors;
-    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-        return card->threads_per_multiprocessor;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-        return card->shared_kib_per_multiprocessor << 10;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-        return (card->shared_kib_per_multiprocessor - 1) << 10;
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
-        return card->threads_per_multiprocessor == 2048 ? 32 : card->minor == 6 ? 16 : 24;
-    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-        return pci_bus(device);
-    case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
-        return card->major >= 9;
-    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
-    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
-        return 1024;
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
-        return 64;
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
-    case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
-        return INT32_MAX;
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
-        return 65535;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
-        return 48 << 10;
-    case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
-    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
-        return 65536;
-    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
-        return 32;
-    case CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT:
-        return 512;
-    /* An A100's figures: programs divide by these, but size no tensor from them. */
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
-        return 40 << 20;
-    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
-        return 5120;
-    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
-        return 1410000;
-    case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT:
-    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
-    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
-    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
-    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
-        return 1;
-    default: /* A feature that the virtual GPU does not have. */
-        return 0;
-    }
-}
-
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
     VGPU_TRY(vgpu_check_device(dev));
-    *pi = attribute_of(dev, attrib);
+    const vgpu_card *card = vgpu_get_machine()->model;
+    const int values[] = {
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = card->major,
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = card->minor,
+        [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = card->multiprocessors,
+        [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = card->threads_per_multiprocessor,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = card->shared_kib_per_multiprocessor
+                                                                     << 10,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = (card->shared_kib_per_multiprocessor - 1)
+                                                                  << 10,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = card->threads_per_multiprocessor == 2048 ? 32
+                                                              : card->minor == 6                       ? 16
+                                                                                                       : 24,
+        [CU_DEVICE_ATTRIBUTE_PCI_BUS_ID] = pci_bus(dev),
+        [CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH] = card->major >= 9,
+        [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X] = 1024,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y] = 1024,
+        [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = 1024,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z] = 64,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = INT32_MAX,
+        [CU_DEVICE_ATTRIBUTE_MAX_PITCH] = INT32_MAX,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = 65535,
+        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = 65535,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK] = 48 << 10,
+        [CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY] = 65536,
+        [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK] = 65536,
+        [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 65536,
+        [CU_DEVICE_ATTRIBUTE_WARP_SIZE] = 32,
+        [CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT] = 512,
+        /* An A100's figures: programs divide by these, but size no tensor from them. */
+        [CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE] = 40 << 20,
+        [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
+        [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1410000,
+        [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 1410000,
+        /* The features that the virtual GPU has. Any other attribute is 0. */
+        [CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT] = 1,
+        [CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = 1,
+        [CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS] = 1,
+        [CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH] = 1,
+        [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
+        [CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED] = 1,
+        [CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY] = 1,
+        [CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS] = 1,
+        [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
+        [CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED] = 1,
+        [CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
+        [CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] = 1,
+    };
+    *pi = attrib < sizeof values / sizeof *values ? values[attrib] : 0;
     return CUDA_SUCCESS;
 }

@@ -4,11 +4,6 @@
 #include "vgpu/driver/memory.h"
 #include "vgpu/driver/streams.h"
 
-#include <stdlib.h>
-
-/* All modules and functions are alike, since no code is loaded. */
-static char any_code;
-
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority) {
     (void)flags;
     *phStream = calloc(1, sizeof **phStream);
@@ -60,48 +55,31 @@ CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) 
     return CUDA_SUCCESS;
 }
 
-static CUresult load_module(CUmodule *module) {
-    *module = (CUmodule)&any_code;
+/* All modules and functions are alike, since no code is loaded. */
+static CUresult give_any_code(void **handle) {
+    static char any_code;
+    *handle = &any_code;
     return CUDA_SUCCESS;
 }
 
-VGPU_EXACT(CUresult, cuModuleLoad, (CUmodule * module)) {
-    return load_module(module);
-}
-
-VGPU_EXACT(CUresult, cuModuleLoadData, (CUmodule * module)) {
-    return load_module(module);
-}
-
-VGPU_EXACT(CUresult, cuModuleLoadDataEx, (CUmodule * module)) {
-    return load_module(module);
-}
-
-VGPU_EXACT(CUresult, cuModuleGetFunction, (CUfunction * function)) {
-    *function = (CUfunction)&any_code;
-    return CUDA_SUCCESS;
-}
+VGPU_SAME_AS(give_any_code, cuModuleLoad);
+VGPU_SAME_AS(give_any_code, cuModuleLoadData);
+VGPU_SAME_AS(give_any_code, cuModuleLoadDataEx);
+VGPU_SAME_AS(give_any_code, cuModuleGetFunction);
 
 CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
     (void)hfunc;
     VGPU_TRY(vgpu_check_device(0));
     const vgpu_card *card = vgpu_get_machine()->model;
-    switch (attrib) {
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-        *pi = 1024;
-        break;
-    case CU_FUNC_ATTRIBUTE_NUM_REGS:
-        *pi = 32;
-        break;
-    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
-        *pi = card->major * 10 + card->minor;
-        break;
-    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+    const int values[] = {
+        [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
+        [CU_FUNC_ATTRIBUTE_NUM_REGS] = 32,
+        [CU_FUNC_ATTRIBUTE_PTX_VERSION] = card->major * 10 + card->minor,
+        [CU_FUNC_ATTRIBUTE_BINARY_VERSION] = card->major * 10 + card->minor,
+    };
+    if (attrib == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         return cuDeviceGetAttribute(pi, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 0);
-    default:
-        *pi = 0;
-    }
+    *pi = attrib < sizeof values / sizeof *values ? values[attrib] : 0;
     return CUDA_SUCCESS;
 }
 

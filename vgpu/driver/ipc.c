@@ -3,7 +3,6 @@
 #include "vgpu/driver/memory.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -84,10 +83,6 @@ static CUresult close_import(CUdeviceptr address) {
     return result;
 }
 
-CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags) {
-    VGPU_TRACED(cuIpcOpenMemHandle_v2, open_import(pdptr, &handle), pdptr, handle, Flags);
-}
-
-CUresult cuIpcCloseMemHandle(CUdeviceptr dptr) {
-    VGPU_TRACED(cuIpcCloseMemHandle, close_import(dptr), dptr);
-}
+VGPU_TRACED(cuIpcOpenMemHandle_v2, (CUdeviceptr * address, CUipcMemHandle handle, unsigned flags),
+            open_import(address, &handle), address, handle, flags)
+VGPU_TRACED(cuIpcCloseMemHandle, (CUdeviceptr address), close_import(address), address)

@@ -109,45 +109,22 @@ static CUresult unregister(void *address) {
     return was_known ? CUDA_SUCCESS : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
-    VGPU_TRACED(cuMemAlloc_v2, vgpu_allocate(VGPU_DEVICE_MEMORY, bytesize, dptr), dptr, bytesize);
-}
-
-CUresult cuMemAllocPitch(CUdeviceptr *dptr, size_t *pPitch, size_t WidthInBytes, size_t Height,
-                         unsigned ElementSizeBytes) {
-    VGPU_TRACED(cuMemAllocPitch_v2, allocate_rows(dptr, pPitch, WidthInBytes, Height, ElementSizeBytes), dptr,
-                pPitch, WidthInBytes, Height, ElementSizeBytes);
-}
-
-CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags) {
-    VGPU_TRACED(cuMemAllocManaged, allocate_on_host(VGPU_MANAGED_MEMORY, bytesize, (void **)dptr), dptr,
-                bytesize, flags);
-}
-
-CUresult cuMemFree(CUdeviceptr dptr) {
-    VGPU_TRACED(cuMemFree_v2, free_any(dptr), dptr);
-}
-
-CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
-    VGPU_TRACED(cuMemHostAlloc, allocate_on_host(VGPU_PINNED_MEMORY, bytesize, pp), pp, bytesize, Flags);
-}
-
-CUresult cuMemAllocHost(void **pp, size_t bytesize) {
-    VGPU_TRACED(cuMemAllocHost_v2, allocate_on_host(VGPU_PINNED_MEMORY, bytesize, pp), pp, bytesize);
-}
-
-CUresult cuMemFreeHost(void *p) {
-    VGPU_TRACED(cuMemFreeHost, vgpu_free(VGPU_PINNED_MEMORY, (uintptr_t)p), p);
-}
-
-CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
-    VGPU_TRACED(cuMemHostRegister_v2, add_host_region(VGPU_REGISTERED_MEMORY, p, bytesize), p, bytesize,
-                Flags);
-}
-
-CUresult cuMemHostUnregister(void *p) {
-    VGPU_TRACED(cuMemHostUnregister, unregister(p), p);
-}
+VGPU_TRACED(cuMemAlloc_v2, (CUdeviceptr * address, size_t size),
+            vgpu_allocate(VGPU_DEVICE_MEMORY, size, address), address, size)
+VGPU_TRACED(cuMemAllocPitch_v2,
+            (CUdeviceptr * address, size_t *pitch, size_t width, size_t height, unsigned element),
+            allocate_rows(address, pitch, width, height, element), address, pitch, width, height, element)
+VGPU_TRACED(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
+            allocate_on_host(VGPU_MANAGED_MEMORY, size, (void **)address), address, size, flags)
+VGPU_TRACED(cuMemFree_v2, (CUdeviceptr address), free_any(address), address)
+VGPU_TRACED(cuMemHostAlloc, (void **address, size_t size, unsigned flags),
+            allocate_on_host(VGPU_PINNED_MEMORY, size, address), address, size, flags)
+VGPU_TRACED(cuMemAllocHost_v2, (void **address, size_t size),
+            allocate_on_host(VGPU_PINNED_MEMORY, size, address), address, size)
+VGPU_TRACED(cuMemFreeHost, (void *address), vgpu_free(VGPU_PINNED_MEMORY, (uintptr_t)address), address)
+VGPU_TRACED(cuMemHostRegister_v2, (void *address, size_t size, unsigned flags),
+            add_host_region(VGPU_REGISTERED_MEMORY, address, size), address, size, flags)
+VGPU_TRACED(cuMemHostUnregister, (void *address), unregister(address), address)
 
 CUresult cuMemGetInfo(size_t *available, size_t *total) {
     CUdevice device;

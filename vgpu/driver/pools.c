@@ -1,12 +1,12 @@
 /* Stream-ordered allocation. How much a real pool reserves is private to the driver; one here grows in
  * steps of 32 MiB and never fragments, which is a lower bound. */
+#include "base/list.h"
 #include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/contents.h"
 #include "vgpu/driver/memory.h"
 #include "vgpu/driver/streams.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
 enum { GROWTH_STEP = 32 << 20 };
 
@@ -44,7 +44,7 @@ static CUresult pool_of(CUdevice device, bool wants_default, CUmemoryPool *pool)
 static void trim(CUmemoryPool pool, uint64_t keep) {
     if (keep >= pool->reserved)
         return;
-    uint64_t kept = vgpu_round_up(keep > pool->used ? keep : pool->used, GROWTH_STEP);
+    uint64_t kept = vgpu_round_up(mt_larger(keep, pool->used), GROWTH_STEP);
     vgpu_refund(pool->device, pool->reserved - kept);
     pool->reserved = kept;
 }
@@ -57,8 +57,8 @@ static bool take(CUmemoryPool pool, uint64_t size) {
         pool->reserved = needed;
     }
     pool->used += size;
-    pool->used_high = pool->used > pool->used_high ? pool->used : pool->used_high;
-    pool->reserved_high = pool->reserved > pool->reserved_high ? pool->reserved : pool->reserved_high;
+    pool->used_high = mt_larger(pool->used, pool->used_high);
+    pool->reserved_high = mt_larger(pool->reserved, pool->reserved_high);
     return true;
 }
 
@@ -140,32 +140,22 @@ static CUresult destroy(CUmemoryPool pool) {
 
 /* Each of these calls has a per-thread twin, which raises a callback of its own. */
 #define STREAM_ORDERED_CALLS(suffix)                                                                         \
-    VGPU_EXACT(CUresult, cuMemAllocAsync##suffix, (CUdeviceptr * address, size_t size, CUstream stream)) {   \
-        VGPU_TRACED(cuMemAllocAsync##suffix, allocate_from_current(address, size), address, size, stream);   \
-    }                                                                                                        \
-    VGPU_EXACT(CUresult, cuMemAllocFromPoolAsync##suffix,                                                    \
-               (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream)) {                   \
-        VGPU_TRACED(cuMemAllocFromPoolAsync##suffix, allocate(address, size, pool), address, size, pool,     \
-                    stream);                                                                                 \
-    }                                                                                                        \
-    VGPU_EXACT(CUresult, cuMemFreeAsync##suffix, (CUdeviceptr address, CUstream stream)) {                   \
-        VGPU_TRACED(cuMemFreeAsync##suffix, free_in_stream(address), address, stream);                       \
-    }
+    VGPU_TRACED(cuMemAllocAsync##suffix, (CUdeviceptr * address, size_t size, CUstream stream),              \
+                allocate_from_current(address, size), address, size, stream)                                 \
+    VGPU_TRACED(cuMemAllocFromPoolAsync##suffix,                                                             \
+                (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),                    \
+                allocate(address, size, pool), address, size, pool, stream)                                  \
+    VGPU_TRACED(cuMemFreeAsync##suffix, (CUdeviceptr address, CUstream stream), free_in_stream(address),     \
+                address, stream)
 
 STREAM_ORDERED_CALLS()
 STREAM_ORDERED_CALLS(_ptsz)
 
-CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps) {
-    VGPU_TRACED(cuMemPoolCreate, create(pool, poolProps), pool, poolProps);
-}
-
-CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-    VGPU_TRACED(cuMemPoolDestroy, destroy(pool), pool);
-}
-
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool_out, CUdevice dev) {
-    VGPU_TRACED(cuDeviceGetDefaultMemPool, pool_of(dev, true, pool_out), pool_out, dev);
-}
+VGPU_TRACED(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties),
+            create(pool, properties), pool, properties)
+VGPU_TRACED(cuMemPoolDestroy, (CUmemoryPool pool), destroy(pool), pool)
+VGPU_TRACED(cuDeviceGetDefaultMemPool, (CUmemoryPool * pool, CUdevice device), pool_of(device, true, pool),
+            pool, device)
 
 CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice dev) {
     return pool_of(dev, false, pool);

@@ -174,33 +174,20 @@ CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
     return vgpu_remove_region(ptr, VGPU_RESERVATION, &region) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *prop,
-                     unsigned long long flags) {
-    VGPU_TRACED(cuMemCreate, create(handle, size, prop, flags), handle, size, prop, flags);
-}
-
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *osHandle,
-                                        CUmemAllocationHandleType shHandleType) {
-    VGPU_TRACED(cuMemImportFromShareableHandle, import(handle, (int)(intptr_t)osHandle, shHandleType), handle,
-                osHandle, shHandleType);
-}
-
-CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *addr) {
-    VGPU_TRACED(cuMemRetainAllocationHandle, retain(handle, (uintptr_t)addr), handle, addr);
-}
-
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-    VGPU_TRACED(cuMemRelease, release((physical *)handle), handle);
-}
-
-CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
-                  unsigned long long flags) {
-    VGPU_TRACED(cuMemMap, map(ptr, size, offset, (physical *)handle, flags), ptr, size, offset, handle,
-                flags);
-}
-
-CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
-    VGPU_TRACED(cuMemUnmap, unmap(ptr, size), ptr, size);
-}
+VGPU_TRACED(cuMemCreate,
+            (CUmemGenericAllocationHandle * handle, size_t size, const CUmemAllocationProp *properties,
+             unsigned long long flags),
+            create(handle, size, properties, flags), handle, size, properties, flags)
+VGPU_TRACED(cuMemImportFromShareableHandle,
+            (CUmemGenericAllocationHandle * handle, void *file, CUmemAllocationHandleType type),
+            import(handle, (int)(intptr_t)file, type), handle, file, type)
+VGPU_TRACED(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle * handle, void *address),
+            retain(handle, (uintptr_t)address), handle, address)
+VGPU_TRACED(cuMemRelease, (CUmemGenericAllocationHandle handle), release((physical *)handle), handle)
+VGPU_TRACED(cuMemMap,
+            (CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+             unsigned long long flags),
+            map(address, size, offset, (physical *)handle, flags), address, size, offset, handle, flags)
+VGPU_TRACED(cuMemUnmap, (CUdeviceptr address, size_t size), unmap(address, size), address, size)
 
 VGPU_ACCEPTED(cuMemSetAccess)

@@ -1,6 +1,5 @@
 /* cuBLAS and cuBLASLt. */
-#include "vgpu/libraries/objects.h"
-#include "vgpu/libraries/static_runtime.h"
+#include "vgpu/cuda.h"
 
 #pragma GCC visibility push(default)
 #include <cublasLt.h>

@@ -2,10 +2,8 @@
  * zero, so a peak inside one of these calls is a lower bound. The installed cuDNN still answers for its
  * version, by which PyTorch chooses its attention kernel. cuDNN's header is not part of the toolkit, so the
  * few constants are repeated here. */
-#include "vgpu/launch.h"
-#include "vgpu/libraries/objects.h"
+#include "vgpu/cuda.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { STATUS_SUCCESS = 0, STATUS_HOST_ALLOCATION_FAILED = 4003, STATUS_NOT_SUPPORTED = 3000 };
@@ -98,16 +96,12 @@ VGPU_KERNEL(cudnnBatchNormalizationBackwardEx)
 
 typedef const void *any;
 
-static int needs_nothing(size_t *bytes) {
-    *bytes = 0;
-    return STATUS_SUCCESS;
-}
-
 VGPU_API int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(any handle, int mode, int operations,
                                                                       any x, any z, any y, any scale,
                                                                       any activation, size_t *bytes) {
     (void)handle, (void)mode, (void)operations, (void)x, (void)z, (void)y, (void)scale, (void)activation;
-    return needs_nothing(bytes);
+    *bytes = 0;
+    return STATUS_SUCCESS;
 }
 
 VGPU_API int cudnnGetBatchNormalizationBackwardExWorkspaceSize(any handle, int mode, int operations, any x,
@@ -115,11 +109,13 @@ VGPU_API int cudnnGetBatchNormalizationBackwardExWorkspaceSize(any handle, int m
                                                                any activation, size_t *bytes) {
     (void)handle, (void)mode, (void)operations, (void)x, (void)y, (void)dy, (void)dz, (void)dx, (void)scale,
         (void)activation;
-    return needs_nothing(bytes);
+    *bytes = 0;
+    return STATUS_SUCCESS;
 }
 
 VGPU_API int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(any handle, int mode, int operations,
                                                                   any activation, any x, size_t *bytes) {
     (void)handle, (void)mode, (void)operations, (void)activation, (void)x;
-    return needs_nothing(bytes);
+    *bytes = 0;
+    return STATUS_SUCCESS;
 }

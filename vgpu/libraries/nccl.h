@@ -2,7 +2,7 @@
  * vgpu_group. Arguments after those that a definition names are left unread. */
 #pragma once
 
-#include "vgpu/launch.h"
+#include "vgpu/cuda.h"
 #include "vgpu/libraries/exchange.h"
 
 enum {
@@ -13,8 +13,3 @@ enum {
     NCCL_INVALID_USAGE,
     NCCL_REMOTE_ERROR
 };
-
-bool vgpu_take_nccl_buffers(vgpu_group *group);
-void vgpu_free_nccl_buffers(const vgpu_group *group);
-
-#define VGPU_SAME_AS(original, name) VGPU_API __typeof__(original)(name) __attribute__((alias(#original)))

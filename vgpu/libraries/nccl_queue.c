@@ -48,7 +48,7 @@ static bool is_behind_another(const vgpu_operation *operation) {
 /* Does all that needs no waiting, and gives the first operation left, with the rank that it awaits. */
 static int advance_all(const vgpu_operation **stuck, int *stuck_on) {
     *stuck = NULL;
-    for (vgpu_operation *operation = queue.items; operation < queue.items + queue.count; operation++) {
+    MT_EACH(operation, queue) {
         if (operation->stage == VGPU_DONE || is_behind_another(operation))
             continue;
         int awaited = VGPU_NOBODY;
@@ -68,7 +68,7 @@ static int advance_all(const vgpu_operation **stuck, int *stuck_on) {
 
 static int run_queue(void) {
     bool has_large = false;
-    for (vgpu_operation *operation = queue.items; operation < queue.items + queue.count; operation++)
+    MT_EACH(operation, queue)
         if (operation->size > VGPU_LARGEST_PAYLOAD) {
             operation->stage = VGPU_DONE;
             has_large = true;

@@ -1,4 +1,6 @@
-#include "vgpu/libraries/static_runtime.h"
+/* NVIDIA's libraries each carry a runtime of their own, and so reach the driver without the shared one.
+ * This stands for it. */
+#include "vgpu/cuda.h"
 
 bool vgpu_enter_device(CUdevice *device) {
     if (cuCtxGetDevice(device) == CUDA_SUCCESS)

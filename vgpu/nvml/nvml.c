@@ -99,10 +99,7 @@ VGPU_API int nvmlDeviceGetComputeRunningProcesses_v2(device_handle device, unsig
     return status;
 }
 
-VGPU_API int nvmlDeviceGetComputeRunningProcesses_v3(device_handle device, unsigned *count,
-                                                     process_info_v2 *processes) {
-    return nvmlDeviceGetComputeRunningProcesses_v2(device, count, processes);
-}
+VGPU_SAME_AS(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3);
 
 VGPU_API int nvmlSystemGetCudaDriverVersion_v2(int *version) {
     *version = VGPU_DRIVER_VERSION;

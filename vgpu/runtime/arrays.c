@@ -32,12 +32,3 @@ cudaError_t cudaMallocMipmappedArray(cudaMipmappedArray_t *mipmappedArray,
     CUDA_ARRAY3D_DESCRIPTOR described = describe(desc, extent, flags);
     return VGPU_IN_CONTEXT(cuMipmappedArrayCreate((CUmipmappedArray *)mipmappedArray, &described, numLevels));
 }
-
-cudaError_t cudaFreeArray(cudaArray_t array) {
-    return VGPU_IN_CONTEXT(array ? cuArrayDestroy((CUarray)array) : CUDA_SUCCESS);
-}
-
-cudaError_t cudaFreeMipmappedArray(cudaMipmappedArray_t mipmappedArray) {
-    return VGPU_IN_CONTEXT(mipmappedArray ? cuMipmappedArrayDestroy((CUmipmappedArray)mipmappedArray)
-                                          : CUDA_SUCCESS);
-}

@@ -11,14 +11,11 @@ static _Thread_local int chosen_device;
 
 static CUresult use_device(int ordinal) {
     CUdevice device;
-    CUresult result = cuInit(0);
-    if (result == CUDA_SUCCESS)
-        result = cuDeviceGet(&device, ordinal);
-    if (result != CUDA_SUCCESS)
-        return result;
+    VGPU_TRY(cuInit(0));
+    VGPU_TRY(cuDeviceGet(&device, ordinal));
     CUcontext context = retained[device];
-    if (!context && (result = cuDevicePrimaryCtxRetain(&context, device)) != CUDA_SUCCESS)
-        return result;
+    if (!context)
+        VGPU_TRY(cuDevicePrimaryCtxRetain(&context, device));
     retained[device] = context;
     chosen_device = device;
     return cuCtxSetCurrent(context);
@@ -54,30 +51,6 @@ cudaError_t cudaDeviceReset(void) {
 cudaError_t cudaGetDeviceCount(int *count) {
     *count = 0;
     return VGPU_INITIALISED(cuDeviceGetCount(count));
-}
-
-cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device) {
-    return VGPU_INITIALISED(cuDeviceGetAttribute(value, (CUdevice_attribute)attr, device));
-}
-
-cudaError_t cudaDeviceGetPCIBusId(char *pciBusId, int len, int device) {
-    return VGPU_INITIALISED(cuDeviceGetPCIBusId(pciBusId, len, device));
-}
-
-cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice) {
-    return VGPU_INITIALISED(cuDeviceCanAccessPeer(canAccessPeer, device, peerDevice));
-}
-
-cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
-    return VGPU_IN_CONTEXT(cuCtxGetStreamPriorityRange(leastPriority, greatestPriority));
-}
-
-cudaError_t cudaDeviceSynchronize(void) {
-    return VGPU_IN_CONTEXT(cuCtxSynchronize());
-}
-
-cudaError_t cudaDriverGetVersion(int *driverVersion) {
-    return vgpu_status(cuDriverGetVersion(driverVersion));
 }
 
 /* The program still loads NVIDIA's runtime as a dependency, and its soname gives the release. */

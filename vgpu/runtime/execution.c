@@ -1,37 +1,5 @@
-/* Streams, events and kernels, and the calls that nvcc generates to register and launch them. */
+/* Kernels, and the calls that nvcc generates to register and launch them. */
 #include "vgpu/runtime/runtime.h"
-
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, int priority) {
-    return VGPU_IN_CONTEXT(cuStreamCreateWithPriority(pStream, flags, priority));
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
-    return cudaStreamCreateWithPriority(pStream, flags, 0);
-}
-
-cudaError_t cudaStreamCreate(cudaStream_t *pStream) {
-    return cudaStreamCreateWithPriority(pStream, 0, 0);
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-    return vgpu_status(cuStreamDestroy(stream));
-}
-
-cudaError_t cudaStreamGetPriority(cudaStream_t hStream, int *priority) {
-    return vgpu_status(cuStreamGetPriority(hStream, priority));
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    return vgpu_status(cuStreamSynchronize(stream));
-}
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-    return vgpu_status(cuStreamWaitEvent(stream, event, flags));
-}
-
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    return vgpu_status(cuEventSynchronize(event));
-}
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
     (void)stream;
@@ -39,29 +7,9 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userD
     return cudaSuccess;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
-    return VGPU_IN_CONTEXT(cuEventCreate(event, flags));
-}
-
-cudaError_t cudaEventCreate(cudaEvent_t *event) {
-    return cudaEventCreateWithFlags(event, 0);
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-    return vgpu_status(cuEventDestroy(event));
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    return vgpu_status(cuEventRecord(event, stream));
-}
-
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
     (void)flags;
     return cudaEventRecord(event, stream);
-}
-
-cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
-    return vgpu_status(cuEventElapsedTime(ms, start, end));
 }
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *func) {
@@ -85,12 +33,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, const 
         cuOccupancyMaxActiveBlocksPerMultiprocessor(numBlocks, NULL, blockSize, dynamicSMemSize));
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *numBlocks, const void *func,
-                                                                   int blockSize, size_t dynamicSMemSize,
-                                                                   unsigned flags) {
-    (void)flags;
-    return cudaOccupancyMaxActiveBlocksPerMultiprocessor(numBlocks, func, blockSize, dynamicSMemSize);
-}
+VGPU_SAME_AS(cudaOccupancyMaxActiveBlocksPerMultiprocessor,
+             cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags);
 
 VGPU_EXACT(void **, __cudaRegisterFatBinary, (void)) {
     static void *any_binary;

@@ -11,60 +11,16 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     return status;
 }
 
-cudaError_t cudaMallocPitch(void **devPtr, size_t *pitch, size_t width, size_t height) {
-    return VGPU_IN_CONTEXT(cuMemAllocPitch((CUdeviceptr *)devPtr, pitch, width, height, sizeof(float)));
-}
-
 cudaError_t cudaMalloc3D(struct cudaPitchedPtr *pitchedDevPtr, struct cudaExtent extent) {
     *pitchedDevPtr = (struct cudaPitchedPtr){.xsize = extent.width, .ysize = extent.height};
     return cudaMallocPitch(&pitchedDevPtr->ptr, &pitchedDevPtr->pitch, extent.width,
                            extent.height * extent.depth);
 }
 
-cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags) {
-    return VGPU_IN_CONTEXT(cuMemAllocManaged((CUdeviceptr *)devPtr, size, flags));
-}
-
-cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *devPtr) {
-    return VGPU_IN_CONTEXT(cuIpcGetMemHandle((CUipcMemHandle *)handle, (uintptr_t)devPtr));
-}
-
 cudaError_t cudaIpcOpenMemHandle(void **devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
     CUipcMemHandle same;
     memcpy(&same, &handle, sizeof same);
     return VGPU_IN_CONTEXT(cuIpcOpenMemHandle((CUdeviceptr *)devPtr, same, flags));
-}
-
-cudaError_t cudaIpcCloseMemHandle(void *devPtr) {
-    return VGPU_IN_CONTEXT(cuIpcCloseMemHandle((uintptr_t)devPtr));
-}
-
-cudaError_t cudaFree(void *devPtr) {
-    return VGPU_IN_CONTEXT(devPtr ? cuMemFree((uintptr_t)devPtr) : CUDA_SUCCESS);
-}
-
-cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
-    return VGPU_IN_CONTEXT(cuMemGetInfo(available, total));
-}
-
-cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
-    return VGPU_IN_CONTEXT(cuMemHostAlloc(pHost, size, flags));
-}
-
-cudaError_t cudaMallocHost(void **ptr, size_t size) {
-    return cudaHostAlloc(ptr, size, 0);
-}
-
-cudaError_t cudaFreeHost(void *ptr) {
-    return VGPU_IN_CONTEXT(ptr ? cuMemFreeHost(ptr) : CUDA_SUCCESS);
-}
-
-cudaError_t cudaHostRegister(void *ptr, size_t size, unsigned flags) {
-    return VGPU_IN_CONTEXT(cuMemHostRegister(ptr, size, flags));
-}
-
-cudaError_t cudaHostUnregister(void *ptr) {
-    return VGPU_IN_CONTEXT(cuMemHostUnregister(ptr));
 }
 
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr) {
@@ -80,45 +36,36 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
     return cudaSuccess;
 }
 
-/* Addresses are unified, so the copy's direction can be ignored. */
-static cudaError_t copy(void *to, const void *from, size_t size) {
-    return VGPU_IN_CONTEXT(cuMemcpy((uintptr_t)to, (uintptr_t)from, size));
-}
-
 cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind) {
-    (void)kind;
-    return copy(dst, src, count);
+    (void)kind; /* Addresses are unified, so they tell the direction. */
+    return VGPU_IN_CONTEXT(cuMemcpy((uintptr_t)dst, (uintptr_t)src, count));
 }
 
-cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-    (void)kind, (void)stream;
-    return copy(dst, src, count);
-}
+VGPU_SAME_AS(cudaMemcpy, cudaMemcpyAsync);
 
 cudaError_t cudaMemcpyPeerAsync(void *dst, int dstDevice, const void *src, int srcDevice, size_t count,
                                 cudaStream_t stream) {
     (void)dstDevice, (void)srcDevice, (void)stream;
-    return copy(dst, src, count);
+    return cudaMemcpy(dst, src, count, cudaMemcpyDefault);
 }
 
 cudaError_t cudaMemcpy2DAsync(void *dst, size_t dpitch, const void *src, size_t spitch, size_t width,
                               size_t height, enum cudaMemcpyKind kind, cudaStream_t stream) {
-    (void)kind, (void)stream;
+    (void)stream;
     cudaError_t status = cudaSuccess;
     for (size_t row = 0; row < height && status == cudaSuccess; row++)
-        status = copy((char *)dst + row * dpitch, (const char *)src + row * spitch, width);
+        status = cudaMemcpy((char *)dst + row * dpitch, (const char *)src + row * spitch, width, kind);
     return status;
-}
-
-cudaError_t cudaMemset(void *devPtr, int value, size_t count) {
-    return VGPU_IN_CONTEXT(cuMemsetD8((uintptr_t)devPtr, (unsigned char)value, count));
 }
 
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
     (void)stream;
     return cudaMemset(devPtr, value, count);
 }
+
+VGPU_ACCEPTED(cudaDeviceSetGraphMemAttribute)
+VGPU_ACCEPTED(cudaDeviceGraphMemTrim)
+VGPU_ACCEPTED(cudaMemPoolSetAccess)
 
 /* Only kernels read a device symbol. */
 VGPU_ACCEPTED(cudaMemcpyToSymbol)

@@ -10,63 +10,51 @@ enum { NAME_OFFSET = 0, NAME_SIZE = 256, UUID_OFFSET = 256, TOTAL_MEMORY_OFFSET 
 
 static const size_t struct_size[LAYOUTS] = {1032, 1008};
 
-#define INT(attribute, in_12, in_13)                                                                         \
-    {                                                                                                        \
-        CU_DEVICE_ATTRIBUTE_##attribute, sizeof(int), {                                                      \
-            in_12, in_13                                                                                     \
-        }                                                                                                    \
-    }
-#define SIZE(attribute, in_12, in_13)                                                                        \
-    {                                                                                                        \
-        CU_DEVICE_ATTRIBUTE_##attribute, sizeof(size_t), {                                                   \
-            in_12, in_13                                                                                     \
-        }                                                                                                    \
-    }
+#define INT(attribute) CU_DEVICE_ATTRIBUTE_##attribute, sizeof(int)
+#define SIZE(attribute) CU_DEVICE_ATTRIBUTE_##attribute, sizeof(size_t)
 
 static const struct {
     CUdevice_attribute attribute;
     size_t width;
     size_t offset[LAYOUTS];
 } fields[] = {
-    SIZE(MAX_SHARED_MEMORY_PER_BLOCK, 296, 296),
-    INT(MAX_REGISTERS_PER_BLOCK, 304, 304),
-    INT(WARP_SIZE, 308, 308),
-    SIZE(MAX_PITCH, 312, 312),
-    INT(MAX_THREADS_PER_BLOCK, 320, 320),
-    INT(MAX_BLOCK_DIM_X, 324, 324),
-    INT(MAX_BLOCK_DIM_Y, 328, 328),
-    INT(MAX_BLOCK_DIM_Z, 332, 332),
-    INT(MAX_GRID_DIM_X, 336, 336),
-    INT(MAX_GRID_DIM_Y, 340, 340),
-    INT(MAX_GRID_DIM_Z, 344, 344),
-    SIZE(TOTAL_CONSTANT_MEMORY, 352, 352),
-    INT(COMPUTE_CAPABILITY_MAJOR, 360, 360),
-    INT(COMPUTE_CAPABILITY_MINOR, 364, 364),
-    SIZE(TEXTURE_ALIGNMENT, 368, 368),
-    INT(MULTIPROCESSOR_COUNT, 388, 384),
-    INT(CAN_MAP_HOST_MEMORY, 400, 392),
-    INT(CONCURRENT_KERNELS, 576, 560),
-    INT(PCI_BUS_ID, 584, 568),
-    INT(ASYNC_ENGINE_COUNT, 600, 584),
-    INT(UNIFIED_ADDRESSING, 604, 588),
-    INT(GLOBAL_MEMORY_BUS_WIDTH, 612, 592),
-    INT(L2_CACHE_SIZE, 616, 596),
-    INT(MAX_THREADS_PER_MULTIPROCESSOR, 624, 604),
-    INT(STREAM_PRIORITIES_SUPPORTED, 628, 608),
-    SIZE(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 640, 624),
-    INT(MAX_REGISTERS_PER_MULTIPROCESSOR, 648, 632),
-    INT(COOPERATIVE_LAUNCH, 688, 668),
-    SIZE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 696, 672),
-    INT(MAX_BLOCKS_PER_MULTIPROCESSOR, 712, 688),
-    SIZE(RESERVED_SHARED_MEMORY_PER_BLOCK, 720, 696),
-    INT(HOST_REGISTER_SUPPORTED, 728, 704),
+    {SIZE(MAX_SHARED_MEMORY_PER_BLOCK), {296, 296}},
+    {INT(MAX_REGISTERS_PER_BLOCK), {304, 304}},
+    {INT(WARP_SIZE), {308, 308}},
+    {SIZE(MAX_PITCH), {312, 312}},
+    {INT(MAX_THREADS_PER_BLOCK), {320, 320}},
+    {INT(MAX_BLOCK_DIM_X), {324, 324}},
+    {INT(MAX_BLOCK_DIM_Y), {328, 328}},
+    {INT(MAX_BLOCK_DIM_Z), {332, 332}},
+    {INT(MAX_GRID_DIM_X), {336, 336}},
+    {INT(MAX_GRID_DIM_Y), {340, 340}},
+    {INT(MAX_GRID_DIM_Z), {344, 344}},
+    {SIZE(TOTAL_CONSTANT_MEMORY), {352, 352}},
+    {INT(COMPUTE_CAPABILITY_MAJOR), {360, 360}},
+    {INT(COMPUTE_CAPABILITY_MINOR), {364, 364}},
+    {SIZE(TEXTURE_ALIGNMENT), {368, 368}},
+    {INT(MULTIPROCESSOR_COUNT), {388, 384}},
+    {INT(CAN_MAP_HOST_MEMORY), {400, 392}},
+    {INT(CONCURRENT_KERNELS), {576, 560}},
+    {INT(PCI_BUS_ID), {584, 568}},
+    {INT(ASYNC_ENGINE_COUNT), {600, 584}},
+    {INT(UNIFIED_ADDRESSING), {604, 588}},
+    {INT(GLOBAL_MEMORY_BUS_WIDTH), {612, 592}},
+    {INT(L2_CACHE_SIZE), {616, 596}},
+    {INT(MAX_THREADS_PER_MULTIPROCESSOR), {624, 604}},
+    {INT(STREAM_PRIORITIES_SUPPORTED), {628, 608}},
+    {SIZE(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR), {640, 624}},
+    {INT(MAX_REGISTERS_PER_MULTIPROCESSOR), {648, 632}},
+    {INT(COOPERATIVE_LAUNCH), {688, 668}},
+    {SIZE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), {696, 672}},
+    {INT(MAX_BLOCKS_PER_MULTIPROCESSOR), {712, 688}},
+    {SIZE(RESERVED_SHARED_MEMORY_PER_BLOCK), {720, 696}},
+    {INT(HOST_REGISTER_SUPPORTED), {728, 704}},
 };
 
 static CUresult fill(char *properties, layout release, int ordinal) {
     CUdevice device;
-    CUresult result = cuDeviceGet(&device, ordinal);
-    if (result != CUDA_SUCCESS)
-        return result;
+    VGPU_TRY(cuDeviceGet(&device, ordinal));
     memset(properties, 0, struct_size[release]);
     cuDeviceGetName(properties + NAME_OFFSET, NAME_SIZE, device);
     cuDeviceGetUuid((CUuuid *)(properties + UUID_OFFSET), device);

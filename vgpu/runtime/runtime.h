@@ -1,7 +1,7 @@
 /* What the virtual runtime's files share. The runtime stands on the driver's public calls alone. */
 #pragma once
 
-#include "vgpu/launch.h"
+#include "vgpu/cuda.h"
 
 #pragma GCC visibility push(default)
 #include <cuda_runtime_api.h>

@@ -21,11 +21,7 @@ generator = torch.Generator().manual_seed(0)  # Private, so that the job's own r
 
 
 def on_device(value: Any) -> list[Tensor]:
-    if isinstance(value, Tensor):
-        return [value] if value.is_cuda else []
-    return (
-        [tensor for item in value for tensor in on_device(item)] if isinstance(value, (list, tuple)) else []
-    )
+    return [leaf for leaf in flatten(value) if isinstance(leaf, Tensor) and leaf.is_cuda]
 
 
 def on_cpu(value: Any) -> Any:

@@ -29,13 +29,9 @@ def is_float(tensor: Tensor) -> bool:
 
 
 def most_elements(tensor: Tensor) -> int:
-    return (
-        MOST_FLOATS
-        if is_float(tensor)
-        else MOST_BYTES
-        if tensor.dtype in (torch.uint8, torch.int8)
-        else MOST_INTEGERS
-    )
+    if is_float(tensor):
+        return MOST_FLOATS
+    return MOST_BYTES if tensor.dtype in (torch.uint8, torch.int8) else MOST_INTEGERS
 
 
 def is_small(tensor: Tensor) -> bool:
