@@ -3,17 +3,11 @@
 
 #include "base/text.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    MT_EXIT_NEGATIVE = 1,
-    MT_EXIT_ERROR = 2,
-    MT_MOST_OPTIONS = 16,
-    MT_MOST_GIVEN = 256,
-    MT_MOST_EXAMPLES = 3
-};
+enum { MT_EXIT_NEGATIVE = 1, MT_EXIT_ERROR = 2 };
+enum { MT_MOST_OPTIONS = 16, MT_MOST_GIVEN = 256, MT_MOST_EXAMPLES = 3 };
 
 /* What a subcommand returns once it has given a negative verdict, which is no error. */
 extern const char mt_negative_verdict[];
@@ -58,3 +52,6 @@ mt_error mt_usage_error(const mt_subcommand *subcommand, const char *complaint);
 /* A whole number in a range, as the value of that option. */
 mt_error mt_parse_count(const char *option, const char *text, int64_t lowest, int64_t highest,
                         int64_t *count);
+
+/* SIZE, as the value of that option. A bare number under 1 MiB is refused: its unit was forgotten. */
+mt_error mt_parse_size(const char *option, const char *text, uint64_t *bytes);

@@ -1,10 +1,16 @@
 #include "tools/help.h"
 
 #include "base/text.h"
-#include "tools/preload_path.h"
+#include "tools/launch.h"
 #include "vgpu/cards.h"
 
 #define PURPOSE "shows what held a training job's GPU or host memory, which line made it, and what to change"
+
+const mt_subcommand *const mt_subcommands[] = {&mt_run_subcommand,    &mt_report_subcommand,
+                                               &mt_diff_subcommand,   &mt_export_subcommand,
+                                               &mt_check_subcommand,  &mt_attach_subcommand,
+                                               &mt_fit_subcommand,    &mt_vgpu_subcommand,
+                                               &mt_doctor_subcommand, NULL};
 
 static const char *const variables[][2] = {
     {"MEMTRACE_OUTPUT", "the folder to record to, as run -o"},

@@ -24,3 +24,7 @@ mt_error mt_preload(const char *name, mt_path_order order);
 /* Replaces this process, so that streams, signals and the exit status need no passing on. If the
  * command cannot run, says why and exits as a shell would, with 126 or 127. */
 _Noreturn void mt_exec_command(char **command);
+
+/* Prints what to put in LD_PRELOAD. The loader splits that at spaces and colons, so for a library whose path
+ * has one it is a link, made now. */
+mt_error mt_print_preload_path(void);

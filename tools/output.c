@@ -1,12 +1,11 @@
 #include "tools/output.h"
 
-#include "base/keys.h"
-#include "base/text.h"
 #include "trace/format.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 typedef mt_error mt_file_writer(FILE *out, void *argument);

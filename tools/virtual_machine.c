@@ -1,13 +1,12 @@
 #include "tools/virtual_machine.h"
 
-#include "base/keys.h"
 #include "base/text.h"
 #include "tools/launch.h"
 #include "tools/output.h"
-#include "tools/size.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static const char *known_cards(void) {

@@ -28,7 +28,8 @@ function(add_vgpu_library target file uses)
   target_link_libraries(${target} PRIVATE base ${CMAKE_DL_LIBS} ${uses})
   # As in NVIDIA's libraries, calls within one library cannot be interposed.
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,defs)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} SUFFIX "" INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} SUFFIX ""
+    INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${target} DESTINATION lib/memtrace)
 endfunction()
 
@@ -51,7 +52,8 @@ file(CONFIGURE OUTPUT callback_ids.def CONTENT "${callback_ids}\n")
 target_include_directories(vgpu_cupti PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Like NVIDIA's, these two stand on the driver alone, and their names show in the stacks of what they allocate.
-add_vgpu_library(vgpu_nccl nccl-vgpu.so "vgpu_driver;rt" libraries/nccl_*.c libraries/exchange.c libraries/static_runtime.c)
+add_vgpu_library(vgpu_nccl nccl-vgpu.so "vgpu_driver;rt"
+  libraries/nccl_*.c libraries/exchange.c libraries/static_runtime.c)
 
 add_vgpu_library(vgpu_cublas cublas-vgpu.so vgpu_driver libraries/cublas.c libraries/static_runtime.c)
 refuse_the_rest(vgpu_cublas cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)

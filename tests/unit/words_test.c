@@ -1,7 +1,7 @@
 /* What people type, and what they are shown. */
 #include "base/words.h"
 #include "report/render/terminal.h"
-#include "tools/size.h"
+#include "tools/arguments.h"
 #include "vgpu/cards.h"
 
 #include <criterion/criterion.h>

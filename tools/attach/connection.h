@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/control.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 
@@ -13,3 +14,6 @@ bool mt_ask(pid_t pid, mt_control_message *answer);
 
 /* The next message that is no notice. Notices are printed on the way. */
 bool mt_await_answer(int connection, int milliseconds, mt_control_message *answer);
+
+/* Gets a process to answer, by injecting memtrace if it is not there yet. */
+mt_error mt_reach(pid_t pid, mt_control_message *status);

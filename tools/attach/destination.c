@@ -46,9 +46,8 @@ static unsigned effective_id(pid_t pid, const char *line) {
 }
 
 mt_error mt_open_destination(const char *name, bool force, pid_t writer, long rank, mt_destination *folder) {
-    char fresh[64];
+    char fresh[64], room[PATH_MAX];
     mt_fresh_run_name(fresh, sizeof fresh);
-    char room[PATH_MAX];
     *folder = (mt_destination){mt_intern(mt_real_run_folder(name ? name : fresh, room)), .descriptor = -1};
     if (mt_make_folders(folder->path, &folder->is_new))
         folder->descriptor = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -88,8 +87,7 @@ static mt_error measure_events(const char *trace, uint64_t *bytes) {
     return NULL;
 }
 
-/* A copy lacks the latest events if the job compressed them at just the wrong time, and is then made again.
- */
+/* A copy lacks the latest events if the job compressed them at just the wrong time, so it is made again. */
 mt_error mt_copy_trace(const char *trace, const mt_destination *folder, const char **copy) {
     enum { MOST_TRIES = 4 };
     *copy = mt_format("%s/%s", folder->path, basename(trace));

@@ -39,16 +39,15 @@ static bool has_device_mapped(pid_t pid) {
 /* mp.spawn tells its processes their index only by an argument, but it starts them in order. */
 static long spawn_index(const candidates *earlier, const candidate *spawned) {
     long index = 0;
-    for (size_t i = 0; i < earlier->count; i++)
-        index += earlier->items[i].parent == spawned->parent &&
-                 strstr(earlier->items[i].command, "multiprocessing.spawn");
+    MT_EACH(each, *earlier)
+        index += each->parent == spawned->parent && strstr(each->command, "multiprocessing.spawn");
     return index;
 }
 
 static candidates find_candidates(void) {
     candidates found = {0};
     mt_pids pids = mt_pids_in("/proc");
-    for (const pid_t *pid = pids.items; pid < pids.items + pids.count; pid++) {
+    MT_EACH(pid, pids) {
         mt_control_message answer;
         bool has_answered = *pid != getpid() && mt_ask(*pid, &answer);
         bool has_device = has_device_mapped(*pid);
@@ -75,9 +74,10 @@ static long rank_of(const candidate *process) {
 /* A launcher may have started CUDA too. It has no rank, or a scheduler's rank that one of its children
  * shares. */
 static bool is_launcher(const candidates *all, const candidate *process) {
-    for (const candidate *other = all->items; other < all->items + all->count; other++)
-        if (other->rank >= 0 && (other->rank == rank_of(process) || !process->has_device) &&
-            mt_descends_from(other->pid, process->pid))
+    MT_EACH(other, *all)
+        if (other != process && other->rank >= 0 &&
+            (other->rank == rank_of(process) || !process->has_device) &&
+            mt_is_at_or_below(other->pid, process->pid))
             return process->rank < 0 || launcher_rank_of(process->pid).kind == MT_TASK_RANK;
     return false;
 }
@@ -96,9 +96,9 @@ static pid_t job_of(const candidate *process) {
 
 static candidates select_from(const candidates *all, int64_t rank, pid_t job) {
     candidates chosen = {0};
-    for (const candidate *each = all->items; each < all->items + all->count; each++)
-        if ((rank < 0 || rank_of(each) == rank) &&
-            (!job || each->pid == job || mt_descends_from(each->pid, job)) && !is_launcher(all, each))
+    MT_EACH(each, *all)
+        if ((rank < 0 || rank_of(each) == rank) && (!job || mt_is_at_or_below(each->pid, job)) &&
+            !is_launcher(all, each))
             *MT_APPEND(chosen) = *each;
     return chosen;
 }
@@ -117,13 +117,13 @@ static void print_list(const candidates *listed) {
 static mt_error explain_absence(const candidates *all, int64_t rank, pid_t job) {
     const char *where = job ? mt_format("of job %d", job) : "on this host";
     candidates others = select_from(all, -1, job);
-    if (others.count > 0)
+    if (others.count > 0) {
         print_list(&others);
-    free(others.items);
-    if (others.count > 0)
+        free(others.items);
         return mt_format("no process %s is rank %" PRId64
                          ". Choose one of those above, or run this on the node that has it.",
                          where, rank);
+    }
     return mt_format(
         "no process %s that you may look into is using a GPU. Wait until the job is, or name it with --pid. "
         "For another user's job, use sudo.",
@@ -132,8 +132,8 @@ static mt_error explain_absence(const candidates *all, int64_t rank, pid_t job) 
 
 static mt_error explain_choice(const candidates *matches, int64_t rank) {
     print_list(matches);
-    for (size_t i = 1; i < matches->count; i++)
-        if (job_of(&matches->items[i]) != job_of(matches->items))
+    MT_EACH(each, *matches)
+        if (job_of(each) != job_of(matches->items))
             return mt_format("several jobs have a rank %" PRId64
                              ". Choose one of those above with --job, as in --job %d.",
                              rank, job_of(matches->items));

@@ -141,10 +141,9 @@ mt_error mt_denial(pid_t pid) {
             "process %d is being traced by process %s, such as a debugger. End that, or " OTHER_CURE ".", pid,
             tracer);
     return mt_format(
-        "ptrace is denied, so memtrace cannot be loaded into process %d. Either give the permission (run "
-        "this "
-        "with sudo, or set kernel.yama.ptrace_scope=0; in Docker, add --cap-add=SYS_PTRACE), or " OTHER_CURE
-        ".",
+        "ptrace is denied, so memtrace cannot be loaded into process %d. Either give the permission "
+        "(run this with sudo, or set kernel.yama.ptrace_scope=0; in Docker, add --cap-add=SYS_PTRACE), "
+        "or " OTHER_CURE ".",
         pid);
 }
 
@@ -157,8 +156,7 @@ static mt_error inject_into(target *process) {
             "process %d has a shadow stack, which forbids loading memtrace into it. Instead, " OTHER_CURE ".",
             process->pid);
     for (unsigned round = 0; round < MOST_ROUNDS; round++) {
-        outcome result = try_threads(process, round / ROUNDS_FOR_EACH < LAST_RESORT ? round / ROUNDS_FOR_EACH
-                                                                                    : LAST_RESORT);
+        outcome result = try_threads(process, mt_smaller(round / ROUNDS_FOR_EACH, LAST_RESORT));
         if (result != NOT_NOW)
             return result == DONE ? NULL : mt_denial(process->pid);
         usleep(1000);

@@ -15,13 +15,6 @@ pid_t mt_parent_of(pid_t pid) {
     return (pid_t)strtol(mt_status_of(pid, "PPid"), NULL, 10);
 }
 
-bool mt_descends_from(pid_t pid, pid_t ancestor) {
-    while ((pid = mt_parent_of(pid)) > 0)
-        if (pid == ancestor)
-            return true;
-    return false;
-}
-
 const char *mt_command_of(pid_t pid) {
     size_t size = 0;
     char *words = mt_read_proc(pid, "cmdline", &size);
@@ -72,15 +65,8 @@ bool mt_read_mappings(pid_t pid, mt_mappings *mappings) {
 }
 
 const mt_mapping *mt_mapping_at(const mt_mappings *mappings, uint64_t address) {
-    for (size_t i = 0; i < mappings->count; i++)
-        if (address >= mappings->items[i].start && address < mappings->items[i].end)
-            return &mappings->items[i];
-    return NULL;
-}
-
-const mt_mapping *mt_mapping_named(const mt_mappings *mappings, const char *part_of_path) {
-    for (size_t i = 0; i < mappings->count; i++)
-        if (strstr(mappings->items[i].path, part_of_path))
-            return &mappings->items[i];
+    MT_EACH(mapping, *mappings)
+        if (address >= mapping->start && address < mapping->end)
+            return mapping;
     return NULL;
 }

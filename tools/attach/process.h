@@ -1,7 +1,7 @@
 /* What /proc says of another process. Text is interned. */
 #pragma once
 
-#include "base/keys.h"
+#include "base/list.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -20,7 +20,6 @@ typedef MT_LIST(pid_t) mt_pids;
 const char *mt_status_of(pid_t pid, const char *name);
 
 pid_t mt_parent_of(pid_t pid);
-bool mt_descends_from(pid_t pid, pid_t ancestor);
 
 /* With spaces between its words. */
 const char *mt_command_of(pid_t pid);
@@ -31,6 +30,5 @@ mt_pids mt_pids_in(const char *folder);
 /* False with errno set on failure. Free the items. */
 bool mt_read_mappings(pid_t pid, mt_mappings *mappings);
 
-/* These give NULL if there is none. */
+/* NULL if there is none. */
 const mt_mapping *mt_mapping_at(const mt_mappings *mappings, uint64_t address);
-const mt_mapping *mt_mapping_named(const mt_mappings *mappings, const char *part_of_path);

@@ -85,7 +85,7 @@ static bool is_libc(const mt_mapping *mapping) {
 /* libc is found by its executable mapping, since the file may also be mapped as data. */
 bool mt_find_remote_libc(int memory, const mt_mappings *mappings, mt_remote_libc *libc) {
     library found = {.memory = memory};
-    for (const mt_mapping *each = mappings->items; each < mappings->items + mappings->count; each++) {
+    MT_EACH(each, *mappings) {
         if (is_libc(each) && each->offset == 0)
             found.base = each->start;
         if (!is_libc(each) || !each->is_executable || !find_tables(&found))

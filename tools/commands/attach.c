@@ -3,9 +3,9 @@
 #include "report/render/json/json.h"
 #include "report/render/text/text.h"
 #include "tools/arguments.h"
+#include "tools/attach/connection.h"
 #include "tools/attach/destination.h"
 #include "tools/attach/discovery.h"
-#include "tools/attach/reach.h"
 #include "tools/attach/watch.h"
 #include "tools/steps.h"
 

@@ -2,7 +2,6 @@
 #include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 #include "tools/arguments.h"
-#include "tools/size.h"
 
 #include <inttypes.h>
 
@@ -82,8 +81,8 @@ static mt_error doubt_coverage(const mt_report *report) {
                                      : "");
     if (report->doubts.count > 0)
         return report->doubts.items[0];
-    for (size_t i = 0; i < report->gpus.count; i++)
-        if (report->gpus.items[i].max_allocated > 0)
+    MT_EACH(gpu, report->gpus)
+        if (gpu->max_allocated > 0)
             return NULL;
     return "the job allocated no tensor and no GPU memory. Check that it reached its work, and that it can "
            "use the GPU.";
@@ -96,9 +95,9 @@ static mt_error doubt_peak(const mt_report *report) {
             "tensors, which peaked at %s. Check that it asks for the GPU, or if it is meant for the "
             "CPU, record it with CUDA_VISIBLE_DEVICES empty.",
             mt_size_words(report->lead->max_allocated));
-    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
-        for (size_t i = 0; i < gpu->unseen.count; i++)
-            if (strcmp(gpu->unseen.items[i].cause, "older_tensors") == 0)
+    MT_EACH(gpu, report->gpus)
+        MT_EACH(gap, gpu->unseen)
+            if (strcmp(gap->cause, "older_tensors") == 0)
                 return mt_format("the attach to rank %" PRId64
                                  " could not list its older tensors, so its peak is "
                                  "too low. Record the job from its start.",
@@ -110,7 +109,7 @@ static mt_error doubt_peak(const mt_report *report) {
 static uint64_t steps_seen(const mt_report *report) {
     uint64_t fewest = 0, own = 0;
     for (const mt_gpu *gpu = report->gpus.items, *end = gpu + report->gpus.count; gpu < end; gpu++) {
-        own = gpu->steps > own ? gpu->steps : own;
+        own = mt_larger(gpu->steps, own);
         if (gpu + 1 < end && gpu[1].rank == gpu->rank)
             continue;
         fewest = own > 0 && (fewest == 0 || own < fewest) ? own : fewest;
@@ -120,16 +119,16 @@ static uint64_t steps_seen(const mt_report *report) {
 }
 
 static mt_error doubt_growth(const mt_report *report) {
-    return steps_seen(report) < STEPS_TO_SEE_GROWTH
-               ? mt_format("--no-growth needs at least %d steps, and the run has %" PRIu64
-                           ". Record more, or leave it out.",
-                           STEPS_TO_SEE_GROWTH, steps_seen(report))
-               : NULL;
+    if (steps_seen(report) >= STEPS_TO_SEE_GROWTH)
+        return NULL;
+    return mt_format("--no-growth needs at least %d steps, and the run has %" PRIu64
+                     ". Record more, or leave it out.",
+                     STEPS_TO_SEE_GROWTH, steps_seen(report));
 }
 
 /* Python exits with 0 when a thread other than the first dies. */
 static mt_error doubt_ooms(const mt_report *report) {
-    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++)
+    MT_EACH(gpu, report->gpus)
         if (gpu->ooms.count > 0 && gpu->ooms.items[gpu->ooms.count - 1].ended_work && !gpu->was_detached)
             return mt_format(
                 "%s ran out of memory and did no work afterwards, though the job exited with 0. A "

@@ -35,8 +35,7 @@ static mt_error export_perfetto(FILE *out, void *argument) {
     mt_perfetto *writer = mt_begin_perfetto(out, report);
     mt_error error = NULL;
     MT_EACH(gpu, report->gpus) {
-        error = error ? error : mt_add_history(gpu, budget);
-        if (error)
+        if (error || (error = mt_add_history(gpu, budget)))
             break;
         mt_put_perfetto_gpu(writer, gpu);
         mt_history_free(gpu->history);

@@ -19,7 +19,6 @@ enum { OPTION_STEPS = MT_MACHINE_OPTIONS, OPTION_OUTPUT, OPTION_FORCE, OPTION_JS
 enum { USUAL_STEPS = 3, USUAL_CALLS = 512 };
 
 #define NO_CAP (UINT64_C(4) << 40)
-#define CAPPED_FOLDER "capped"
 
 static const mt_option options[] = {
     MT_MACHINE_OPTION_TABLE,
@@ -33,11 +32,10 @@ static const mt_option options[] = {
 };
 
 static mt_error prepare_folder(const char *named, bool force, const char **folder) {
-    char path[PATH_MAX], real[PATH_MAX];
+    char path[PATH_MAX], real[PATH_MAX], room[PATH_MAX];
     snprintf(path, sizeof path, named ? "%s" : "%s/memtrace-fit-XXXXXX",
              named ? named : mt_temporary_folder());
     mt_paths traces = {0};
-    char room[PATH_MAX];
     const char *outside = NULL; /* In case fit itself runs under vgpu. */
     if (!(named ? mt_make_folders(path, &(bool){0}) : mkdtemp(path) != NULL) || !realpath(path, real) ||
         !mt_make_folders(outside = mt_real_run_folder(real, room), &(bool){0}) ||
@@ -55,8 +53,8 @@ static void move_traces(const char *from, const char *to) {
     mt_paths traces = {0};
     if (mt_traces_in(from, &traces) && traces.count > 0)
         mt_make_folders(to, &(bool){0});
-    for (size_t i = 0; i < traces.count; i++)
-        rename(traces.items[i], mt_format("%s/%s", to, basename(traces.items[i])));
+    MT_EACH(trace, traces)
+        rename(*trace, mt_format("%s/%s", to, basename(*trace)));
     free(traces.items);
 }
 
@@ -137,8 +135,8 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
                       mt_site_words(&oom->site), mt_size_words(oom->request));
         fputs("memtrace: it ran out of memory. Running it once more with no cap, to learn the whole need.\n",
               stderr);
-        move_traces(folder, mt_format("%s/" CAPPED_FOLDER, folder));
-        capped.run = mt_format("%s/" CAPPED_FOLDER, folder);
+        capped.run = mt_format("%s/capped", folder);
+        move_traces(folder, capped.run);
         dry_run->machine.capacity = NO_CAP;
         error = record_dry_run(dry_run, folder, &whole, &has_report);
         verdict.report = has_report ? &whole : &capped;

@@ -9,7 +9,6 @@
 #include "tools/arguments.h"
 #include "tools/launch.h"
 #include "tools/output.h"
-#include "tools/size.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "tools/doctor/assumptions.h"
+#include "tools/doctor/self_test.h"
 
 #include "report/model/host.h"
 #include "tools/doctor/checklist.h"
@@ -9,8 +9,8 @@
 enum { HOST_MARGIN = 128 << 20, CARD_MARGIN = 8 << 20 };
 
 static bool lacks_cupti(const mt_gpu *gpu) {
-    for (size_t i = 0; i < gpu->unseen.count; i++)
-        if (mt_starts_with(gpu->unseen.items[i].cause, "cupti_"))
+    MT_EACH(gap, gpu->unseen)
+        if (mt_starts_with(gap->cause, "cupti_"))
             return true;
     return false;
 }
@@ -19,10 +19,10 @@ static bool lacks_cupti(const mt_gpu *gpu) {
 static void check_block(const char *subject, const mt_report *report, unsigned device, int64_t bytes,
                         const char *when) {
     bool is_seen = false, is_blind = false;
-    for (const mt_gpu *gpu = report->gpus.items; gpu < report->gpus.items + report->gpus.count; gpu++) {
+    MT_EACH(gpu, report->gpus) {
         is_blind |= lacks_cupti(gpu);
-        for (size_t i = 0; gpu->device == device && i < gpu->moment.library_rows.count; i++)
-            is_seen |= gpu->moment.library_rows.items[i].bytes == bytes;
+        MT_EACH(row, gpu->moment.library_rows)
+            is_seen |= gpu->device == device && row->bytes == bytes;
     }
     if (is_blind)
         mt_add_result(MT_UNTRIED, subject, "it needs CUPTI");

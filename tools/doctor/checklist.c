@@ -1,10 +1,10 @@
 #include "tools/doctor/checklist.h"
 
-#include "base/keys.h"
 #include "base/text.h"
 #include "report/render/terminal.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 
 enum { MARK_WIDTH = 8, SUBJECT_WIDTH = 16, LINE_WIDTH = 110, INDENT = 2 + MARK_WIDTH + SUBJECT_WIDTH };
 
@@ -31,8 +31,7 @@ static const char *without_home(const char *text) {
 static void put_wrapped(const char *text) {
     for (int column = INDENT; *text; text += strspn(text, " ")) {
         int length = (int)strcspn(text, " ");
-        bool breaks = column > INDENT && column + 1 + length > LINE_WIDTH;
-        if (breaks)
+        if (column > INDENT && column + 1 + length > LINE_WIDTH)
             column = printf("\n%*s", INDENT, "") - 1;
         column += printf("%s%.*s", column > INDENT ? " " : "", length, text);
         text += length;

@@ -59,14 +59,12 @@ bool mt_check_installation(void) {
 }
 
 static void describe_cards(void *driver, mt_found_gpus *cards) {
-    size_t capacity = 0;
     CALL(driver, "cuDeviceGetName", (char *, int, int), cards->name, sizeof cards->name, 0);
-    CALL(driver, "cuDeviceTotalMem_v2", (size_t *, int), &capacity, 0);
+    CALL(driver, "cuDeviceTotalMem_v2", (uint64_t *, int), &cards->capacity, 0);
     CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &cards->major, COMPUTE_CAPABILITY_MAJOR, 0);
     CALL(driver, "cuDeviceGetAttribute", (int *, int, int), &cards->minor, COMPUTE_CAPABILITY_MINOR, 0);
-    cards->capacity = capacity;
     mt_add_result(MT_FINE, "GPUs", "%d%s; the first is %s, %s, compute capability %d.%d", cards->count,
-                  cards->is_virtual ? " virtual" : "", cards->name, mt_size_words((int64_t)capacity),
+                  cards->is_virtual ? " virtual" : "", cards->name, mt_size_words((int64_t)cards->capacity),
                   cards->major, cards->minor);
 }
 
@@ -136,17 +134,13 @@ void mt_check_cupti(const char *pytorchs) {
                       cost);
 }
 
-static pid_t start_idler(void) {
-    pid_t idler = fork();
-    if (idler != 0)
-        return idler;
-    for (;;)
-        pause();
-}
-
 /* One child traces another, since Yama would let a parent do what it denies to memtrace attach. */
 static bool may_trace_non_child(void) {
-    pid_t idler = start_idler(), tracer = idler > 0 ? fork() : -1;
+    pid_t idler = fork();
+    if (idler == 0)
+        for (;;)
+            pause();
+    pid_t tracer = idler > 0 ? fork() : -1;
     if (tracer == 0)
         _exit(ptrace(PTRACE_SEIZE, idler, NULL, NULL) != 0);
     int status = 1;

@@ -1,6 +1,5 @@
 #include "tools/doctor/self_test.h"
 
-#include "tools/doctor/assumptions.h"
 #include "tools/doctor/checklist.h"
 #include "vgpu/cards.h"
 
@@ -33,8 +32,8 @@ static void check_totals(const mt_test_job *run) {
 
 static void check_account(const mt_test_job *run) {
     const mt_gpu *gpu = run->report.gpus.items;
-    for (size_t i = 0; i < gpu->unseen.count; i++)
-        mt_add_result(MT_LIMITED, "account", "%s", gpu->unseen.items[i].text);
+    MT_EACH(gap, gpu->unseen)
+        mt_add_result(MT_LIMITED, "account", "%s", gap->text);
     const mt_moment *end = &gpu->moment;
     int64_t theirs = mt_number_fact(run, "nvml");
     if (!end->has_process)

@@ -22,50 +22,43 @@ typedef struct {
 } outputs;
 
 /* These variables would make the test job a rank of another job, or change what PyTorch's counters mean. */
-static void leave_out_settings(void) {
-    static const char *const names[] = {"RANK",
-                                        "LOCAL_RANK",
-                                        "WORLD_SIZE",
-                                        "SLURM_PROCID",
-                                        "OMPI_COMM_WORLD_RANK",
-                                        "MEMTRACE_RANKS",
-                                        "MEMTRACE_DORMANT",
-                                        "MEMTRACE_HOST",
-                                        "PYTORCH_CUDA_ALLOC_CONF",
-                                        "PYTORCH_ALLOC_CONF",
-                                        "PYTORCH_NO_CUDA_MEMORY_CACHING"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        unsetenv(names[i]);
+static const char *const left_out[] = {"RANK",
+                                       "LOCAL_RANK",
+                                       "WORLD_SIZE",
+                                       "SLURM_PROCID",
+                                       "OMPI_COMM_WORLD_RANK",
+                                       "MEMTRACE_RANKS",
+                                       "MEMTRACE_DORMANT",
+                                       "MEMTRACE_HOST",
+                                       "PYTORCH_CUDA_ALLOC_CONF",
+                                       "PYTORCH_ALLOC_CONF",
+                                       "PYTORCH_NO_CUDA_MEMORY_CACHING"};
+
+typedef MT_LIST(const char *) command_line;
+
+/* The words end with NULL, which is not added. */
+static void add_words(command_line *line, const char *const *words) {
+    while (*words)
+        *MT_APPEND(*line) = *words++;
 }
 
 _Noreturn static void become_test_job(const mt_test_setup *setup, const mt_test_job *run, const outputs *to) {
-    const char *memtrace = mt_own_path();
-    MT_LIST(const char *) words = {0};
-    const char *const virtual[] = {
-        memtrace,
-        "vgpu",
-        "--no-values",
-        "--gpu",
-        run->card,
-        "--memory",
-        mt_format("%" PRIu64, run->capacity),
-        "--unprotected",
-        "--"}; /* The test job is our own, and must run even where no sandbox can be made. */
-    const char *const recorded[] = {memtrace, "run", "-o", to->run, "--"};
-    const char *const job[] = {
-        setup->python, mt_library_path("memtrace/self_test.py"), run->task, to->facts, memtrace, to->run,
-        NULL};
-    for (size_t i = 0; run->card && i < sizeof virtual / sizeof *virtual; i++)
-        *MT_APPEND(words) = virtual[i];
-    for (size_t i = 0; run->is_recorded && i < sizeof recorded / sizeof *recorded; i++)
-        *MT_APPEND(words) = recorded[i];
-    for (size_t i = 0; i < sizeof job / sizeof *job; i++)
-        *MT_APPEND(words) = job[i];
+    const char *memtrace = mt_own_path(), *script = mt_library_path("memtrace/self_test.py");
+    command_line words = {0};
+    if (run->card) /* The test job is our own, and must run even where no sandbox can be made. */
+        add_words(&words,
+                  (const char *[]){memtrace, "vgpu", "--no-values", "--gpu", run->card, "--memory",
+                                   mt_format("%" PRIu64, run->capacity), "--unprotected", "--", NULL});
+    if (run->is_recorded)
+        add_words(&words, (const char *[]){memtrace, "run", "-o", to->run, "--", NULL});
+    add_words(&words, (const char *[]){setup->python, script, run->task, to->facts, memtrace, to->run, NULL});
+    *MT_APPEND(words) = NULL;
 
     int log = open(to->log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
-    leave_out_settings();
+    for (size_t i = 0; i < sizeof left_out / sizeof *left_out; i++)
+        unsetenv(left_out[i]);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm(TIMEOUT_SECONDS);
     mt_exec_command((char **)words.items);
@@ -92,8 +85,8 @@ static mt_error read_run(const char *folder, mt_report *report) {
     mt_error error = access(folder, F_OK) == 0 ? mt_build_report(folder, &request, report) : NULL;
     mt_paths traces = {0};
     mt_traces_in(folder, &traces);
-    for (size_t i = 0; i < traces.count; i++)
-        unlink(traces.items[i]);
+    MT_EACH(trace, traces)
+        unlink(*trace);
     free(traces.items);
     rmdir(folder);
     return error;

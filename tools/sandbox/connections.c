@@ -1,4 +1,4 @@
-#include "tools/sandbox/connections.h"
+#include "tools/sandbox/traps.h"
 
 #include "base/control.h"
 #include "tools/sandbox/members.h"

@@ -20,6 +20,8 @@ static const char *const temporaries[] = {
     "tmp*",  "torch[_-]*", "torchinductor_*", "torchelastic_*", "pymp-*", "sem.*",
     "psm_*", "__KMP_*",    "ompi.*",          "hsperfdata_*",   NULL};
 
+static const char *refused_litter; /* the first */
+
 typedef struct {
     size_t count;
     const char *example;
@@ -53,11 +55,26 @@ static bool is_litter(const mt_sandbox *sandbox, const char *path) {
     return false;
 }
 
+static const char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return mt_quoted(!slash ? "." : slash == path ? "/" : mt_format("%.*s", (int)(slash - path), path));
+}
+
+static void say_refusal(const char *path) {
+    mt_say_once(MT_OF_REFUSAL, mt_format("blocked a write to %s. To allow it, add --write %s",
+                                         mt_quoted(path), folder_of(path)));
+}
+
 void mt_report_refusal(const mt_sandbox *sandbox, const char *path) {
-    if (is_litter(sandbox, path))
-        mt_note_refused_litter(path);
-    else
-        mt_note_refused_write(path);
+    if (!is_litter(sandbox, path))
+        say_refusal(path);
+    else if (!refused_litter && !strstr(path, "__pycache__"))
+        refused_litter = mt_intern(path);
+}
+
+void mt_report_refused_litter(void) {
+    if (refused_litter)
+        say_refusal(refused_litter);
 }
 
 /* Opening a file for writing is enough to copy it into a layer. */
@@ -106,6 +123,14 @@ static void count_in_layer(const mt_sandbox *sandbox, char *link, tally *changes
         fts_close(tree);
 }
 
+static void say_discards(const char *example, size_t count, const char *folder) {
+    const char *others = count > 1 ? mt_format(" and %zu more file%s", count - 1, count > 2 ? "s" : "") : "";
+    mt_say_once(MT_OF_DISCARDS,
+                mt_format("discarded the job's changes to %s%s. To keep them, add --write %s%s",
+                          mt_quoted(example), others, folder ? mt_quoted(folder) : folder_of(example),
+                          folder || count == 1 ? "" : ", and likewise for the rest"));
+}
+
 void mt_report_discards(const mt_sandbox *sandbox, int ram_store) {
     glob_t links = {0};
     glob(mt_format("/proc/self/fd/%d/*" MT_LAYER_LINK, ram_store), 0, NULL, &links);
@@ -115,5 +140,5 @@ void mt_report_discards(const mt_sandbox *sandbox, int ram_store) {
         count_in_layer(sandbox, links.gl_pathv[i], &changes);
     globfree(&links);
     if (changes.count > 0)
-        mt_note_discards(changes.example, changes.count, folder_to_suggest(sandbox, &changes));
+        say_discards(changes.example, changes.count, folder_to_suggest(sandbox, &changes));
 }

@@ -67,9 +67,9 @@ typedef struct {
 static MT_LIST(char *) made;
 
 static char **made_entry_above(const char *path) {
-    for (size_t i = 0; i < made.count; i++)
-        if (mt_is_within(path, made.items[i]))
-            return &made.items[i];
+    MT_EACH(entry, made)
+        if (mt_is_within(path, *entry))
+            return entry;
     return NULL;
 }
 
@@ -97,8 +97,8 @@ static void update_made(const char *path) {
 }
 
 void mt_remove_shared_memory(void) {
-    for (size_t i = 0; i < made.count; i++)
-        mt_remove_tree(made.items[i]);
+    MT_EACH(entry, made)
+        mt_remove_tree(*entry);
 }
 
 /* False if not even the path's folder exists. */

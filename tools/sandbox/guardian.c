@@ -95,9 +95,9 @@ static int let_go_of_job(int channel) {
     bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) == 0;
     int lock = out_of_streams(mt_scratch_lock()), kept = out_of_streams(channel);
     mt_pids all = mt_pids_in("/proc/self/fd");
-    for (size_t i = 0; i < all.count; i++)
-        if (all.items[i] > STDERR_FILENO && all.items[i] != lock && all.items[i] != kept)
-            close(all.items[i]);
+    MT_EACH(descriptor, all)
+        if (*descriptor > STDERR_FILENO && *descriptor != lock && *descriptor != kept)
+            close(*descriptor);
     free(all.items);
     int nothing = open("/dev/null", O_RDWR);
     for (int stream = 0; stream <= (has_stderr ? STDOUT_FILENO : STDERR_FILENO); stream++)

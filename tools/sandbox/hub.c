@@ -113,9 +113,9 @@ static _Noreturn void become_gateway(const mt_sandbox *sandbox) {
     unsetenv("LD_PRELOAD");
     const char *cache = hub_cache(sandbox);
     mt_pids members = mt_members(sandbox);
-    for (size_t i = 0; i < members.count; i++) {
+    MT_EACH(pid, members) {
         char program[PATH_MAX] = "";
-        if (readlink(mt_format("/proc/%d/exe", members.items[i]), program, sizeof program - 1) > 0 &&
+        if (readlink(mt_format("/proc/%d/exe", *pid), program, sizeof program - 1) > 0 &&
             mt_starts_with(basename(program), "python3"))
             try_python(program, cache);
     }

@@ -53,8 +53,8 @@ bool mt_refuse_writes(const mt_sandbox *sandbox) {
     int ruleset = (int)syscall(CREATE_RULESET_CALL, &(uint64_t){ALL_CHANGES}, sizeof(uint64_t), 0);
     bool is_done = ruleset >= 0 && allow(ruleset, sandbox->scratch, ALL_CHANGES) &&
                    allow(ruleset, "/proc", FILE_CHANGES);
-    for (size_t i = 0; i < sandbox->writable.count; i++)
-        is_done = is_done && allow(ruleset, sandbox->writable.items[i], ALL_CHANGES);
+    MT_EACH(folder, sandbox->writable)
+        is_done = is_done && allow(ruleset, *folder, ALL_CHANGES);
     allow_devices(ruleset);
     allow_streams(ruleset);
     return is_done && setenv("TMPDIR", sandbox->scratch, 1) == 0 &&

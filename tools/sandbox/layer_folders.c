@@ -23,15 +23,15 @@ static bool is_kernels(const char *path) {
 }
 
 static bool has_any(const mt_paths *paths, const char *folder, bool at, bool below) {
-    for (size_t i = 0; i < paths->count; i++)
-        if (mt_is_within(paths->items[i], folder) && (paths->items[i][strlen(folder)] ? below : at))
+    MT_EACH(path, *paths)
+        if (mt_is_within(*path, folder) && ((*path)[strlen(folder)] ? below : at))
             return true;
     return false;
 }
 
 static void add_folder(search *all, const char *path) {
-    for (size_t i = 0; i < all->folders.count; i++)
-        if (strcmp(all->folders.items[i].path, path) == 0)
+    MT_EACH(folder, all->folders)
+        if (strcmp(folder->path, path) == 0)
             return;
     struct statvfs system;
     if (mt_is_within_any(path, &all->sandbox->writable) || statvfs(path, &system) != 0 ||

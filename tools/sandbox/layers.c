@@ -138,11 +138,10 @@ static void hide_devices(const char *pattern) {
 /* A server's socket cannot be reached through a layer. Those that no layer covers are hidden here. */
 static void hide_sockets(const mt_sandbox *sandbox, const mt_paths *sockets) {
     struct statfs system;
-    for (size_t i = 0; i < sockets->count; i++)
-        if (statfs(sockets->items[i], &system) == 0 &&
-            (system.f_type != OVERLAYFS_SUPER_MAGIC ||
-             mt_is_within_any(sockets->items[i], &sandbox->writable)))
-            mount("/dev/null", sockets->items[i], NULL, MS_BIND, NULL);
+    MT_EACH(path, *sockets)
+        if (statfs(*path, &system) == 0 &&
+            (system.f_type != OVERLAYFS_SUPER_MAGIC || mt_is_within_any(*path, &sandbox->writable)))
+            mount("/dev/null", *path, NULL, MS_BIND, NULL);
 }
 
 /* Shows the job a file of names with one more line, if no line has that word yet. */
@@ -161,7 +160,8 @@ static void add_name(const char *path, const char *word, const char *line, int s
     free(text);
     if (in)
         fclose(in);
-    if (out && (fprintf(out, "\n%s\n", line) > 0) + (fclose(out) == 0) == 2 && !is_there)
+    bool is_written = out && fprintf(out, "\n%s\n", line) > 0;
+    if (out && fclose(out) == 0 && is_written && !is_there)
         mount(copy, path, NULL, MS_BIND, NULL);
 }
 
@@ -178,9 +178,9 @@ static void add_own_names(const struct passwd *user, int store) {
 }
 
 static void keep_open(openings *all, const mt_paths *paths) {
-    for (size_t i = 0; i < paths->count; i++)
-        *MT_APPEND(*all) = (opening){paths->items[i], (int)syscall(OPEN_TREE_CALL, AT_FDCWD, paths->items[i],
-                                                                   CLONE_TREE | WHOLE_TREE | O_CLOEXEC)};
+    MT_EACH(path, *paths)
+        *MT_APPEND(*all) = (opening){
+            *path, (int)syscall(OPEN_TREE_CALL, AT_FDCWD, *path, CLONE_TREE | WHOLE_TREE | O_CLOEXEC)};
 }
 
 /* False if one of the first `needed` could not be shown. */
@@ -219,8 +219,8 @@ bool mt_add_layers(const mt_sandbox *sandbox, int *ram_store) {
         add_own_names(user, *ram_store);
     }
     bool is_done = set_read_only("/", true, WHOLE_TREE);
-    for (size_t i = 0; i < layered.count; i++)
-        set_read_only(layered.items[i], false, 0);
+    MT_EACH(path, layered)
+        set_read_only(*path, false, 0);
     set_read_only("/proc", false, 0);
     is_done = is_done && show(&real, sandbox->writable.count);
     if (is_done && sandbox->mark.is_offline)

@@ -1,4 +1,4 @@
-#include "tools/sandbox/likely_paths.h"
+#include "tools/sandbox/plan.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -13,11 +13,11 @@ enum { TICK_MS = 10, MOST_ROUNDS = 100, ROUND_MS = 100 };
 mt_pids mt_members(const mt_sandbox *sandbox) {
     mt_pids pids = mt_pids_in("/proc");
     size_t count = 0;
-    for (size_t i = 0; i < pids.count; i++) {
-        mt_sandbox_mark mark = mt_sandbox_mark_of(pids.items[i]);
+    MT_EACH(pid, pids) {
+        mt_sandbox_mark mark = mt_sandbox_mark_of(*pid);
         if (mark.guardian == sandbox->mark.guardian && mark.salt == sandbox->mark.salt &&
-            mt_process_start_time(pids.items[i]))
-            pids.items[count++] = pids.items[i];
+            mt_process_start_time(*pid))
+            pids.items[count++] = *pid;
     }
     pids.count = count;
     return pids;
@@ -41,8 +41,8 @@ void mt_end_members(const mt_sandbox *sandbox) {
     int rounds = 0;
     do {
         mt_pids members = mt_members(sandbox);
-        for (size_t i = 0; i < members.count; i++)
-            kill(members.items[i], SIGKILL);
+        MT_EACH(pid, members)
+            kill(*pid, SIGKILL);
         free(members.items);
     } while (!mt_await_members(sandbox, ROUND_MS) && ++rounds < MOST_ROUNDS);
 }

@@ -19,8 +19,12 @@ static inline bool mt_is_within(const char *path, const char *folder) {
 }
 
 static inline bool mt_is_within_any(const char *path, const mt_paths *folders) {
-    for (size_t i = 0; i < folders->count; i++)
-        if (mt_is_within(path, folders->items[i]))
+    MT_EACH(folder, *folders)
+        if (mt_is_within(path, *folder))
             return true;
     return false;
 }
+
+/* Guesses where a command will write. Not every folder can have a layer, and these must. A wrong guess makes
+ * a write fail; it never lets one out. The paths are absolute, with no links, and exist. Free the items. */
+mt_paths mt_likely_paths(char **command);

@@ -9,9 +9,9 @@
 #include "tools/sandbox/hub.h"
 #include "tools/sandbox/landlock.h"
 #include "tools/sandbox/layers.h"
-#include "tools/sandbox/likely_paths.h"
 #include "tools/sandbox/namespaces.h"
 #include "tools/sandbox/notes.h"
+#include "tools/sandbox/plan.h"
 #include "tools/sandbox/scratch.h"
 #include "tools/sandbox/traps.h"
 #include "tools/virtual_machine.h"
@@ -49,8 +49,8 @@ static void add_writable(mt_sandbox *sandbox, const char *folder) {
 }
 
 static void plan_paths(mt_sandbox *sandbox, const mt_permissions *permissions, char **command) {
-    for (size_t i = 0; i < permissions->folders.count; i++)
-        *MT_APPEND(sandbox->writable) = permissions->folders.items[i];
+    MT_EACH(folder, permissions->folders)
+        *MT_APPEND(sandbox->writable) = *folder;
     add_writable(sandbox, permissions->only_run);
     if (mt_make_folders(mt_private_cache_folder(), &(bool){0}))
         add_writable(sandbox, mt_private_cache_folder());

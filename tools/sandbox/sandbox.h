@@ -28,6 +28,5 @@ typedef struct {
 mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permissions *permissions);
 
 /* Puts this process, which is about to become the command, in a sandbox. After an error it must not go on.
- * *guardian is the detached process that clears up after the job, or 0 if an outer sandbox has one.
- */
+ * *guardian is the detached process that clears up after the job, or 0 in an outer sandbox. */
 mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid_t *guardian);

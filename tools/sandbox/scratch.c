@@ -1,14 +1,12 @@
 #include "tools/sandbox/scratch.h"
 
-#include "base/keys.h"
-#include "base/text.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>

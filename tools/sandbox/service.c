@@ -11,6 +11,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,6 +20,17 @@
 enum { TICK_MS = 10, IDLE_MS = 250, GRACE_MS = 700 };
 
 enum { LARGEST_COPY = 16 << 20, MOST_COPIED = 128 << 20 };
+
+/* Older headers lack them. */
+enum { PIDFD_OPEN_CALL = 434, WITH_STATUS = 1 << 3 };
+
+typedef struct {
+    uint64_t parts, cgroup;
+    uint32_t ids[11];
+    int32_t status;
+} process_info;
+
+#define GET_INFO _IOWR(0xFF, 11, process_info)
 
 /* What the guardian waits for. The job's open connections follow. */
 enum { COMMAND, TRAPS, REQUESTS, HUB, HUB_REPORTS, FIRST_CONNECTION, MOST_WAITED = 64 };
@@ -70,7 +82,7 @@ static void answer_request(service *state, int connection) {
         state->is_exit_announced = true;
         mt_report_discards(sandbox, state->served->ram_store);
         if (*text)
-            mt_note_failure();
+            mt_report_refused_litter();
     }
     char answer = (char)(request[0] == MT_REQUEST_NEEDS_STAND_IN && needs_stand_in(state, peer.pid, text));
     send(connection, &answer, 1, MSG_NOSIGNAL);
@@ -81,10 +93,11 @@ static void relay_hub_report(service *state) {
     int *reports = &state->waited[HUB_REPORTS].fd;
     if (read(*reports, text, sizeof text - 1) > 0) {
         text[strcspn(text, "\n")] = '\0';
-        mt_note_push(text);
+        mt_say_once(MT_OF_PUSH, mt_format("kept %s from the hub. To send it, add --network.", text));
         return;
     }
-    mt_note_no_gateway();
+    mt_say_once(MT_OF_GATEWAY, "cannot download from the hub, which takes Python 3.9 or later. Put python3 "
+                               "on the PATH, or add --network.");
     close(state->served->hub); /* So that the job's requests fail, and do not hang. */
     close(*reports);
     *reports = -1;
@@ -130,26 +143,41 @@ static bool serve_the_rest(service *state, int64_t milliseconds, int between_loo
     return true;
 }
 
+mt_command_watch mt_watch_command(pid_t pid) {
+    return (mt_command_watch){pid, mt_process_start_time(pid), (int)syscall(PIDFD_OPEN_CALL, pid, 0)};
+}
+
+static bool has_command_ended(const mt_command_watch *watch) {
+    return watch->descriptor >= 0 ? poll(&(struct pollfd){watch->descriptor, POLLIN, 0}, 1, 0) > 0
+                                  : mt_process_start_time(watch->pid) != watch->start_time;
+}
+
+/* The status as wait gives it. False before Linux 6.15, which does not report it. */
+static bool read_command_status(const mt_command_watch *watch, int *status) {
+    process_info info = {.parts = WITH_STATUS};
+    bool is_known = ioctl(watch->descriptor, GET_INFO, &info) == 0 && (info.parts & WITH_STATUS);
+    *status = info.status;
+    return is_known;
+}
+
 void mt_serve_sandbox(const mt_sandbox *sandbox, const mt_command_watch *command,
                       const mt_served_descriptors *served) {
     service state = {sandbox, served, .count = FIRST_CONNECTION};
-    const int first[] = {[COMMAND] = command->descriptor,
-                         [TRAPS] = served->traps,
-                         [REQUESTS] = served->requests,
-                         [HUB] = served->hub,
-                         [HUB_REPORTS] = -1};
-    for (int i = 0; i < FIRST_CONNECTION; i++)
-        state.waited[i] = (struct pollfd){first[i], POLLIN, 0};
-    while (!mt_has_command_ended(command))
+    state.waited[COMMAND] = (struct pollfd){command->descriptor, POLLIN, 0};
+    state.waited[TRAPS] = (struct pollfd){served->traps, POLLIN, 0};
+    state.waited[REQUESTS] = (struct pollfd){served->requests, POLLIN, 0};
+    state.waited[HUB] = (struct pollfd){served->hub, POLLIN, 0};
+    state.waited[HUB_REPORTS] = (struct pollfd){-1, POLLIN, 0};
+    while (!has_command_ended(command))
         serve_for(&state, command->descriptor >= 0 ? -1 : IDLE_MS);
     state.waited[COMMAND].fd = -1;
 
     int status; /* The kernel reports this only after the command's parent has reaped it. */
     bool is_empty = serve_the_rest(&state, TICK_MS, TICK_MS);
-    if (!is_empty && !(mt_read_command_status(command, &status) && status == SIGKILL))
+    if (!is_empty && !(read_command_status(command, &status) && status == SIGKILL))
         is_empty = serve_the_rest(&state, GRACE_MS, TICK_MS);
     bool may_others_finish =
-        state.is_exit_announced || (mt_read_command_status(command, &status) && WIFEXITED(status));
+        state.is_exit_announced || (read_command_status(command, &status) && WIFEXITED(status));
     if (!is_empty && !may_others_finish)
         mt_end_members(sandbox);
     mt_report_discards(sandbox, served->ram_store);

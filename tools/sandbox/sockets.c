@@ -58,11 +58,11 @@ mt_servers mt_unix_servers(pid_t pid) {
 mt_paths mt_server_socket_files(pid_t pid) {
     mt_servers servers = mt_unix_servers(pid);
     mt_paths paths = {0};
-    for (size_t i = 0; i < servers.count; i++) {
+    MT_EACH(server, servers) {
         char real[PATH_MAX];
         struct stat status;
-        if (servers.items[i].name[0] == '/' && !strstr(servers.items[i].name, MT_CONTROL_FOLDER) &&
-            realpath(servers.items[i].name, real) && stat(real, &status) == 0 && S_ISSOCK(status.st_mode))
+        if (server->name[0] == '/' && !strstr(server->name, MT_CONTROL_FOLDER) &&
+            realpath(server->name, real) && stat(real, &status) == 0 && S_ISSOCK(status.st_mode))
             *MT_APPEND(paths) = mt_intern(real);
     }
     free(servers.items);

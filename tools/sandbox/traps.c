@@ -1,6 +1,5 @@
 #include "tools/sandbox/traps.h"
 
-#include "tools/sandbox/connections.h"
 #include "tools/sandbox/file_calls.h"
 
 #include <errno.h>

@@ -28,5 +28,8 @@ int mt_set_traps(const mt_sandbox *sandbox);
 /* Answers one call. For when the descriptor can be read. */
 void mt_serve_trap(const mt_sandbox *sandbox, int traps);
 
+/* Judges where the job connects or sends to: only a socket of one of its own processes may be reached. */
+mt_trap_verdict mt_judge_connection(const mt_sandbox *sandbox, const mt_trapped_call *call);
+
 /* Reads the caller's memory, and gives how many bytes there were. */
 size_t mt_read_caller(const mt_trapped_call *call, uint64_t address, void *bytes, size_t size);

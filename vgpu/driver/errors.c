@@ -2,32 +2,15 @@
 
 #include <stdio.h>
 
-#define NAMED(code) code, #code
+#define ERROR(code, in_runtime, text) {code, #code, text},
 
 typedef struct {
     CUresult code;
     const char *name, *text;
 } error;
 
-/* Every error that this driver returns. */
 static const error errors[] = {
-    {NAMED(CUDA_SUCCESS), "no error"},
-    {NAMED(CUDA_ERROR_INVALID_VALUE), "invalid argument"},
-    {NAMED(CUDA_ERROR_OUT_OF_MEMORY), "out of memory"},
-    {NAMED(CUDA_ERROR_NOT_INITIALIZED), "initialization error"},
-    {NAMED(CUDA_ERROR_NO_DEVICE), "no CUDA-capable device is detected"},
-    {NAMED(CUDA_ERROR_INVALID_DEVICE), "invalid device ordinal"},
-    {NAMED(CUDA_ERROR_INVALID_CONTEXT), "invalid device context"},
-    {NAMED(CUDA_ERROR_INVALID_HANDLE), "invalid resource handle"},
-    {NAMED(CUDA_ERROR_NOT_FOUND), "named symbol not found"},
-    {NAMED(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED), "part of the memory range is already mapped"},
-    {NAMED(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED),
-     "pointer does not correspond to a registered memory region"},
-    {NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED), "context is destroyed"},
-    {NAMED(CUDA_ERROR_ILLEGAL_STATE), "the operation cannot be performed in the present state"},
-    {NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED), "operation not permitted when stream is capturing"},
-    {NAMED(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED), "operation failed due to a previous error during capture"},
-    {NAMED(CUDA_ERROR_NOT_SUPPORTED), "operation not supported"},
+#include "vgpu/errors.def"
 };
 
 static _Thread_local char last_refusal[128];

@@ -1,6 +1,5 @@
 /* What each collective offers, and what it takes from the other ranks' payloads. */
 #include "vgpu/libraries/nccl_queue.h"
-#include "vgpu/libraries/nccl_reduce.h"
 
 #include <stdlib.h>
 

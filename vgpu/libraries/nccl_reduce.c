@@ -1,4 +1,5 @@
-#include "vgpu/libraries/nccl_reduce.h"
+/* The arithmetic of NCCL's reductions. */
+#include "vgpu/libraries/nccl.h"
 
 enum { INT8, UINT8, INT32, UINT32, INT64, UINT64, HALF, FLOAT, DOUBLE, BFLOAT16 };
 

@@ -1,29 +1,13 @@
 #include "vgpu/runtime/runtime.h"
 
-#define NAMED(code)                                                                                          \
-    { code, #code }
+#define ERROR(in_driver, code, text) {code, #code},
 
 /* The runtime numbers its errors as the driver does. */
 static const struct {
     cudaError_t code;
     const char *name;
 } names[] = {
-    NAMED(cudaSuccess),
-    NAMED(cudaErrorInvalidValue),
-    NAMED(cudaErrorMemoryAllocation),
-    NAMED(cudaErrorInitializationError),
-    NAMED(cudaErrorNoDevice),
-    NAMED(cudaErrorInvalidDevice),
-    NAMED(cudaErrorDeviceUninitialized),
-    NAMED(cudaErrorInvalidResourceHandle),
-    NAMED(cudaErrorSymbolNotFound),
-    NAMED(cudaErrorHostMemoryAlreadyRegistered),
-    NAMED(cudaErrorHostMemoryNotRegistered),
-    NAMED(cudaErrorContextIsDestroyed),
-    NAMED(cudaErrorIllegalState),
-    NAMED(cudaErrorStreamCaptureUnsupported),
-    NAMED(cudaErrorStreamCaptureInvalidated),
-    NAMED(cudaErrorNotSupported),
+#include "vgpu/errors.def"
 };
 
 static const char unknown[] = "unrecognized error code";
