@@ -21,7 +21,10 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
     return CUPTI_SUCCESS;
 }
 
-VGPU_SAME_AS(cuptiSubscribe, cuptiSubscribe_v2);
+VGPU_EXACT(CUptiResult, cuptiSubscribe_v2,
+           (CUpti_SubscriberHandle * subscriber, CUpti_CallbackFunc callback, void *userdata)) {
+    return cuptiSubscribe(subscriber, callback, userdata);
+}
 
 CUptiResult cuptiFinalize(void) {
     only_subscriber.is_active = false;
