@@ -34,7 +34,8 @@
         return 0;                                                                                            \
     }
 
-/* Gives a call a second name. Any further arguments that go with that name are left unread. */
+/* Gives a call a second name. Any further arguments that go with that name are left unread. Not for a
+ * call that memtrace redirects, since dladdr knows an address by only one of its names. */
 #define VGPU_SAME_AS(original, name)                                                                         \
     VGPU_API __typeof__(original) vgpu_alias_##name __asm__(#name) __attribute__((alias(#original)))
 
