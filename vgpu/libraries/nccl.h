@@ -1,8 +1,9 @@
-/* NCCL's header is not part of the toolkit, so its few types are repeated here. A communicator is a
- * vgpu_group. Arguments after those that a definition names are left unread. */
+/* What the virtual NCCL's files share. NCCL's header is not part of the toolkit, so its few types are
+ * repeated here. A communicator is a vgpu_group. Arguments after those that a definition names are left
+ * unread. */
 #pragma once
 
-#include "vgpu/launch.h"
+#include "vgpu/cuda.h"
 #include "vgpu/libraries/exchange.h"
 
 enum {
@@ -14,7 +15,10 @@ enum {
     NCCL_REMOTE_ERROR
 };
 
-bool vgpu_take_nccl_buffers(vgpu_group *group);
-void vgpu_free_nccl_buffers(const vgpu_group *group);
+enum { NCCL_SUM, NCCL_PRODUCT, NCCL_MAXIMUM, NCCL_MINIMUM, NCCL_AVERAGE };
 
-#define VGPU_SAME_AS(original, name) VGPU_API __typeof__(original)(name) __attribute__((alias(#original)))
+size_t vgpu_bytes_of(size_t count, int type);
+
+/* Combines `count` elements of every rank's payload, from `first` on. 8-bit floats, and sums with a factor,
+ * leave `out` as it is. */
+void vgpu_combine(const vgpu_group *group, void *out, size_t first, size_t count, int type, int reduction);
