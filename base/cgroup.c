@@ -21,8 +21,8 @@ static bool has_word(const char *list, const char *word) {
     return false;
 }
 
-/* Returns the cgroup's version. Lines are ID:CONTROLLERS:PATH; where both are mounted, memory is version
- * 1's. */
+/* Returns the cgroup's version. Lines are ID:CONTROLLERS:PATH. Where both versions are mounted, the memory
+ * controller is version 1's. */
 static int read_membership(const char *process, char path[PATH_MAX]) {
     char text[LONGEST_FILE], *rest = text;
     mt_read_text(process, "cgroup", text, sizeof text);

@@ -1,5 +1,7 @@
 #include "base/control.h"
 
+#include "base/scope.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -59,8 +61,7 @@ int mt_control_connect(const char *path) {
     int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof address) == 0)
         return connection;
-    int error = errno;
+    MT_KEEP_ERRNO;
     close(connection);
-    errno = error;
     return -1;
 }

@@ -1,6 +1,6 @@
 #include "base/parallel.h"
 
-#include "base/keys.h"
+#include "base/memory.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,6 +1,7 @@
 #include "base/progress.h"
 
 #include "base/clock.h"
+#include "base/scope.h"
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -34,7 +35,7 @@ void mt_begin_progress(const char *doing, uint64_t work) {
 void mt_advance_progress(uint64_t done) {
     if (!title)
         return;
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     so_far += done;
     if (mt_milliseconds() >= next_frame) {
         const int width = sizeof FILLED - 1, percent = so_far < total ? (int)(so_far * 100 / total) : 99;
@@ -42,7 +43,6 @@ void mt_advance_progress(uint64_t done) {
         next_frame = mt_milliseconds() + FRAME;
         is_shown = true;
     }
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_end_progress(void) {

@@ -1,7 +1,6 @@
 /* The releases whose internals the library knows. `memtrace doctor` checks a machine against them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define MT_KNOWN_PYTHONS "CPython 3.9 to 3.14"

@@ -1,8 +1,8 @@
 #include "base/sandbox_mark.h"
 
+#include "base/scope.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,14 +72,12 @@ const char *mt_real_run_folder(const char *folder, char room[PATH_MAX]) {
     mt_sandbox_mark mark = mt_sandbox_mark_of(0);
     if (mark.files == MT_FILES_OPEN || !mark.lets_runs_out || !folder || mt_starts_with(folder, "/proc/"))
         return folder;
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     char root[32] = MT_BROKERED_ROOT;
     if (mark.files == MT_FILES_LAYERED) /* The guardian is outside the mount namespace. */
         snprintf(root, sizeof root, "/proc/%u/root", (unsigned)mark.guardian);
-    if (access(root, X_OK) != 0) { /* As for a job that has become another user, who needs --write. */
-        errno = saved_errno;
+    if (access(root, X_OK) != 0) /* As for a job that has become another user, who needs --write. */
         return folder;
-    }
     char *path = stpcpy(room, root);
     size_t size = PATH_MAX - strlen(root);
     bool is_relative = folder[0] != '/';
@@ -88,7 +86,6 @@ const char *mt_real_run_folder(const char *folder, char room[PATH_MAX]) {
         snprintf(strchr(path, '\0'), size - strlen(path), "%s%s", is_relative ? "/" : "", folder);
     if (is_whole && mark.files == MT_FILES_LAYERED)
         resolve_links(root, path, size);
-    errno = saved_errno;
     return is_whole ? room : folder;
 }
 

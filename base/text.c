@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/keys.h"
+#include "base/scope.h"
 #include "base/words.h"
 
 #include <limits.h>
@@ -20,13 +21,11 @@ const char *mt_intern(const char *text) {
         return NULL;
     size_t size = strlen(text);
     __typeof__(*shards) *shard = &shards[XXH3_64bits(text, size) % SHARDS];
-    pthread_mutex_lock(&shard->lock);
+    MT_LOCK(&shard->lock);
     size_t number = mt_key_number(&shard->keys, text, size);
     if (number == shard->texts.count)
         *MT_APPEND(shard->texts) = mt_checked(strdup(text));
-    const char *interned = shard->texts.items[number];
-    pthread_mutex_unlock(&shard->lock);
-    return interned;
+    return shard->texts.items[number];
 }
 
 const char *mt_format(const char *format, ...) {

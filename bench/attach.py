@@ -39,7 +39,7 @@ def dormant() -> Contender:
 
 def measure_holds(contender: Contender, run: Path, cycles: int) -> list[float]:
     holds = []
-    with contender.start(MEMTRACE, run, real=False) as process:
+    with contender.start(run, real=False) as process:
         contender.warm_up(process)
         usual, _ = contender.train(process, 20)
         for _ in range(cycles):
@@ -57,19 +57,15 @@ def main(cycles: int, sets: int, rounds: int) -> int:
         print(f"{'':26}{'first':>10}{'median':>10}{'worst':>10}")
         for route, contender in (("woken", dormant()), ("injected", Contender("plain"))):
             holds = measure_holds(contender, run, cycles)
-            print(
-                f"{route:26}"
-                + "".join(
-                    f"{hold * 1e3:7.0f} ms" for hold in (holds[0], statistics.median(holds), max(holds))
-                )
-            )
+            figures = (holds[0], statistics.median(holds), max(holds))
+            print(f"{route:26}" + "".join(f"{hold * 1e3:7.0f} ms" for hold in figures))
             missed |= max(holds) > LONGEST_HOLD
 
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         plain, twin = Contender("no recorder"), Contender("no recorder, again")
         sleepers = [dormant(), Detached("injected, then left")]
         for _ in range(sets):
-            run_set([plain, twin, *sleepers], MEMTRACE, run, rounds, real=False)
+            run_set([plain, twin, *sleepers], run, rounds, real=False)
 
     step = statistics.median(plain.turns)
     print(f"\nAdded to a step of {step * 1e3:.1f} ms (target: {MOST_WHEN_DORMANT:.0%})")

@@ -24,9 +24,12 @@ def llama_script(steps: int) -> list[str]:
     return ["-c", f"import llama; step = llama.build()[2]; [step() for _ in range({steps})]"]
 
 
+def tracing(run: str | Path, *options: str) -> list[str | Path]:
+    return [MEMTRACE, "run", "--force", "-o", run, *options, "--"]
+
+
 def record(run: Path, *arguments: str, python: str = sys.executable) -> None:
-    tracer: list[str | Path] = [MEMTRACE, "run", "--force", "-o", run, "--"]
-    subprocess.run([*ON_VGPU, *tracer, python, *arguments], check=True, capture_output=True)
+    subprocess.run([*ON_VGPU, *tracing(run), python, *arguments], check=True, capture_output=True)
 
 
 def measure(*command: str | Path) -> tuple[float, int]:

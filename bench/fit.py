@@ -46,13 +46,13 @@ def ram_of(pid: int) -> int:
     )
 
 
-def measure(memtrace: Path, size: str, ranks: int) -> tuple[float, int, int]:
+def measure(size: str, ranks: int) -> tuple[float, int, int]:
     """Seconds, bytes of RAM, and bytes needed on a card."""
     launcher = (
         ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"] if ranks > 1 else []
     )
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as answer:
-        fit = [str(memtrace), "fit", "--json", "--gpu", "h200", "--gpus", str(ranks), "-o", scratch, "--"]
+        fit = [str(MEMTRACE), "fit", "--json", "--gpu", "h200", "--gpus", str(ranks), "-o", scratch, "--"]
         start, most = time.monotonic(), 0
         job = subprocess.Popen([*fit, sys.executable, *launcher, __file__, "--train", size], stdout=answer)
         while job.poll() is None:
@@ -66,12 +66,12 @@ def measure(memtrace: Path, size: str, ranks: int) -> tuple[float, int, int]:
     return seconds, most, verdict["needs"]
 
 
-def main(memtrace: Path) -> int:
-    seconds, ram, needs = measure(memtrace, "7b", 1)
+def main() -> int:
+    seconds, ram, needs = measure("7b", 1)
     print(f"Llama-7B, 3 steps, in {needs / 2**30:.1f} GiB of the card")
     print(f"  {seconds:.1f} s (target: 15) and {ram / GB:.2f} GB of RAM (target: 2)")
     missed = seconds > 15 or ram > 2 * GB
-    seconds, ram, needs = measure(memtrace, "70b", 8)
+    seconds, ram, needs = measure("70b", 8)
     print(f"Llama-70B, FSDP on 8 ranks, in {needs / 2**30:.1f} GiB of each card")
     print(f"  {seconds:.0f} s and {ram / GB:.1f} GB of RAM (target: 24)")
     return int(missed or ram > 24 * GB)
@@ -79,9 +79,8 @@ def main(memtrace: Path) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memtrace", type=Path, default=MEMTRACE)
     parser.add_argument("--train", choices=["7b", "70b"], help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.train:
         train(arguments.train)
-    sys.exit(main(arguments.memtrace))
+    sys.exit(main())

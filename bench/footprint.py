@@ -7,9 +7,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-from common import BUILD, MB, MEMTRACE, ON_VGPU, ROOT, llama_script, measure
+from common import BUILD, MB, MEMTRACE, ON_VGPU, ROOT, llama_script, measure, tracing
 
 MOST_MEMORY, LONGEST_START, STARTS = 32 * MB, 0.005, 300
 ENDLESS = str(ROOT / "tests/programs/endless_names.py")
@@ -27,7 +26,7 @@ def memory(run: str) -> bool:
     print(f"Added to the peak of resident memory (target: {MOST_MEMORY / MB:.0f} MB, not growing)")
     most = 0
     for name, (cap, arguments) in JOBS.items():
-        tracer: list[str | Path] = [MEMTRACE, "run", "--force", "--max-size", cap, "-o", run, "--"]
+        tracer = tracing(run, "--max-size", cap)
         plain, traced = (measure(*ON_VGPU, *words, sys.executable, *arguments)[1] for words in ([], tracer))
         print(f"  {name:26}{(traced - plain) / MB:6.1f} MB", flush=True)
         most = max(most, traced - plain)
@@ -48,18 +47,8 @@ def start() -> bool:
 def threads(run: str) -> None:
     print("Threads that do nothing but allocate")
     for count in sorted({1, min(len(os.sched_getaffinity(0)), 8)}):
-        tracer: list[str | Path] = [MEMTRACE, "run", "--force", "-o", run, "--"]
-        gpus: list[str | Path] = [
-            MEMTRACE,
-            "vgpu",
-            "--gpu",
-            "h100",
-            "--gpus",
-            str(count),
-            "--unprotected",
-            "--",
-        ]
-        command = [*gpus, *tracer, BUILD / "bench/threads", str(count)]
+        gpus = [str(MEMTRACE), "vgpu", "--gpu", "h100", "--gpus", str(count), "--unprotected", "--"]
+        command = [*gpus, *tracing(run), BUILD / "bench/threads", str(count)]
         nanoseconds, sleeps = map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split())
         print(f"  {count}: {nanoseconds:.0f} ns an allocation in all, and {sleeps:.0f} waits in a million")
 

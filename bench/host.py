@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import MEMTRACE
+from common import tracing
 
 GIB = 1 << 30
 WORKERS, SETTLING_SECONDS, TARGET = 4, 60, 0.015
@@ -60,7 +60,7 @@ def main(seconds: float, job: int | None) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         jobs = []
         for gibibytes in (1, 32, 256):
-            tracer = [str(MEMTRACE), "run", "-o", f"{scratch}/{gibibytes}", "--"]
+            tracer = tracing(f"{scratch}/{gibibytes}")
             command = [*tracer, sys.executable, __file__, f"--job={gibibytes}", f"--seconds={seconds}"]
             jobs.append(
                 subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)

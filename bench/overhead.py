@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from common import MEMTRACE
+from common import MEMTRACE, ON_VGPU, tracing
 
 TARGET, MOST_BYTES = 1 / 3, 6
 WARM_UP_STEPS = 10
@@ -37,15 +37,11 @@ class Contender:
     options: tuple[str, ...] = ()  # of memtrace run
     turns: list[float] = field(default_factory=list)  # mean seconds a step
 
-    def start(self, memtrace: Path, run: Path, real: bool) -> subprocess.Popen[str]:
-        tracer = [str(memtrace), "run", "--force", "-o", str(run), *self.options, "--"] if self.traced else []
+    def start(self, run: Path, real: bool) -> subprocess.Popen[str]:
+        tracer = tracing(run, *self.options) if self.traced else []
         layers = LAYERS_ON_REAL_GPU if real else LAYERS
         worker = [sys.executable, str(Path(__file__).with_name("worker.py")), str(layers)]
-        gpu = (
-            []
-            if real
-            else [str(memtrace), "vgpu", "--gpu", "a100-80gb", "--no-values", "--unprotected", "--"]
-        )
+        gpu = [] if real else ON_VGPU
         with (run.parent / "log").open("a") as log:
             return subprocess.Popen(
                 [*gpu, *tracer, *worker],
@@ -73,9 +69,9 @@ def answer_of(process: subprocess.Popen[str]) -> Any:
     return json.loads(process.stdout.readline())
 
 
-def run_set(contenders: list[Contender], memtrace: Path, run: Path, rounds: int, real: bool) -> int:
+def run_set(contenders: list[Contender], run: Path, rounds: int, real: bool) -> int:
     """Returns the allocations in one step."""
-    processes = [contender.start(memtrace, run, real) for contender in contenders]
+    processes = [contender.start(run, real) for contender in contenders]
     entries = list(zip(contenders, processes))
     allocations = 0
     try:
@@ -98,7 +94,7 @@ def added_seconds(contender: Contender, baseline: Contender) -> float:
     return statistics.median(ours - plain for ours, plain in zip(contender.turns, baseline.turns))
 
 
-def main(memtrace: Path, sets: int, rounds: int, real: bool) -> int:
+def main(sets: int, rounds: int, real: bool) -> int:
     if not real:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     plain, ours = Contender("no recorder"), Contender("memtrace", traced=True)
@@ -107,8 +103,8 @@ def main(memtrace: Path, sets: int, rounds: int, real: bool) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
         for _ in range(sets):
-            allocations = run_set(contenders, memtrace, run, rounds, real)
-        gpu = json.loads(subprocess.check_output([memtrace, "report", run, "--json"]))["gpus"][0]
+            allocations = run_set(contenders, run, rounds, real)
+        gpu = json.loads(subprocess.check_output([MEMTRACE, "report", run, "--json"]))["gpus"][0]
         trace_bytes = sum(trace.stat().st_size for trace in run.iterdir())
 
     step = statistics.median(plain.turns)
@@ -131,7 +127,6 @@ def main(memtrace: Path, sets: int, rounds: int, real: bool) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memtrace", type=Path, default=MEMTRACE)
     parser.add_argument("--sets", type=int, default=3, help="how many times the processes are started afresh")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contender, in each set")
     parser.add_argument("--real", action="store_true", help="use the machine's GPU, with a smaller model")

@@ -47,13 +47,8 @@ def main(python: str, llama_steps: int) -> int:
             written, _ = measure(MEMTRACE, "report", folder, "--html", page)
             size = page.stat().st_size
             drawn = statistics.median(time_to_draw(browser, page) for _ in range(ROUNDS))
-            cells = [
-                f"{size / 1e6:.1f} MB",
-                f"{drawn:.2f} s",
-                f"{written:.1f} s",
-                f"{written / text:.1f} times",
-            ]
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+            times = f"{drawn:.2f} s | {written:.1f} s | {written / text:.1f} times"
+            print(f"| {name} | {size / 1e6:.1f} MB | {times} |", flush=True)
             has_missed |= size > LARGEST_PAGE or drawn > SLOWEST_DRAW
     return int(has_missed)
 

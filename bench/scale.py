@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import BUILD, MB, MEMTRACE, ON_VGPU, ROOT
+from common import BUILD, MB, ON_VGPU, ROOT, tracing
 
 MOST_SECONDS, MOST_MEMORY, LONGEST_HOLD = 2, 64 * MB, 0.005
 JOB = str(ROOT / "bench/large_job.py")
@@ -29,13 +29,13 @@ def figures(*command: str | Path | int, **variables: str) -> list[float]:
     return [float(word) for word in output.split()]
 
 
-def jobs(tracer: list[str | Path]) -> bool:
+def jobs(run: str) -> bool:
     print(f"Added to a job (targets: {MOST_SECONDS} s and {MOST_MEMORY / MB:.0f} MB), best of three")
     has_missed = False
     for kind, name in KINDS.items():
         plain, traced = (
             [min(each) for each in zip(*(figures(*words, sys.executable, JOB, kind) for _ in range(3)))]
-            for words in ([], [*tracer, "--"])
+            for words in ([], tracing(run))
         )
         seconds, memory = traced[0] - plain[0], traced[1] - plain[1]
         print(f"  {name:54}{seconds:5.1f} s to {plain[0]:4.1f}{memory / MB:6.0f} MB", flush=True)
@@ -43,13 +43,13 @@ def jobs(tracer: list[str | Path]) -> bool:
     return has_missed
 
 
-def holds(tracer: list[str | Path], scratch: str) -> bool:
+def holds(run: str, scratch: str) -> bool:
     print(f"The longest that one allocation took (target: {LONGEST_HOLD * 1e3:.0f} ms), and with no memtrace")
     program, worst = BUILD / "bench/holds", 0.0
     for cap, count in CAPS.items():
         plain, traced = (
             figures(*words, program, count, NANOSECONDS_APART)[1] / 1e9
-            for words in ([], [*tracer, "--max-size", cap, "--"])
+            for words in ([], tracing(run, "--max-size", cap))
         )
         print(f"  under a limit of {cap:6}{traced * 1e3:6.1f} ms{plain * 1e3:6.1f} ms", flush=True)
         worst = max(worst, traced)
@@ -59,7 +59,7 @@ def holds(tracer: list[str | Path], scratch: str) -> bool:
     subprocess.run(["gcc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", saboteur], check=True)
     os.chdir(scratch)
     mapped, buffered = (
-        figures(*tracer, "--", program, 500_000, NANOSECONDS_APART, LD_PRELOAD=saboteur, SABOTAGE=how)[0]
+        figures(*tracing(run), program, 500_000, NANOSECONDS_APART, LD_PRELOAD=saboteur, SABOTAGE=how)[0]
         for how in ("", "unmappable")
     )
     print(f"Where the filesystem cannot map, an allocation takes {buffered / mapped:.1f} times as long")
@@ -68,8 +68,8 @@ def holds(tracer: list[str | Path], scratch: str) -> bool:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        tracer: list[str | Path] = [MEMTRACE, "run", "--force", "-o", f"{scratch}/run"]
-        return int(any([jobs(tracer), holds(tracer, scratch)]))
+        run = f"{scratch}/run"
+        return int(any([jobs(run), holds(run, scratch)]))
 
 
 if __name__ == "__main__":

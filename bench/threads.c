@@ -1,14 +1,14 @@
 /* Reports tensors from several threads as fast as it can, as PyTorch's allocators for as many GPUs would.
  * Usage, with memtrace preloaded: threads COUNT. Prints nanoseconds an allocation, and sleeps in a million.
  */
+#include "base/clock.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <time.h>
 
 enum { ALLOCATIONS = 2000000, MOST_THREADS = 64, CUDA = 1 };
 
@@ -33,16 +33,12 @@ int main(int argc, char **argv) {
     if (!report || count == 0 || count > MOST_THREADS)
         return 2;
     pthread_t threads[MOST_THREADS];
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    uint64_t start = mt_microseconds();
     for (uintptr_t i = 0; i < count; i++)
         pthread_create(&threads[i], NULL, allocate, (void *)i);
     for (uintptr_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
-    clock_gettime(CLOCK_MONOTONIC, &end);
     double all = (double)count * ALLOCATIONS;
-    printf("%f %f\n",
-           ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) / all,
-           (double)sleeps * 1e6 / all);
+    printf("%f %f\n", (double)(mt_microseconds() - start) * 1e3 / all, (double)sleeps * 1e6 / all);
     return 0;
 }

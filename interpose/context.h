@@ -3,7 +3,6 @@
  * look-ups in the thread's own caches. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum { MT_ASKED_OF_CUDA, MT_ASKED_OF_ALLOCATOR } mt_request;

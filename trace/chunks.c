@@ -1,7 +1,9 @@
 /* Finds which slot holds which chunk. cursor.c reads them. */
 #include "trace/chunks.h"
 
-#include <errno.h>
+#include "base/list.h"
+#include "base/scope.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,8 +16,7 @@ static mt_read_status read_file_header(int file, mt_file_header *header) {
     ssize_t got = pread(file, header, sizeof *header, 0);
     if (got <= 0)
         return got < 0 ? MT_READ_SYSTEM_ERROR : MT_READ_EMPTY;
-    if (memcmp(header->magic, MT_TRACE_MAGIC,
-               (size_t)got < sizeof header->magic ? (size_t)got : sizeof header->magic) != 0)
+    if (memcmp(header->magic, MT_TRACE_MAGIC, mt_smaller((size_t)got, sizeof header->magic)) != 0)
         return MT_READ_FOREIGN;
     if ((size_t)got < sizeof *header)
         return MT_READ_CUT;
@@ -133,11 +134,10 @@ mt_read_status mt_chunks_refresh(mt_chunks *chunks) {
 }
 
 void mt_chunks_close(mt_chunks *chunks) {
-    int error = errno;
+    MT_KEEP_ERRNO;
     if (chunks->file >= 0)
         close(chunks->file);
     free(chunks->headers);
     free(chunks->definitions.slots);
     free(chunks->events.slots);
-    errno = error;
 }

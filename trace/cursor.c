@@ -1,4 +1,6 @@
 /* Brings a chunk's records to a cursor: from its slot, or from its piece if it has been compressed. */
+#include "base/list.h"
+#include "base/scope.h"
 #include "trace/chunks.h"
 #include "trace/compression.h"
 #include "trace/disk.h"
@@ -45,7 +47,7 @@ static mt_read_status read_compressed(int file, piece_place *place, void *out, s
                 return status == MT_READ_OK ? MT_READ_CUT : status;
             place->used = chunk.used;
         }
-        part = place->used - place->position < size - done ? place->used - place->position : size - done;
+        part = mt_smaller(place->used - place->position, size - done);
         if (out && !mt_read_at(file, (uint8_t *)out + done, part,
                                mt_chunk_bytes_offset(place->slot) + place->position))
             return read_failure();
@@ -141,12 +143,11 @@ bool mt_load_more(const mt_chunks *chunks, mt_cursor *cursor, mt_chunk_kind kind
 }
 
 void mt_cursor_free(mt_cursor *cursor) {
-    int error = errno;
+    MT_KEEP_ERRNO;
     if (cursor->pieces)
         mt_decompressor_free(cursor->pieces->decompressor);
     free(cursor->pieces);
     cursor->pieces = NULL;
-    errno = error;
 }
 
 uint64_t mt_event_bytes(const mt_chunks *chunks, uint32_t end_chunk) {

@@ -6,8 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Opens the file for the length of the work, which is done again if the job closes the descriptor meanwhile.
- */
+/* Opens the file for the work, which is done again if the job closes the descriptor meanwhile. */
 bool mt_with_file(const char *path, int flags, bool (*work)(int file, void *data), void *data);
 
 bool mt_read_at(int file, void *bytes, size_t size, int64_t offset);

@@ -165,8 +165,8 @@ static bool map_draft(mt_writer *draft) {
 /* The draft's writer is left with the old file's parts, and frees them. */
 static void exchange_files(mt_writer *writer, mt_writer *draft) {
     if (writer->mode == MT_WRITE_MAPPED) {
-        mt_write_exit_info(writer->path,
-                           writer->header->exit_info); /* Another process may have just written it. */
+        /* Another process may have just written this to the old file. */
+        mt_write_exit_info(writer->path, writer->header->exit_info);
         SWAP(header);
     } else {
         SWAP(first);

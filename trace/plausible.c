@@ -37,7 +37,7 @@ bool mt_is_plausible(const mt_trace *trace, const mt_record *record) {
     case MT_POOL_RESERVED:
         return record->reserved.device < MT_MAX_DEVICES && record->reserved.bytes < MT_MAX_SIZE;
     case MT_SAMPLE:
-        return record->sample.device < MT_MAX_DEVICES && record->sample.gap < MT_SAMPLE_GAPS &&
+        return record->sample.device < MT_MAX_DEVICES && record->sample.why_missing < MT_MISSING_REASONS &&
                (record->sample.process | record->sample.used | record->sample.free) < MT_MAX_SIZE;
     case MT_PARAMETERS:
         return record->parameters.device < MT_MAX_DEVICES;

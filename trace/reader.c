@@ -1,6 +1,7 @@
 #include "trace/reader.h"
 
-#include <errno.h>
+#include "base/scope.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,10 +102,9 @@ mt_read_status mt_reader_open_without(const char *path, unsigned left_out, mt_re
     }
     status = !(opened->path = strdup(path)) ? MT_READ_SYSTEM_ERROR : load_definitions(opened);
     if (status != MT_READ_OK) {
-        int error = errno;
+        MT_KEEP_ERRNO;
         mt_reader_close(opened);
         *reader = NULL;
-        errno = error;
     }
     return status;
 }

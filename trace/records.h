@@ -105,8 +105,8 @@ typedef enum {
     MT_SAMPLE_NO_PERMISSION,
     MT_SAMPLE_NO_PROCESS_FIGURE,
     MT_SAMPLE_FOREIGN_PIDS,
-    MT_SAMPLE_GAPS,
-} mt_sample_gap;
+    MT_MISSING_REASONS,
+} mt_missing_reason;
 
 /* The values of the property "cupti": whether the driver's calls were seen, or why not. */
 #define MT_CUPTI_ON "on"
@@ -121,8 +121,7 @@ typedef enum {
 /* A property: new stacks, shapes and names are left out from some point on, to stay under the size limit. */
 #define MT_DEFINITIONS_FULL "definitions_full"
 
-/* A property: this process removed the traces of some workers that had ended, to stay under the size limit.
- */
+/* A property: this process removed some ended workers' traces, to stay under the size limit. */
 #define MT_WORKERS_REMOVED "workers_removed"
 
 /* The values of the property "attached": whether the tensors that were live then are in the trace. */
@@ -162,8 +161,7 @@ enum {
     MT_MAX_DEFINITIONS = 1 << 22, /* of each type */
     MT_MAX_FUNCTIONS = 256,
     MT_MAX_STACK_DEPTH = 1024,
-    MT_MAX_LIVE_BLOCKS =
-        1 << 23, /* a job could pass this one, with its tensors' headers alone taking 2 GiB */
+    MT_MAX_LIVE_BLOCKS = 1 << 23, /* a job could pass this one, with 2 GiB of tensors' headers */
 };
 
 /* No device has 256 TiB, and the bound keeps sums from overflowing. */
@@ -301,7 +299,7 @@ typedef struct {
             uint64_t device, bytes;
         } reserved; /* by PyTorch's allocator, or by CUDA's pools */
         struct {
-            uint64_t device, gap;
+            uint64_t device, why_missing;
             uint64_t process, used, free; /* the last two are the whole card's; both 0 if unknown */
         } sample;
         struct {
@@ -315,8 +313,7 @@ typedef struct {
         } mark;
         struct {
             uint64_t name, thread; /* thread 0: it covers the whole process */
-            uint64_t
-                track; /* 0 for record_function. An NVTX end has no name, and closes its track's latest. */
+            uint64_t track;        /* 0 for record_function. An NVTX end, unnamed, closes its track's last. */
         } range;
         struct {
             uint64_t address, offset, size, kind, module, shape; /* a tensor within the block at address */

@@ -1,6 +1,8 @@
 /* Gives chunks their slots, and frees those of sealed events by compressing them. Each write leaves a trace
  * that reads whole: bytes go before their count, and a slot is reused only once its chunk's piece is counted.
  */
+#include "base/list.h"
+#include "base/scope.h"
 #include "trace/disk.h"
 #include "trace/writer_state.h"
 
@@ -79,8 +81,7 @@ static bool write_piece(int file, void *data) {
             return false;
         mt_chunk_header chunk = slots->last_compressed;
         uint32_t slot = slots->last_compressed_slot, start = chunk.used;
-        size_t part =
-            size - work->written < MT_CHUNK_ROOM - start ? size - work->written : MT_CHUNK_ROOM - start;
+        size_t part = mt_smaller(size - work->written, MT_CHUNK_ROOM - start);
         chunk.used += (uint32_t)part;
         chunk.pieces += work->written + part == size;
         if (!mt_write_at(file, (const uint8_t *)work->piece + work->written, part,
@@ -100,11 +101,9 @@ bool mt_writer_can_compress(const mt_writer *writer) {
 
 static bool with_locked_file(bool (*step)(int file, void *data), compression *work) {
     mt_writer *writer = work->writer;
-    pthread_mutex_lock(&writer->file_lock);
+    MT_LOCK(&writer->file_lock);
     errno = ESTALE;
-    bool is_done = writer->lasting_error != ESTALE && mt_with_file(writer->path, 0, step, work);
-    pthread_mutex_unlock(&writer->file_lock);
-    return is_done;
+    return writer->lasting_error != ESTALE && mt_with_file(writer->path, 0, step, work);
 }
 
 static bool compress_next(mt_writer *writer) {
@@ -117,10 +116,9 @@ static bool compress_next(mt_writer *writer) {
 }
 
 bool mt_writer_compress(mt_writer *writer) {
-    pthread_mutex_lock(&writer->compressing);
+    MT_LOCK(&writer->compressing);
     bool is_waiting = mt_writer_can_compress(writer), is_done = is_waiting && compress_next(writer);
     if (is_waiting && !is_done)
         writer->slots.has_stopped_compressing = true;
-    pthread_mutex_unlock(&writer->compressing);
     return is_done;
 }

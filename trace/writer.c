@@ -1,3 +1,4 @@
+#include "base/scope.h"
 #include "trace/disk.h"
 #include "trace/writer_state.h"
 
@@ -37,11 +38,10 @@ static bool create_file(mt_writer *writer) {
         return false;
     bool created =
         mt_with_file(draft, O_CREAT | O_EXCL, make_header, writer) && rename(draft, writer->path) == 0;
-    int error = errno;
+    MT_KEEP_ERRNO;
     if (!created)
         unlink(draft);
     free(draft);
-    errno = error;
     return created;
 }
 
@@ -178,10 +178,9 @@ static void *open_chunk(mt_writer *writer, mt_chunk_header header) {
                    ? queue_buffer(writer, header)
                    : NULL;
     new_chunk chunk = {&writer->slots, header, .slot = MT_NO_SLOT};
-    pthread_mutex_lock(&writer->file_lock);
+    MT_LOCK(&writer->file_lock);
     if (!mt_with_file(writer->path, 0, map_new_chunk, &chunk))
         writer->lasting_error = errno;
-    pthread_mutex_unlock(&writer->file_lock);
     return chunk.mapping;
 }
 
@@ -273,7 +272,7 @@ uint32_t mt_writer_open_chunk(const mt_writer *writer) {
 }
 
 void mt_discard_writer(mt_writer *writer) {
-    int error = errno;
+    MT_KEEP_ERRNO;
     void *parts[] = {writer->header, writer->definitions.chunk, writer->events.chunk};
     for (size_t i = 0; i < (writer->mode == MT_WRITE_MAPPED ? sizeof parts / sizeof *parts : 1); i++)
         if (parts[i])
@@ -285,7 +284,6 @@ void mt_discard_writer(mt_writer *writer) {
     mt_compressor_free(writer->slots.compressor);
     free(writer->path);
     free(writer);
-    errno = error;
 }
 
 void mt_writer_close(mt_writer *writer) {

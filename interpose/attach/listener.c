@@ -131,10 +131,8 @@ static void forget_in_child(void) {
 void mt_listen(const char *trace) {
     static atomic_flag has_started = ATOMIC_FLAG_INIT;
     own_trace = trace;
-    pthread_t thread;
-    if (atomic_flag_test_and_set(&has_started) || !mt_start_thread(&thread, run))
+    if (atomic_flag_test_and_set(&has_started) || !mt_start_detached_thread(run))
         return;
-    pthread_detach(thread);
     pthread_atfork(NULL, NULL, forget_in_child);
     atexit(stop_listening);
 }

@@ -1,5 +1,7 @@
 #include "interpose/attach/older.h"
 
+#include "base/list.h"
+#include "base/scope.h"
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/driver.h"
 #include "interpose/cuda/ledger.h"
@@ -14,20 +16,18 @@ static mt_cache newer;
 static bool has_newer[MT_MAX_DEVICES];
 
 void mt_begin_restating(void) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     memset(has_newer, 0, sizeof has_newer);
     is_restating = true;
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_note_newer_block(unsigned device, uint64_t address) {
     if (!is_restating)
         return;
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     has_newer[device] = true;
     if (is_restating && !mt_cache_add(&newer, &address, sizeof address, (mt_cached){0}))
         mt_count_loss();
-    pthread_mutex_unlock(&lock);
 }
 
 static uint32_t older_context(unsigned device, uint64_t flags) {
@@ -55,7 +55,7 @@ void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64
                              .device = device,
                              .address = at,
                              .handle = ~at,
-                             .size = address + size - at < mapping_size ? address + size - at : mapping_size};
+                             .size = mt_smaller(address + size - at, mapping_size)};
         enter(MT_CALL_CREATE, call, context);
         enter(MT_CALL_MAP, call, context);
         enter(MT_CALL_RELEASE, call, context);
@@ -64,23 +64,21 @@ void mt_restate_segment(unsigned device, uint64_t address, uint64_t size, uint64
 
 void mt_restate_reserved(unsigned device, uint64_t bytes) {
     mt_describe_device(device);
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     if (is_restating && !has_newer[device])
         mt_emit(&(mt_record){.type = MT_RESERVED, .reserved = {device, bytes}});
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_restate_block(unsigned device, uint64_t address, uint64_t size) {
     uint32_t context = older_context(device, MT_CONTEXT_ALLOCATOR);
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     if (is_restating && !mt_cache_find(&newer, &address, sizeof address))
         mt_emit(&(mt_record){.type = MT_BLOCK_ALLOC, .alloc = {address, size, context, .restated = true}});
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_end_restating(bool is_complete) {
     MT_GUARD(guard);
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     if (is_restating && guard.entered) {
         if (is_complete)
             mt_set_property("attached", MT_OLDER_LISTED);
@@ -88,5 +86,4 @@ void mt_end_restating(bool is_complete) {
     }
     is_restating = false;
     mt_cache_clear(&newer);
-    pthread_mutex_unlock(&lock);
 }

@@ -3,6 +3,7 @@
 #include "base/control.h"
 #include "base/process.h"
 #include "base/run_folder.h"
+#include "base/scope.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -64,14 +65,13 @@ static bool listen_under(const char *root, mt_descriptor *listening) {
 bool mt_ensure_socket(mt_descriptor *listening) {
     static const char *const roots[] = {MT_CONTROL_ROOTS};
     made_in = getpid();
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     bool is_there =
         !is_removed && mt_descriptor_number(listening) >= 0 && access(address.sun_path, F_OK) == 0;
     if (!is_there)
         mt_close_descriptor(listening);
     for (size_t i = 0; !is_there && !is_removed && i < sizeof roots / sizeof *roots; i++)
         is_there = listen_under(roots[i], listening);
-    pthread_mutex_unlock(&lock);
     return is_there;
 }
 
@@ -79,7 +79,6 @@ void mt_remove_socket(void) {
     is_removed = true;
     if (made_in != getpid())
         return;
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     unlink(address.sun_path);
-    pthread_mutex_unlock(&lock);
 }

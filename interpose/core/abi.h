@@ -7,8 +7,11 @@
 #error "The C++ hooks follow the x86-64 System V convention; see MT_CXX_RESULT."
 #endif
 
-/* Exports a function under a symbol, such as a mangled one, that need not be its C name. */
-#define MT_EXPORT_AS(symbol) __asm__(symbol) __attribute__((visibility("default")))
+/* Begins the definition of a function that is exported under a symbol, such as a mangled one, that need not
+ * be its C name. The compiler takes that symbol only from a declaration, so the signature is given twice. */
+#define MT_EXPORT_AS(symbol, signature)                                                                      \
+    signature __asm__(symbol) __attribute__((visibility("default")));                                        \
+    signature
 
 /* A C++ object is returned through a hidden first argument, which is also the function's result.
  * (On aarch64 it has a register of its own.) */

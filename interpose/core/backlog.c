@@ -41,6 +41,6 @@ bool mt_backlog_take(mt_record *event) {
     return true;
 }
 
-void mt_abandon_backlog(void) {
+void mt_forget_backlog_in_child(void) {
     taken = claimed;
 }

@@ -15,5 +15,4 @@ bool mt_backlog_is_ready(void);
 /* For one thread at a time. */
 bool mt_backlog_take(mt_record *event);
 
-/* In a forked child. */
-void mt_abandon_backlog(void);
+void mt_forget_backlog_in_child(void);

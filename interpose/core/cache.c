@@ -105,7 +105,7 @@ static void clear_at_thread_exit(void *first) {
     }
 }
 
-void mt_abandon_threads_caches(void) {
+void mt_forget_threads_caches_in_child(void) {
     bytes_of_threads = 0;
     for (mt_cache *cache = has_thread_key ? pthread_getspecific(threads_caches) : NULL; cache;
          cache = cache->next_of_thread)

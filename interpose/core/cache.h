@@ -32,4 +32,4 @@ void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached 
 void mt_cache_clear(mt_cache *cache);
 
 /* For a forked child: empties this thread's caches without freeing them, which would copy their pages. */
-void mt_abandon_threads_caches(void);
+void mt_forget_threads_caches_in_child(void);

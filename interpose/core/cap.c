@@ -50,7 +50,7 @@ uint64_t mt_read_cap(void) {
                     : MT_MAX_SIZE_VARIABLE
                    " is not a size, so it is taken as 1 GiB. Give one such as 500MiB.");
     has_warned |= size < MT_SMALLEST_CAP;
-    return size == 0 ? MT_DEFAULT_CAP : size < MT_SMALLEST_CAP ? MT_SMALLEST_CAP : size;
+    return size == 0 ? MT_DEFAULT_CAP : mt_larger(size, MT_SMALLEST_CAP);
 }
 
 void mt_begin_cap(mt_writer *writer, const char *path) {
@@ -65,7 +65,7 @@ void mt_begin_cap(mt_writer *writer, const char *path) {
 }
 
 uint64_t mt_room_for_definitions(void) {
-    return cap / 4 > LEAST_ROOM_FOR_DEFINITIONS ? cap / 4 : LEAST_ROOM_FOR_DEFINITIONS;
+    return mt_larger(cap / 4, LEAST_ROOM_FOR_DEFINITIONS);
 }
 
 static void prepare_draft(void) {
@@ -79,8 +79,7 @@ static void await(sem_t *signal) {
         continue;
 }
 
-/* It keeps the old file open past the handover, so that freeing that falls to this thread and not to the job.
- */
+/* Keeps the old file open past the handover, so that this thread, and not the job, pays for freeing it. */
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "memtrace-cap");
     int old_file = mt_use_own_descriptors() ? open(trace, O_RDONLY | O_CLOEXEC) : -1;
@@ -112,17 +111,15 @@ static uint64_t counted_size(const mt_writer *writer) {
 
 /* What the draft has for events, besides the chunk that is open. */
 static uint64_t room_for_events(const mt_writer *writer) {
-    uint64_t taken = MT_HEADER_SIZE + mt_writer_definitions_size(writer) + MT_CHUNK_SIZE;
-    return most_in_draft > taken ? most_in_draft - taken : 0;
+    return mt_less(most_in_draft, MT_HEADER_SIZE + mt_writer_definitions_size(writer) + MT_CHUNK_SIZE);
 }
 
 static void start(mt_writer *writer) {
     await_thread();
-    uint64_t room = room_for_events(writer), size = counted_size(writer);
-    uint64_t meanwhile = most_in_trace > size ? most_in_trace - size : 0;
+    uint64_t meanwhile = mt_less(most_in_trace, counted_size(writer));
+    uint64_t room = mt_less(room_for_events(writer), meanwhile);
     capped = writer;
-    work = (mt_abridgement){trace, draft, mt_writer_open_chunk(writer),
-                            .room = room > meanwhile ? room - meanwhile : 0};
+    work = (mt_abridgement){trace, draft, mt_writer_open_chunk(writer), .room = room};
     handover = (mt_handover){draft, .first_kept_chunk = work.end_chunk};
     sem_init(&is_prepared, 0, 0);
     sem_init(&is_handed_over, 0, 0);
@@ -173,6 +170,6 @@ void mt_discard_draft(void) {
         unlink(draft);
 }
 
-void mt_abandon_cap(void) {
+void mt_forget_cap_in_child(void) {
     is_at_work = has_thread = false;
 }

@@ -24,5 +24,4 @@ void mt_end_cap(void);
 /* For a process that is ending with no exit handlers. Needs no lock, and a signal handler may call it. */
 void mt_discard_draft(void);
 
-/* In a forked child. */
-void mt_abandon_cap(void);
+void mt_forget_cap_in_child(void);

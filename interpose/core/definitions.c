@@ -41,7 +41,7 @@ bool mt_has_ids_left(mt_record_type type) {
     return written[type] < (type == MT_FUNCTION ? MT_MAX_FUNCTIONS : MT_MAX_DEFINITIONS / 2);
 }
 
-void mt_abandon_definitions(void) {
+void mt_forget_definitions_in_child(void) {
     memset(known, 0, sizeof known);
     memset(written, 0, sizeof written);
 }

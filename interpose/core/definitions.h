@@ -14,8 +14,7 @@ uint32_t mt_next_id(const mt_record *definition, bool remembers);
 /* Whether one more of that type is within what a reader takes, with room to spare for vital ones. */
 bool mt_has_ids_left(mt_record_type type);
 
-/* In a forked child. */
-void mt_abandon_definitions(void);
+void mt_forget_definitions_in_child(void);
 
 typedef struct {
     const void *bytes;

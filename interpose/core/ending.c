@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/run_folder.h"
 #include "base/sandbox_mark.h"
+#include "base/scope.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/flusher.h"
@@ -72,21 +73,18 @@ static void before_quick_exit(int status) {
     mt_note_exit(status);
 }
 
-void hook_exit(int status) MT_EXPORT_AS("_exit");
-void hook_exit(int status) {
+MT_EXPORT_AS("_exit", void hook_exit(int status)) {
     before_quick_exit(status);
     if (real_exit)
         real_exit(status);
     syscall(SYS_exit_group, status);
 }
 
-void hook_standard_exit(int status) MT_EXPORT_AS("_Exit");
-void hook_standard_exit(int status) {
+MT_EXPORT_AS("_Exit", void hook_standard_exit(int status)) {
     hook_exit(status);
 }
 
-void hook_quick_exit(int status) MT_EXPORT_AS("quick_exit");
-void hook_quick_exit(int status) {
+MT_EXPORT_AS("quick_exit", void hook_quick_exit(int status)) {
     before_quick_exit(status);
     if (real_quick_exit)
         real_quick_exit(status);
@@ -113,33 +111,29 @@ static void write_stop_signal(const char *folder, pid_t target, int signal) {
             (mt_exit_info){.stop_signal = (uint32_t)signal | (is_from_above ? MT_STOPPED_BY_ANCESTOR : 0)});
 }
 
-/* After Ctrl-C, Python and shells signal themselves. The status is noted as a shell gives it: 128 +
- * signal. */
+/* After Ctrl-C, Python and shells signal themselves. The status is noted as a shell would give it. */
 static void note_if_fatal_to_self(pid_t target, int signal) {
     struct sigaction action;
     if (target == getpid() && sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
         mt_note_exit(128 + signal);
 }
 
-int hook_kill(pid_t target, int signal) MT_EXPORT_AS("kill");
-int hook_kill(pid_t target, int signal) {
+MT_EXPORT_AS("kill", int hook_kill(pid_t target, int signal)) {
     bool asks_to_stop =
         signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT || signal == SIGKILL;
     const char *folder = asks_to_stop ? getenv(MT_OUTPUT_VARIABLE) : NULL;
     if (folder) {
-        int saved_errno = errno;
+        MT_KEEP_ERRNO;
         char room[PATH_MAX];
         write_stop_signal(mt_real_run_folder(folder, room), target, signal);
         note_if_fatal_to_self(target, signal);
-        errno = saved_errno;
     }
     if (signal && (target <= 0 || target == getpid()))
         mt_await_flusher();
     return real_kill ? real_kill(target, signal) : (int)syscall(SYS_kill, target, signal);
 }
 
-int hook_killpg(pid_t group, int signal) MT_EXPORT_AS("killpg");
-int hook_killpg(pid_t group, int signal) {
+MT_EXPORT_AS("killpg", int hook_killpg(pid_t group, int signal)) {
     if (group >= 0)
         return hook_kill(-group, signal);
     errno = EINVAL;

@@ -1,11 +1,11 @@
 #include "interpose/core/flusher.h"
 
+#include "base/scope.h"
 #include "interpose/core/thread.h"
 
-#include <errno.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <time.h>
+#include <unistd.h>
 
 /* The first event after a lull is written at once. This is how much of a burst SIGKILL can lose. */
 enum { PAUSE_MICROSECONDS = 2000, LONGEST_WAIT_MS = 1000 };
@@ -15,10 +15,6 @@ static pthread_t thread;
 static sem_t woken;
 static _Atomic bool is_buffered, may_start, is_running, is_stopping, has_news, is_writing;
 static _Atomic uint64_t rounds;
-
-static void sleep_for(long microseconds) {
-    nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
-}
 
 static void *run(void *unused) {
     pthread_setname_np(pthread_self(), "memtrace-flush");
@@ -33,7 +29,7 @@ static void *run(void *unused) {
             is_writing = false;
         } while (!is_stopping && mt_writer_compress(writer));
         if (is_buffered && !is_stopping)
-            sleep_for(PAUSE_MICROSECONDS);
+            usleep(PAUSE_MICROSECONDS);
     }
     return unused;
 }
@@ -77,15 +73,14 @@ void mt_stop_flusher(void) {
 void mt_await_flusher(void) {
     /* The round under way may have begun too early. Other threads may never stop appending. */
     uint64_t enough = rounds + 2;
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     for (int waited = 0; is_buffered && is_running && (has_news || is_writing) && rounds < enough &&
                          waited < 10 * LONGEST_WAIT_MS;
          waited++)
-        sleep_for(100);
-    errno = saved_errno;
+        usleep(100);
 }
 
-void mt_abandon_flusher(void) {
+void mt_forget_flusher_in_child(void) {
     writer = NULL;
     is_running = false;
 }

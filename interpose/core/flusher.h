@@ -14,5 +14,4 @@ void mt_stop_flusher(void); /* flushes */
  * about to end with no exit handlers. A signal handler may call it. */
 void mt_await_flusher(void);
 
-/* In a forked child. */
-void mt_abandon_flusher(void);
+void mt_forget_flusher_in_child(void);

@@ -18,21 +18,21 @@
 #include "interpose/torch/shapes.h"
 
 void mt_forget_parent(void) {
-    mt_recorder_abandon();
-    mt_abandon_threads_caches();
+    mt_forget_recorder_in_child();
+    mt_forget_threads_caches_in_child();
     mt_note_own_trace(NULL);
-    mt_abandon_worth();
+    mt_forget_worth_in_child();
     mt_forget_summary();
-    mt_ranges_await_trace();
-    mt_abandon_sampler();
-    mt_abandon_host_sampler();
-    mt_abandon_host_blocks();
-    mt_abandon_pinned();
-    mt_abandon_fingerprints();
-    mt_abandon_native_stacks();
-    mt_abandon_backward();
-    mt_abandon_helper();
-    mt_abandon_torch();
-    mt_abandon_modules();
-    mt_abandon_shapes();
+    mt_forget_ranges_in_child();
+    mt_forget_sampler_in_child();
+    mt_forget_host_sampler_in_child();
+    mt_forget_host_blocks_in_child();
+    mt_forget_pinned_in_child();
+    mt_forget_fingerprints_in_child();
+    mt_forget_native_stacks_in_child();
+    mt_forget_backward_in_child();
+    mt_forget_helper_in_child();
+    mt_forget_torch_in_child();
+    mt_forget_modules_in_child();
+    mt_forget_shapes_in_child();
 }

@@ -1,12 +1,12 @@
 #include "interpose/core/fork_gate.h"
 
+#include "base/scope.h"
 #include "interpose/core/abi.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <time.h>
+#include <unistd.h>
 
-enum { PAUSE_NANOSECONDS = 100000, MOST_PAUSES = 10000 };
+enum { PAUSE_MICROSECONDS = 100, MOST_PAUSES = 10000 };
 
 static _Atomic int holders, forks;
 static MT_THREAD_LOCAL int depth;
@@ -15,9 +15,8 @@ static pthread_mutex_t *_Atomic lock_to_hold;
 static MT_THREAD_LOCAL pthread_mutex_t *held_lock;
 
 static void pause_briefly(void) {
-    int saved_errno = errno;
-    nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
-    errno = saved_errno;
+    MT_KEEP_ERRNO;
+    usleep(PAUSE_MICROSECONDS);
 }
 
 void mt_hold_off_fork(void) {

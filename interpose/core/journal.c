@@ -30,7 +30,7 @@ bool mt_journal_write(mt_writer *writer) {
     return true;
 }
 
-void mt_journal_abandon(void) {
+void mt_forget_journal_in_child(void) {
     bytes = NULL;
     used = capacity = 0;
 }

@@ -11,7 +11,6 @@
 bool mt_journal_add(const mt_record *definition);
 bool mt_journal_write(mt_writer *writer);
 
-/* In a forked child. */
-void mt_journal_abandon(void);
+void mt_forget_journal_in_child(void);
 
 size_t mt_journal_size(void);

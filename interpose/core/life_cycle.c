@@ -4,6 +4,7 @@
 #include "base/rank_list.h"
 #include "base/run_folder.h"
 #include "base/sandbox_mark.h"
+#include "base/scope.h"
 #include "base/words.h"
 #include "interpose/attach/listener.h"
 #include "interpose/core/ending.h"
@@ -66,9 +67,7 @@ static void open_trace(mt_trace_use use) {
         mt_say("cannot record to %s (%s). The job goes on unrecorded. Set MEMTRACE_OUTPUT to a folder that "
                "you can write.",
                quoted, cause);
-    else if (is_first &&
-             /* Said by the job's first process, and at the start, since a killed job cannot say it later. */
-             !mt_is_quiet())
+    else if (is_first && !mt_is_quiet()) /* At the start, since a killed job cannot say it later. */
         mt_say("recording to %s", quoted);
     mt_note_own_trace(has_trace ? trace.text : NULL);
 }
@@ -175,14 +174,12 @@ static void begin_on_gpu(void) {
 static void advance(stage next, void (*begin)(void)) {
     if (is_dormant || reached >= next)
         return;
-    int saved_errno = errno;
-    pthread_mutex_lock(&beginning);
+    MT_KEEP_ERRNO;
+    MT_LOCK(&beginning);
     if (reached < next) {
         begin();
         reached = next;
     }
-    pthread_mutex_unlock(&beginning);
-    errno = saved_errno;
 }
 
 void mt_begin_on_host(void) {
@@ -205,12 +202,10 @@ void mt_begin_training(void) {
     mt_keep_own_trace();
     if (!mt_is_worker())
         return;
-    int saved_errno = errno;
-    pthread_mutex_lock(&beginning);
+    MT_KEEP_ERRNO;
+    MT_LOCK(&beginning);
     mt_find_own_rank();
     become_rank();
-    pthread_mutex_unlock(&beginning);
-    errno = saved_errno;
 }
 
 void mt_end_training(void) {
@@ -259,7 +254,7 @@ static bool is_from_multiprocessing(int count, char **arguments) {
 
 /* glibc gives a constructor the program's arguments. */
 __attribute__((constructor)) static void load(int count, char **arguments) {
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     mt_read_host_settings();
     if (mt_was_injected()) { /* The job's threads are running, so its environment is not ours to change. */
         mt_find_own_rank();
@@ -275,5 +270,4 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
     pthread_atfork(NULL, NULL, start_again_in_child);
     /* When we are preloaded this is registered first, and so runs after the job's own handlers. */
     on_exit(end, NULL);
-    errno = saved_errno;
 }

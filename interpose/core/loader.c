@@ -1,10 +1,10 @@
 #include "interpose/core/loader.h"
 
 #include "base/control.h"
+#include "base/scope.h"
 #include "interpose/core/fork_gate.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -176,7 +176,7 @@ void *mt_find_original(mt_original *original, const void *caller) {
             return function;
     }
 
-    int error = errno;
+    MT_KEEP_ERRNO;
     unsigned unloads_before = unloads;
     mt_loaded_object object = {.start = address, .end = address + 1, .name = ""};
     mt_object_at(address, &object);
@@ -189,6 +189,5 @@ void *mt_find_original(mt_original *original, const void *caller) {
         original->callers[slot].end = object.end;
         original->callers[slot].function = function;
     }
-    errno = error;
     return function;
 }

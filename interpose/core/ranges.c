@@ -1,9 +1,9 @@
 #include "interpose/core/ranges.h"
 
+#include "base/scope.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/recorder.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,15 +61,12 @@ static void end_early(const char *name, uint32_t thread, uint64_t track) {
 /* Tracks the open ranges. Returns true if there is no trace yet to write to. */
 static bool keep_for_later(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     pthread_once(&once, survive_forks);
-    take_lock();
-    bool is_kept = !has_trace;
+    MT_LOCK(&lock);
     if (is_early)
         (type == MT_RANGE_BEGIN ? begin_early : end_early)(name, thread, track);
-    drop_lock();
-    errno = saved_errno;
-    return is_kept;
+    return !has_trace;
 }
 
 void mt_record_range(mt_record_type type, const char *name, uint32_t thread, uint64_t track) {
@@ -81,16 +78,15 @@ void mt_record_range(mt_record_type type, const char *name, uint32_t thread, uin
 }
 
 void mt_record_open_ranges(bool is_last) {
-    take_lock();
+    MT_LOCK(&lock);
     for (size_t i = 0; i < early_count; i++)
         emit(MT_RANGE_BEGIN, early[i].name, early[i].thread, early[i].track);
     while (is_last && early_count > 0)
         free(early[--early_count].name);
     is_early = is_early && !is_last;
     has_trace = true;
-    drop_lock();
 }
 
-void mt_ranges_await_trace(void) {
+void mt_forget_ranges_in_child(void) {
     has_trace = false;
 }

@@ -10,5 +10,4 @@ void mt_record_range(mt_record_type type, const char *name, uint32_t thread, uin
  * so that another call can record them again. Needs an entered guard. */
 void mt_record_open_ranges(bool is_last);
 
-/* In a forked child. */
-void mt_ranges_await_trace(void);
+void mt_forget_ranges_in_child(void);

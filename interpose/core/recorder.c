@@ -1,6 +1,8 @@
 #include "interpose/core/recorder.h"
 
 #include "base/clock.h"
+#include "base/list.h"
+#include "base/scope.h"
 #include "base/size.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/backlog.h"
@@ -48,9 +50,7 @@ static void say_failure(void) {
                "Raise " MT_MAX_SIZE_VARIABLE " to record all of it.");
     else if (error == ESTALE || error == ENOENT)
         mt_say("the trace was emptied, replaced or removed, or its disk failed, so recording ends here. The "
-               "job goes "
-               "on. To "
-               "bound a trace's size, use " MT_MAX_SIZE_VARIABLE ".");
+               "job goes on. To bound a trace's size, use " MT_MAX_SIZE_VARIABLE ".");
     else if (error)
         mt_say(
             "cannot write the trace (%s), so it ends here. The job goes on. %s a folder with room to record "
@@ -94,10 +94,9 @@ static void fail(int error) {
 
 static void end_writing(mt_writer *const *used) {
     (void)used;
-    int error = errno;
+    MT_KEEP_ERRNO;
     mt_end_writing();
     mt_wake_flusher();
-    errno = error;
 }
 
 /* Until the end of the block, a fault in the writer's mappings is survived. Then the flusher hears of it. */
@@ -137,7 +136,7 @@ static bool append_definition(const mt_record *definition) {
 }
 
 static void append_event(mt_record *event) {
-    event->time = event->time > started_at ? event->time - started_at : 0;
+    event->time = mt_less(event->time, started_at);
     if (!append(event) && state == FAILED)
         count_loss();
 }
@@ -182,6 +181,12 @@ void mt_emit(mt_record *event) {
     if (own_threads_inside > 0)
         await_backlog();
     clear_backlog();
+}
+
+void mt_enter_and_emit(mt_record *event) {
+    MT_GUARD(guard);
+    if (guard.entered)
+        mt_emit(event);
 }
 
 void mt_count_loss(void) {
@@ -315,7 +320,7 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
     errno = EBUSY;
     mt_writer *opened = state == OFF && can_open ? mt_writer_create(path, MT_WRITE_MAPPED) : NULL;
     bool is_open = opened && write_journal(opened);
-    int error = errno;
+    MT_KEEP_ERRNO;
     if (is_open) {
         writer = opened;
         mt_begin_cap(writer, path);
@@ -329,7 +334,6 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
         unlink(path);
     }
     unlock();
-    errno = error;
     return is_open;
 }
 
@@ -350,8 +354,8 @@ static bool close_with(mt_record last) {
     }
     say_failure();
     mt_end_cap();
-    if (state != OFF &&
-        last.type != MT_END) /* Exit may come from a signal handler, in the middle of malloc. */
+    /* Exit may come from a signal handler, in the middle of malloc. */
+    if (state != OFF && last.type != MT_END)
         mt_writer_close(writer);
     state = OFF;
     can_open &= last.type != MT_END;
@@ -368,16 +372,16 @@ bool mt_recorder_close(int exit_status) {
     return state != OFF && !busy && close_with((mt_record){.type = MT_END, .end = {(uint8_t)exit_status}});
 }
 
-void mt_recorder_abandon(void) {
+void mt_forget_recorder_in_child(void) {
     state = OFF;
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     keeps_journal = is_full = false;
     unsaid_error = 0;
     own_threads_inside = 0;
-    mt_abandon_backlog();
-    mt_abandon_cap();
-    mt_abandon_flusher();
+    mt_forget_backlog_in_child();
+    mt_forget_cap_in_child();
+    mt_forget_flusher_in_child();
     mt_inherit_bus_action();
-    mt_abandon_definitions();
-    mt_journal_abandon();
+    mt_forget_definitions_in_child();
+    mt_forget_journal_in_child();
 }

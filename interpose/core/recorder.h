@@ -21,6 +21,9 @@ void mt_leave(const mt_guard *guard);
 
 bool mt_is_recording(void);
 
+/* As mt_emit, in a guard of its own. */
+void mt_enter_and_emit(mt_record *event);
+
 /* The rest need an entered guard. */
 
 /* Gives an event its time and appends it, or leaves it to a thread that is appending already. */
@@ -71,4 +74,4 @@ void mt_recorder_detach(void);
 bool mt_recorder_close(int exit_status);
 
 /* In a forked child, which shares the parent's mapping and must not write to it. Ids start again from 1. */
-void mt_recorder_abandon(void);
+void mt_forget_recorder_in_child(void);

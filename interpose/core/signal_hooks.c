@@ -19,15 +19,13 @@ __attribute__((constructor(101))) static void find_next(void) {
     next_signal = dlsym(RTLD_NEXT, "signal");
 }
 
-int hook_sigaction(int number, const struct sigaction *action, struct sigaction *old)
-    MT_EXPORT_AS("sigaction");
-int hook_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+MT_EXPORT_AS("sigaction",
+             int hook_sigaction(int number, const struct sigaction *action, struct sigaction *old)) {
     find_next();
     return number == SIGBUS ? mt_change_bus_action(action, old) : next_sigaction(number, action, old);
 }
 
-sighandler_t hook_signal(int number, sighandler_t handler) MT_EXPORT_AS("signal");
-sighandler_t hook_signal(int number, sighandler_t handler) {
+MT_EXPORT_AS("signal", sighandler_t hook_signal(int number, sighandler_t handler)) {
     find_next();
     if (number != SIGBUS || handler == SIG_ERR)
         return next_signal(number, handler);
@@ -35,15 +33,13 @@ sighandler_t hook_signal(int number, sighandler_t handler) {
     return mt_change_bus_action(&action, &old) == 0 ? old.sa_handler : SIG_ERR;
 }
 
-int hook_sigmask(int how, const sigset_t *set, sigset_t *old) MT_EXPORT_AS("pthread_sigmask");
-int hook_sigmask(int how, const sigset_t *set, sigset_t *old) {
+MT_EXPORT_AS("pthread_sigmask", int hook_sigmask(int how, const sigset_t *set, sigset_t *old)) {
     find_next();
     mt_forget_signal_mask();
     return next_sigmask(how, set, old);
 }
 
-int hook_sigprocmask(int how, const sigset_t *set, sigset_t *old) MT_EXPORT_AS("sigprocmask");
-int hook_sigprocmask(int how, const sigset_t *set, sigset_t *old) {
+MT_EXPORT_AS("sigprocmask", int hook_sigprocmask(int how, const sigset_t *set, sigset_t *old)) {
     find_next();
     mt_forget_signal_mask();
     return next_sigprocmask(how, set, old);

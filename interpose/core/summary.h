@@ -1,7 +1,6 @@
 /* The line printed at exit. Thread-safe. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Where a process uses PyTorch's allocator, its tensors are the figure; otherwise its CUDA allocations. */

@@ -16,6 +16,11 @@ static inline bool mt_start_thread(pthread_t *thread, void *(*run)(void *unused)
     return started;
 }
 
+static inline bool mt_start_detached_thread(void *(*run)(void *unused)) {
+    pthread_t thread;
+    return mt_start_thread(&thread, run) && pthread_detach(thread) == 0;
+}
+
 /* The condition's deadlines are then those of mt_deadline_after. */
 static inline void mt_init_monotonic_condition(pthread_cond_t *condition) {
     pthread_condattr_t monotonic;

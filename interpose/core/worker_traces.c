@@ -1,7 +1,9 @@
 #include "interpose/core/worker_traces.h"
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/process.h"
+#include "base/scope.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/recorder.h"
 #include "trace/disk.h"
@@ -28,7 +30,7 @@ typedef struct {
     char name[NAME_MAX + 1];
     uint64_t size;
     time_t begun;
-    struct timespec written;
+    uint64_t written; /* in nanoseconds */
     uint32_t worth;
 } ended_trace;
 
@@ -56,18 +58,20 @@ static void find_ancestors(trace_listing *found) {
 }
 
 static void count_trace(trace_listing *found, int folder, const char *name, mt_trace_name parts) {
-    long pid = parts.pid;
     struct stat status;
     for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
-        if (found->ancestors[i] == pid)
+        if (found->ancestors[i] == parts.pid)
             found->eldest_traced = i;
-    bool has_ended = kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+    bool has_ended = kill((pid_t)parts.pid, 0) != 0 && errno == ESRCH;
     ended_trace *added = has_ended && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0
                              ? MT_TRY_APPEND(found->ended)
                              : NULL;
     if (!added)
         return;
-    *added = (ended_trace){.size = (uint64_t)status.st_size, .begun = parts.time, .written = status.st_mtim};
+    *added = (ended_trace){.size = (uint64_t)status.st_size,
+                           .begun = parts.time,
+                           .written = (uint64_t)status.st_mtim.tv_sec * 1000000000 +
+                                      (uint64_t)status.st_mtim.tv_nsec};
     snprintf(added->name, sizeof added->name, "%s", name);
 }
 
@@ -90,9 +94,8 @@ static time_t start_of_job(const trace_listing *found) {
     bool has_parent_in_job = found->is_of_worker && found->ancestors[0] != 1;
     int eldest = found->eldest_traced >= 0 ? found->eldest_traced : has_parent_in_job ? 0 : -1;
     uint64_t ticks = eldest < 0 ? 0 : mt_process_start_time(found->ancestors[eldest]);
-    struct timespec since_boot;
-    clock_gettime(CLOCK_BOOTTIME, &since_boot);
-    time_t started = time(NULL) - since_boot.tv_sec + (time_t)(ticks / (uint64_t)sysconf(_SC_CLK_TCK)) - 1;
+    time_t since_boot = mt_clock(CLOCK_BOOTTIME) / 1000000;
+    time_t started = time(NULL) - since_boot + (time_t)(ticks / (uint64_t)sysconf(_SC_CLK_TCK)) - 1;
     return ticks && started < loaded_at ? started : loaded_at;
 }
 
@@ -107,17 +110,13 @@ static bool read_worth(int file, void *worth) {
 /* Those that are to be kept longest come first. */
 static int by_worth(const void *first, const void *second) {
     const ended_trace *a = first, *b = second;
-    if (a->worth != b->worth)
-        return a->worth > b->worth ? -1 : 1;
-    if (a->written.tv_sec != b->written.tv_sec)
-        return a->written.tv_sec > b->written.tv_sec ? -1 : 1;
-    return (a->written.tv_nsec < b->written.tv_nsec) - (a->written.tv_nsec > b->written.tv_nsec);
+    return a->worth != b->worth ? mt_compare(b->worth, a->worth) : mt_compare(b->written, a->written);
 }
 
 static bool is_within(const trace_listing *found, uint64_t cap) {
     uint64_t size = 0;
-    for (size_t i = 0; i < found->ended.count; i++)
-        size += found->ended.items[i].size;
+    MT_EACH(each, found->ended)
+        size += each->size;
     return found->ended.count <= MOST_ENDED && size <= cap;
 }
 
@@ -126,8 +125,7 @@ static void find_expendable(const char *folder, trace_listing *found) {
     time_t since = start_of_job(found);
     char path[PATH_MAX + NAME_MAX];
     size_t kept = 0;
-    for (size_t i = 0; i < found->ended.count; i++) {
-        ended_trace *each = &found->ended.items[i];
+    MT_EACH(each, found->ended) {
         snprintf(path, sizeof path, "%s/%s", folder, each->name);
         if (each->begun < since)
             continue;
@@ -179,12 +177,11 @@ void mt_bound_ended_workers(const char *folder) {
 }
 
 static void set_worth(uint32_t worth, bool is_rise) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     if (!is_rise || (own_worth && worth > own_worth)) {
         own_worth = worth;
         mt_set_trace_worth(worth);
     }
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_record_admission(mt_admission admission) {
@@ -209,7 +206,7 @@ void mt_note_host_total(uint64_t bytes) {
         set_worth(worth, true);
 }
 
-void mt_abandon_worth(void) {
+void mt_forget_worth_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     own_worth = 0;
 }

@@ -25,5 +25,4 @@ void mt_bound_ended_workers(const char *folder); /* for a rank's end, after whic
 /* Exempts this process's trace from removal, once the process turns out to be a rank. */
 void mt_keep_own_trace(void);
 
-/* In a forked child. */
-void mt_abandon_worth(void);
+void mt_forget_worth_in_child(void);

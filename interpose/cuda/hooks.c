@@ -30,8 +30,7 @@ typedef struct {
 
 /* Defines a hook that ends with a statement, which has the real function's result as `status`. */
 #define PLAIN_HOOK(function, parameters, arguments, ...)                                                     \
-    int hook_##function parameters MT_EXPORT_AS(#function);                                                  \
-    int hook_##function parameters {                                                                         \
+    MT_EXPORT_AS(#function, int hook_##function parameters) {                                                \
         static mt_original original = {.name = #function};                                                   \
         __typeof__(hook_##function) *real = mt_find_original(&original, MT_CALLER);                          \
         int status = real ? real arguments : NOT_INITIALISED;                                                \
@@ -42,8 +41,7 @@ typedef struct {
 /* Defines a hook for the ledger. `request` describes the call, and the rest completes `call` once the real
  * function has succeeded. */
 #define HOOK(function, parameters, arguments, request, ...)                                                  \
-    int hook_##function parameters MT_EXPORT_AS(#function);                                                  \
-    int hook_##function parameters {                                                                         \
+    MT_EXPORT_AS(#function, int hook_##function parameters) {                                                \
         static mt_original original = {.name = #function};                                                   \
         __typeof__(hook_##function) *real = mt_find_original(&original, MT_CALLER);                          \
         mt_cuda_call call = request;                                                                         \
@@ -93,16 +91,12 @@ static mt_cuda_call closing_current_context(void) {
 }
 
 static void mark(mt_mark kind) {
-    MT_GUARD(guard);
-    if (guard.entered)
-        mt_emit_mark(kind);
+    mt_enter_and_emit(&(mt_record){.type = MT_MARK, .mark = {kind}});
 }
 
 /* A copy from the host is what tells a batch from a tensor that was computed on the device. */
 static void record_upload(uint64_t to) {
-    MT_GUARD(guard);
-    if (guard.entered)
-        mt_emit(&(mt_record){.type = MT_UPLOAD, .upload = {to}});
+    mt_enter_and_emit(&(mt_record){.type = MT_UPLOAD, .upload = {to}});
 }
 
 /* clang-format off */

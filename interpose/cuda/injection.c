@@ -1,5 +1,6 @@
 #include "interpose/cuda/injection.h"
 
+#include "base/scope.h"
 #include "cupti/abi.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
@@ -9,7 +10,6 @@
 #include "interpose/core/relocations.h"
 #include "interpose/cuda/calls.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -125,30 +125,26 @@ void mt_subscribe_if_put_off(void) {
 }
 
 /* The driver calls this from cuInit. Anything but 1 would count as a failure. */
-int initialise_injection(void) MT_EXPORT_AS("InitializeInjection");
-int initialise_injection(void) {
-    int saved_errno = errno;
+MT_EXPORT_AS("InitializeInjection", int initialise_injection(void)) {
+    MT_KEEP_ERRNO;
     was_put_off = mt_sleeps_from_start();
     if (!was_put_off)
         subscribe_once();
-    errno = saved_errno;
     return 1;
 }
 
 /* With the slot taken, torch.profiler would lose its GPU events without a word. */
 static void give_way(void) {
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     bool is_forked = subscribed_in && subscribed_in != getpid();
     if (!is_forked && mt_give_up_slot()) {
         mt_forget_driver_calls();
         set_state(MT_CUPTI_GAVE_WAY);
     }
-    errno = saved_errno;
 }
 
 #define GIVE_WAY_TO(function, parameters, arguments)                                                         \
-    int hook_##function parameters MT_EXPORT_AS(#function);                                                  \
-    int hook_##function parameters {                                                                         \
+    MT_EXPORT_AS(#function, int hook_##function parameters) {                                                \
         static mt_original original = {.name = #function};                                                   \
         __typeof__(hook_##function) *real = mt_find_original(&original, MT_CALLER);                          \
         if (!real)                                                                                           \

@@ -1,6 +1,7 @@
 #include "interpose/cuda/ledger.h"
 
 #include "base/map.h"
+#include "base/scope.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
 
@@ -203,7 +204,7 @@ static void close_context(uint64_t context, uint64_t ticket) {
 
 void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin) {
     allocation *added;
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     switch (call->action) {
     case MT_CALL_ALLOCATE:
         added = add(&by_address, call->address, call, origin);
@@ -236,7 +237,6 @@ void mt_ledger_enter(const mt_cuda_call *call, uint64_t ticket, mt_origin origin
     default:
         break;
     }
-    pthread_mutex_unlock(&lock);
 }
 
 static void forget_all(mt_map *table) {
@@ -246,12 +246,11 @@ static void forget_all(mt_map *table) {
 }
 
 void mt_ledger_clear(void) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     unmap(0, FIRST_NAME, births);
     forget_all(&by_address);
     forget_all(&by_handle);
     changes++;
-    pthread_mutex_unlock(&lock);
 }
 
 uint64_t mt_ledger_ticket(void) {
@@ -271,10 +270,9 @@ uint64_t mt_ledger_changes(void) {
 }
 
 bool mt_ledger_emit_if(bool (*test)(const void *subject), const void *subject, mt_record *event) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     bool passes = test(subject);
     if (passes)
         mt_emit(event);
-    pthread_mutex_unlock(&lock);
     return passes;
 }

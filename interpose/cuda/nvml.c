@@ -105,7 +105,7 @@ static const mt_nvml_process *only_match(const process_list *list, unsigned pid,
     return match;
 }
 
-static mt_sample_gap read_process(mt_nvml_device *device, uint64_t at_least, uint64_t *bytes) {
+static mt_missing_reason read_process(mt_nvml_device *device, uint64_t at_least, uint64_t *bytes) {
     static process_list list, clients;
     int status = read_list(nvml.processes, device->handle, &list);
     if (status != 0)
@@ -133,7 +133,7 @@ static mt_sample_gap read_process(mt_nvml_device *device, uint64_t at_least, uin
 }
 
 void mt_read_nvml(mt_nvml_device *device, uint64_t at_least, mt_record *sample) {
-    sample->sample.gap =
+    sample->sample.why_missing =
         device->handle ? read_process(device, at_least, &sample->sample.process) : device->failure;
     mt_nvml_memory memory;
     if (device->handle && nvml.memory(device->handle, &memory) == 0) {

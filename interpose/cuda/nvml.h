@@ -19,8 +19,8 @@ typedef struct {
 /* Start it zeroed. */
 typedef struct {
     void *handle;
-    mt_sample_gap failure; /* why there is no handle */
-    unsigned pid;          /* NVML's number for this process, once known */
+    mt_missing_reason failure; /* why there is no handle */
+    unsigned pid;              /* NVML's number for this process, once known */
 } mt_nvml_device;
 
 /* Loads and initialises NVML, the first time. The UUID is the driver's; NULL if it has none. */

@@ -1,13 +1,12 @@
 /* NVTX's ranges. NVTX is compiled into each library that uses it, and each copy asks us for its functions.
  * The numbers and layouts are those of nvToolsExt.h and nvtxTypes.h. */
 #include "base/hash.h"
+#include "base/scope.h"
 #include "base/words.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -70,10 +69,8 @@ static uint64_t create_domain_wide(const wchar_t *name) {
 
 /* The copy is never freed, since NVTX has no call to unregister a string. */
 static const char *register_string(uint64_t domain, const char *text) {
-    int saved_errno = errno;
-    const char *copy = domain == IGNORED_DOMAIN || !text ? "" : strdup(text);
-    errno = saved_errno;
-    return copy;
+    MT_KEEP_ERRNO;
+    return domain == IGNORED_DOMAIN || !text ? "" : strdup(text);
 }
 
 static const char *register_wide_string(uint64_t domain, const wchar_t *text) {
@@ -140,9 +137,8 @@ static void end_in_domain(uint64_t domain, uint64_t track) {
     end(track);
 }
 
-int initialise_nvtx(const callbacks_table *(*export_table)(uint32_t id))
-    MT_EXPORT_AS("InitializeInjectionNvtx2");
-int initialise_nvtx(const callbacks_table *(*export_table)(uint32_t id)) {
+MT_EXPORT_AS("InitializeInjectionNvtx2",
+             int initialise_nvtx(const callbacks_table *(*export_table)(uint32_t id))) {
     static const struct {
         int module;
         unsigned id;

@@ -1,6 +1,7 @@
 #include "interpose/cuda/pools.h"
 
 #include "base/map.h"
+#include "base/scope.h"
 #include "cupti/abi.h"
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/driver.h"
@@ -31,21 +32,19 @@ static void add(uint64_t handle, unsigned device, mt_cuda_memory memory) {
 }
 
 void mt_open_pool(const mt_cuda_call *call) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     add(call->handle, call->device, call->memory);
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_close_pool(uint64_t handle) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     pool *found = find(handle);
     if (found)
         mt_map_remove(&pools, found, sizeof *found);
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_resolve_pool(mt_cuda_call *call) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     const pool *found = find(call->handle);
     if (found) {
         call->memory = found->memory;
@@ -53,14 +52,12 @@ void mt_resolve_pool(mt_cuda_call *call) {
     }
     devices[call->device].is_used = true;
     devices[call->device].uses_default |= !found;
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_forget_pool_totals(void) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     for (unsigned device = 0; device < MT_MAX_DEVICES; device++)
         devices[device].reserved = 0;
-    pthread_mutex_unlock(&lock);
 }
 
 static uint64_t ask_driver(const mt_driver_calls *driver, unsigned device, bool with_graphs) {
@@ -82,7 +79,7 @@ static uint64_t ask_driver(const mt_driver_calls *driver, unsigned device, bool 
 
 uint64_t mt_measure_pools(unsigned device, bool with_graphs) {
     const mt_driver_calls *driver = mt_driver();
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     uint64_t reserved = devices[device].reserved;
     /* In the default mode, a call that the driver thinks unsafe would spoil any thread's graph capture. */
     int mode = MT_CAPTURE_MODE_RELAXED;
@@ -94,6 +91,5 @@ uint64_t mt_measure_pools(unsigned device, bool with_graphs) {
         devices[device].reserved = reserved;
         mt_emit(&(mt_record){.type = MT_POOL_RESERVED, .reserved = {device, reserved}});
     }
-    pthread_mutex_unlock(&lock);
     return reserved;
 }

@@ -1,6 +1,7 @@
 #include "interpose/cuda/sampler.h"
 
 #include "base/clock.h"
+#include "base/scope.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
 #include "interpose/cuda/calls.h"
@@ -35,7 +36,7 @@ static bool is_running, is_too_slow;
 static _Atomic bool is_exiting, skips_waits;
 
 static void await_round(bool is_last) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     is_exiting |= is_last;
     uint64_t request = ++requests;
     struct timespec deadline = mt_deadline_after(TIMEOUT_MS * 1000);
@@ -46,7 +47,6 @@ static void await_round(bool is_last) {
             is_too_slow = true;
             break;
         }
-    pthread_mutex_unlock(&lock);
 }
 
 /* The thread must be out of CUDA and NVML before they tear themselves down. */
@@ -110,7 +110,7 @@ static void sample_devices(void) {
         if (!devices[index].is_open)
             open_device(index);
         for (int tries = 1; !try_sample(index) && tries < TRIES; tries++)
-            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+            usleep(1000);
     }
 }
 
@@ -146,11 +146,9 @@ void mt_watch_device(unsigned device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     devices[device].is_watched = true;
     pthread_once(&once, prepare);
-    pthread_mutex_lock(&lock);
-    pthread_t thread;
-    if (!is_running && !is_exiting && (is_running = mt_start_thread(&thread, run)))
-        pthread_detach(thread);
-    pthread_mutex_unlock(&lock);
+    MT_LOCK(&lock);
+    if (!is_running && !is_exiting)
+        is_running = mt_start_detached_thread(run);
 }
 
 void mt_await_sample(unsigned device) {
@@ -186,7 +184,7 @@ bool mt_is_process_exiting(void) {
     return is_exiting;
 }
 
-void mt_abandon_sampler(void) {
+void mt_forget_sampler_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     is_running = false;
 }

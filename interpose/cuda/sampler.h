@@ -22,4 +22,4 @@ void mt_await_fresh_samples(void);
 bool mt_is_process_exiting(void);
 
 /* In a forked child, which has no such thread. */
-void mt_abandon_sampler(void);
+void mt_forget_sampler_in_child(void);

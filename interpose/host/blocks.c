@@ -1,9 +1,10 @@
 #include "interpose/host/blocks.h"
 
+#include "base/scope.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
 #include "interpose/core/worker_traces.h"
-#include "interpose/torch/collector.h"
+#include "interpose/torch/library.h"
 
 #include <pthread.h>
 #include <search.h>
@@ -56,19 +57,18 @@ static void announce(mt_record_type type, const mt_host_block *block) {
 }
 
 void mt_amend_host_block(mt_host_block block) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     entry *found = any_in(block.address, 1);
     if (found && found->block.address == block.address && found->block.size == block.size) {
         found->block = block;
         announce(MT_HOST_ORIGIN, &block);
     }
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_add_host_block(mt_host_block block) {
     entry *added = malloc(sizeof *added);
     uint32_t frees_to_come = 0;
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     for (entry *old; (old = any_in(block.address, block.size)); drop(old))
         if (old->block.address == block.address && is_mapped(old->block.kind) && is_mapped(block.kind))
             frees_to_come = old->frees_to_come + 1;
@@ -81,32 +81,29 @@ void mt_add_host_block(mt_host_block block) {
         free(added);
         mt_count_loss();
     }
-    pthread_mutex_unlock(&lock);
 }
 
 bool mt_remove_host_block(uintptr_t address, mt_host_kind kind, mt_host_block *removed) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     entry *found = any_in(address, 1);
-    bool is_match = found && found->block.address == address &&
-                    (found->block.kind == kind || (is_mapped(kind) && is_mapped(found->block.kind)));
-    if (is_match && found->frees_to_come > 0) {
+    if (!found || found->block.address != address ||
+        (found->block.kind != kind && !(is_mapped(kind) && is_mapped(found->block.kind))))
+        return false;
+    if (found->frees_to_come > 0) {
         found->frees_to_come--;
-        is_match = false;
+        return false;
     }
-    if (is_match && removed)
+    if (removed)
         *removed = found->block;
-    if (is_match)
-        drop(found);
-    pthread_mutex_unlock(&lock);
-    return is_match;
+    drop(found);
+    return true;
 }
 
 bool mt_find_host_block(uintptr_t address, mt_host_block *found) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     const entry *holder = any_in(address, 1);
     if (holder)
         *found = holder->block;
-    pthread_mutex_unlock(&lock);
     return holder != NULL;
 }
 
@@ -115,14 +112,13 @@ uint64_t mt_host_bytes(void) {
 }
 
 void mt_clear_host_blocks(void) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     tdestroy(entries, free);
     entries = NULL;
     total = in_files = 0;
-    pthread_mutex_unlock(&lock);
 }
 
-void mt_abandon_host_blocks(void) {
+void mt_forget_host_blocks_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     entries = NULL;
     total = in_files = 0;

@@ -31,4 +31,4 @@ uint64_t mt_host_bytes(void);
 
 /* For before a new trace, and for a forked child. */
 void mt_clear_host_blocks(void);
-void mt_abandon_host_blocks(void);
+void mt_forget_host_blocks_in_child(void);

@@ -1,6 +1,7 @@
 #include "interpose/host/pinned.h"
 
 #include "base/map.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "interpose/context.h"
 #include "interpose/core/life_cycle.h"
@@ -50,13 +51,12 @@ static void count(const pinned_range *range, uint64_t change) {
 }
 
 static bool remove_range(uintptr_t address) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     pinned_range *range = mt_map_find(&ranges, address, sizeof *range);
     if (range) {
         count(range, -range->size);
         mt_map_remove(&ranges, range, sizeof *range);
     }
-    pthread_mutex_unlock(&lock);
     return range != NULL;
 }
 
@@ -75,9 +75,8 @@ void mt_record_pinning(uintptr_t address, uint64_t size) {
     pthread_mutex_unlock(&lock);
 
     mt_host_block tensor;
-    if (!mt_find_host_block(address, &tensor) ||
-        /* An existing tensor that is pinned in place keeps its own block. */
-        tensor.kind == MT_HOST_PINNED_BLOCK)
+    /* An existing tensor that is pinned in place keeps its own block. */
+    if (!mt_find_host_block(address, &tensor) || tensor.kind == MT_HOST_PINNED_BLOCK)
         mt_add_host_block((mt_host_block){address, size,
                                           .context = mt_capture_context(MT_ASKED_OF_CUDA, MT_HOST_DEVICE),
                                           .kind = MT_HOST_PINNED_BLOCK});
@@ -118,8 +117,7 @@ void mt_record_pinned_tensor(uintptr_t tensor, uintptr_t source) {
 }
 
 #define PIN_HOOK(hook, symbol)                                                                               \
-    MT_CXX_RESULT hook(MT_CXX_RESULT pinned, mt_word tensor, mt_word device) MT_EXPORT_AS(symbol);           \
-    MT_CXX_RESULT hook(MT_CXX_RESULT pinned, mt_word tensor, mt_word device) {                               \
+    MT_EXPORT_AS(symbol, MT_CXX_RESULT hook(MT_CXX_RESULT pinned, mt_word tensor, mt_word device)) {         \
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         real(pinned, tensor, device);                                                                        \
         if (!mt_is_asleep)                                                                                   \
@@ -137,6 +135,6 @@ void mt_clear_pinned(void) {
             remove_range(each->address);
 }
 
-void mt_abandon_pinned(void) {
+void mt_forget_pinned_in_child(void) {
     has_any = false;
 }

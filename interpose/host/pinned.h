@@ -15,4 +15,4 @@ void mt_record_pinned_tensor(uintptr_t tensor, uintptr_t source);
 
 /* For before a new trace, and for a forked child. */
 void mt_clear_pinned(void);
-void mt_abandon_pinned(void);
+void mt_forget_pinned_in_child(void);

@@ -1,6 +1,7 @@
 #include "interpose/host/sampler.h"
 
 #include "base/cgroup.h"
+#include "base/scope.h"
 #include "interpose/attach/descriptor.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/thread.h"
@@ -79,8 +80,8 @@ static void take_sample(sampler *own, int64_t now) {
     MT_GUARD(guard);
     if (!guard.entered || own->tree.members.count == 0)
         return;
-    for (size_t i = 0; i < own->tree.members.count; i++)
-        record_member(&own->tree.members.items[i]);
+    MT_EACH(member, own->tree.members)
+        record_member(member);
     if (is_news(&record.host, &own->recorded) || now - own->recorded_at >= LONGEST_SILENCE) {
         own->recorded = record.host;
         own->recorded_at = now;
@@ -121,21 +122,19 @@ static void prepare(sampler *own) {
 /* Returns the request that the turn will answer. */
 static uint64_t await_turn(bool *is_last) {
     struct timespec next = mt_deadline_after(PERIOD);
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     while (answers == requests && pthread_cond_timedwait(&asked, &lock, &next) != ETIMEDOUT)
         continue;
     uint64_t request = requests;
     *is_last = is_stopping || !mt_is_recording();
-    pthread_mutex_unlock(&lock);
     return request;
 }
 
 static void answer(uint64_t request, bool goes_on) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     answers = request;
     is_running = goes_on;
     pthread_cond_broadcast(&answered);
-    pthread_mutex_unlock(&lock);
 }
 
 static void *run(void *unused) {
@@ -163,9 +162,9 @@ static void *run(void *unused) {
 }
 
 static void ask(bool waits, bool is_last) {
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     struct timespec deadline = mt_deadline_after(is_last ? 10 * TIMEOUT : TIMEOUT);
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     uint64_t request = ++requests;
     is_stopping |= is_last && is_running;
     if (is_running)
@@ -173,8 +172,6 @@ static void ask(bool waits, bool is_last) {
     while (waits && is_running && answers < request &&
            pthread_cond_timedwait(&answered, &lock, &deadline) == 0)
         continue;
-    pthread_mutex_unlock(&lock);
-    errno = saved_errno;
 }
 
 void mt_start_host_sampler(void) {
@@ -187,10 +184,7 @@ void mt_start_host_sampler(void) {
         mt_init_monotonic_condition(&answered);
         is_stopping = false;
         lowest_since_sample = highest = 0;
-        pthread_t thread;
-        is_running = mt_start_thread(&thread, run);
-        if (is_running)
-            pthread_detach(thread);
+        is_running = mt_start_detached_thread(run);
     }
     pthread_mutex_unlock(&lock);
     if (starts) {
@@ -223,11 +217,11 @@ void mt_sample_if_high(void) {
     if (bytes < lowest + LEAST_RISE + bytes / 200 || bytes < highest - highest / 100 || !takes_requests)
         return;
     lowest_since_sample = bytes;
-    highest = bytes > highest ? bytes : highest;
+    highest = mt_larger(bytes, highest);
     ask(true, false);
 }
 
-void mt_abandon_host_sampler(void) {
+void mt_forget_host_sampler_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     is_running = false;
     takes_requests = false;

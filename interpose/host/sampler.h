@@ -15,5 +15,4 @@ void mt_ask_for_host_sample(void);
 /* Waits briefly for a sample, if this process's tensors have risen to about their highest. */
 void mt_sample_if_high(void);
 
-/* In a forked child. */
-void mt_abandon_host_sampler(void);
+void mt_forget_host_sampler_in_child(void);

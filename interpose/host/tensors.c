@@ -1,13 +1,14 @@
 #include "interpose/host/tensors.h"
 
 #include "base/hash.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "interpose/context.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
 #include "interpose/host/blocks.h"
-#include "interpose/host/heap.h"
+#include "interpose/host/budget.h"
 #include "interpose/host/mappings.h"
 #include "interpose/host/sampler.h"
 #include "interpose/host/settings.h"
@@ -16,7 +17,7 @@
 #include "interpose/torch/shapes.h"
 #include "interpose/torch/tensor_facts.h"
 
-#include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,13 +61,49 @@ __attribute__((noinline)) static void record_private(const void *address, size_t
         add((mt_host_block){(uintptr_t)address, size, .shape = mt_current_shape(), .kind = MT_HOST_PRIVATE});
 }
 
-void *hook_allocate(size_t size) MT_EXPORT_AS(ALLOCATE);
-void *hook_allocate(size_t size) {
+MT_EXPORT_AS(ALLOCATE, void *hook_allocate(size_t size)) {
     __typeof__(hook_allocate) *real = MT_SOLE_ORIGINAL(ALLOCATE);
     void *address = real(size);
     if (!mt_is_asleep && address && is_worth_recording(size))
         record_private(address, size);
     return address;
+}
+
+enum { LEAST_FREED = 4 << 20, SHORTEST_INTERVAL = 5000 }; /* between two measures of the heap */
+
+/* struct mallinfo2, which is newer than some of the C libraries that we run on. */
+typedef struct {
+    size_t before[8], free_bytes, at_top;
+} heap_counts;
+
+/* Records what glibc's malloc keeps of freed memory. It may be gigabytes, since the hole that an aligned
+ * block leaves is too small for the next one of that size, and it would otherwise pass for a leak of Python
+ * objects. */
+static void measure_heap(void) {
+    static mt_budget budget = {.one_in = 500, .most_credit = 50000};
+    static int64_t measured_at;
+    int64_t now = mt_clock(CLOCK_MONOTONIC);
+    if (now - measured_at < SHORTEST_INTERVAL || !mt_can_afford(&budget, 0, now))
+        return;
+    static heap_counts (*count)(void);
+    if (!measured_at)
+        count = mt_loaded_symbol("libc.so.6", "mallinfo2");
+    measured_at = now;
+    if (!count)
+        return;
+    int64_t began = mt_clock(CLOCK_THREAD_CPUTIME_ID);
+    mt_emit(&(mt_record){.type = MT_HOST_HEAP, .heap = {count().free_bytes}});
+    mt_spend(&budget, mt_clock(CLOCK_THREAD_CPUTIME_ID) - began);
+}
+
+static void on_return_to_heap(uint64_t size) {
+    static _Atomic uint64_t freed;
+    static atomic_flag is_measuring = ATOMIC_FLAG_INIT;
+    if (atomic_fetch_add(&freed, size) + size < LEAST_FREED || atomic_flag_test_and_set(&is_measuring))
+        return;
+    freed = 0;
+    measure_heap();
+    atomic_flag_clear(&is_measuring);
 }
 
 __attribute__((noinline)) static void record_free(const void *address, mt_host_kind kind) {
@@ -83,11 +120,10 @@ __attribute__((noinline)) static void record_free(const void *address, mt_host_k
         explain(freed.context, freed.shape);
     unexplained.address = 0;
     if (kind == MT_HOST_PRIVATE)
-        mt_on_return_to_heap(freed.size);
+        on_return_to_heap(freed.size);
 }
 
-void hook_free(void *address) MT_EXPORT_AS(FREE);
-void hook_free(void *address) {
+MT_EXPORT_AS(FREE, void hook_free(void *address)) {
     __typeof__(hook_free) *real = MT_SOLE_ORIGINAL(FREE);
     if (!mt_is_asleep && address && mt_host_bytes() > 0)
         record_free(address, MT_HOST_PRIVATE);
@@ -123,12 +159,11 @@ static void record_mapping(const void *address, uint64_t size) {
 static bool is_plain_allocator(const void *caller) {
     static _Atomic uintptr_t start, end;
     mt_loaded_object library;
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     if (!end && mt_object_at((uintptr_t)MT_SOLE_ORIGINAL(ALLOCATE), &library)) {
         start = library.start;
         end = library.end;
     }
-    errno = saved_errno;
     return (uintptr_t)caller >= start && (uintptr_t)caller < end;
 }
 

@@ -10,16 +10,9 @@
 #include <unistd.h>
 
 static bool has_library(long pid, const char *name) {
-    char path[32], *line = NULL;
-    snprintf(path, sizeof path, "/proc/%ld/maps", pid);
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return false;
-    bool is_found = false;
-    for (size_t room = 0; !is_found && getline(&line, &room, maps) > 0;)
-        is_found = strstr(line, name) != NULL;
-    free(line);
-    fclose(maps);
+    char *maps = mt_read_proc(pid, "maps", &(size_t){0});
+    bool is_found = maps && strstr(maps, name);
+    free(maps);
     return is_found;
 }
 
@@ -34,8 +27,8 @@ long mt_find_root(void) {
 }
 
 static bool is_member(const mt_process_tree *tree, long pid) {
-    for (size_t i = 0; i < tree->members.count; i++)
-        if (tree->members.items[i].pid == pid)
+    MT_EACH(member, tree->members)
+        if (member->pid == pid)
             return true;
     return false;
 }
@@ -80,7 +73,7 @@ static long newest_pid(void) {
 }
 
 static int by_number(const void *a, const void *b) {
-    return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+    return mt_compare(*(const unsigned long *)a, *(const unsigned long *)b);
 }
 
 static mt_pid_list list_pids(void) {
@@ -111,8 +104,8 @@ static void discover(mt_process_tree *tree) {
     admit(tree, tree->root);
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (size_t i = 0; i < pids.count; i++)
-            has_grown |= !was_listed(tree, pids.items[i]) && admit(tree, pids.items[i]);
+        MT_EACH(pid, pids)
+            has_grown |= !was_listed(tree, *pid) && admit(tree, *pid);
     }
     free(tree->listed.items);
     tree->listed = pids;
@@ -144,15 +137,15 @@ void mt_refresh_tree(mt_process_tree *tree) {
     if (!tree->listed.items)
         tree->has_only_sums = gives_only_sums();
     size_t kept = 0;
-    for (size_t i = 0; i < tree->members.count; i++) {
-        tree->members.items[i].is_new = false;
-        if (!tree->members.items[i].is_gone)
-            tree->members.items[kept++] = tree->members.items[i];
+    MT_EACH(member, tree->members) {
+        member->is_new = false;
+        if (!member->is_gone)
+            tree->members.items[kept++] = *member;
     }
     tree->members.count = kept;
     discover(tree);
-    for (size_t i = 0; i < tree->members.count; i++)
-        read_counters(tree, &tree->members.items[i]);
+    MT_EACH(member, tree->members)
+        read_counters(tree, member);
 }
 
 bool mt_has_tree_changed(const mt_process_tree *tree) {

@@ -5,7 +5,6 @@
 #include "interpose/core/cache.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -21,8 +20,7 @@ static const mt_budget for_rollups = {.one_in = 200, .most_credit = 1500000};
 static const mt_budget for_descriptors = {.one_in = 400, .most_credit = 100000};
 
 #define EACH_MEMBER(member, tree)                                                                            \
-    for (mt_member * (member) = (tree)->members.items;                                                       \
-         (member) < (tree)->members.items + (tree)->members.count; (member)++)                               \
+    MT_EACH(member, (tree)->members)                                                                         \
         if (!(member)->is_gone)
 
 static bool is_shared_memory(int folder, const char *descriptor) {
@@ -154,7 +152,7 @@ static bool read_rollup(const mt_member *member, share *own) {
      * PSS. */
     uint64_t at_least = mt_less(2 * own->anonymous, resident), at_most = mt_smaller(dirty, own->anonymous);
     uint64_t estimate = mt_less(dirty, own->shared);
-    own->private_bytes = mt_smaller(estimate > at_least ? estimate : at_least, at_most);
+    own->private_bytes = mt_smaller(mt_larger(estimate, at_least), at_most);
     return true;
 }
 

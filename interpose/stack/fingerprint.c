@@ -136,7 +136,7 @@ void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
                     known->id = 0;
 }
 
-void mt_abandon_fingerprints(void) {
+void mt_forget_fingerprints_in_child(void) {
     memset((void *)buckets, 0, sizeof buckets);
     bytes_used = 0;
 }

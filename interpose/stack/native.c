@@ -1,6 +1,7 @@
 #include "interpose/stack/native.h"
 
 #include "base/hash.h"
+#include "base/scope.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/fork_gate.h"
 #include "interpose/core/loader.h"
@@ -164,22 +165,22 @@ void mt_record_function(const void *function, const char *name) {
         .function = {owner.id, (uintptr_t)function - owner.bias, symbol->st_size, mt_define_string(name)}});
 }
 
-void mt_distrust_known_libraries(void) {
-    closing++;
-}
-
 /* Compares identities, since another thread may already have loaded a new library at that address. */
 static bool is_still_loaded(const library *known) {
     mt_loaded_object object;
     return mt_object_at(known->start, &object) && known->identity == identity_of(&object);
 }
 
-void mt_recheck_known_libraries(bool is_one_gone) {
-    for (size_t i = 0; is_one_gone; i++) {
-        pthread_mutex_lock(&lock);
-        library each = i < library_count ? libraries[i] : (library){0};
-        is_one_gone = i < library_count;
-        pthread_mutex_unlock(&lock);
+static bool copy_library(size_t index, library *copy) {
+    MT_LOCK(&lock);
+    if (index < library_count)
+        *copy = libraries[index];
+    return index < library_count;
+}
+
+static void forget_unloaded_libraries(void) {
+    library each;
+    for (size_t i = 0; copy_library(i, &each); i++) {
         if (!each.end || is_still_loaded(&each))
             continue;
         pthread_mutex_lock(&lock);
@@ -188,12 +189,23 @@ void mt_recheck_known_libraries(bool is_one_gone) {
         mt_forget_stacks_through(each.start, each.end);
         libraries_gone++;
     }
-    closing--;
 }
 
-void mt_abandon_native_stacks(void) {
+void mt_forget_native_stacks_in_child(void) {
     libraries_gone += closing;
     closing = 0;
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     library_count = 0;
+}
+
+/* A library's addresses are soon another's once it is unloaded, so all that we know by address must go. No
+ * stack is recognised meanwhile. */
+MT_EXPORT_AS("dlclose", int hook_dlclose(void *handle)) {
+    closing++;
+    int result = mt_real_dlclose(handle);
+    MT_KEEP_ERRNO;
+    if (mt_count_unloads())
+        forget_unloaded_libraries();
+    closing--;
+    return result;
 }

@@ -13,11 +13,7 @@ void mt_record_function(const void *function, const char *name);
 
 /* In a forked child. If a thread was unwinding, it may have left a lock of the unwinder's or the loader's
  * held, and the child has no native stacks. */
-void mt_abandon_native_stacks(void);
-
-/* Around each dlclose. In between, no stack is recognised. */
-void mt_distrust_known_libraries(void);
-void mt_recheck_known_libraries(bool is_one_gone);
+void mt_forget_native_stacks_in_child(void);
 
 /* A digest of the current stack, whose id is given, as far out as the library that holds an address. */
 uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code);

@@ -13,7 +13,6 @@
 #include "interpose/cuda/ledger.h"
 #include "interpose/cuda/sampler.h"
 #include "interpose/host/tensors.h"
-#include "interpose/torch/collector.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 #include "interpose/torch/shapes.h"
@@ -80,9 +79,8 @@ __attribute__((noinline)) static void record_block(const void *address, int64_t 
     mt_await_first_sample(device);
 }
 
-void hook_block(void *address, int64_t size, size_t allocated, size_t reserved, c10_device device)
-    MT_EXPORT_AS(REPORT_MEMORY);
-void hook_block(void *address, int64_t size, size_t allocated, size_t reserved, c10_device device) {
+MT_EXPORT_AS(REPORT_MEMORY, void hook_block(void *address, int64_t size, size_t allocated, size_t reserved,
+                                            c10_device device)) {
     if (!mt_is_asleep && is_gpu(device) && size != 0)
         record_block(address, size, allocated, reserved, (unsigned)device.index);
     else if (!mt_is_asleep && device.type == DEVICE_TYPE_CPU)
@@ -106,8 +104,7 @@ static void record_oom(int64_t size, uint64_t allocated, uint64_t reserved, unsi
     mt_on_out_of_memory();
 }
 
-void hook_oom(int64_t size, size_t allocated, size_t reserved, c10_device device) MT_EXPORT_AS(REPORT_OOM);
-void hook_oom(int64_t size, size_t allocated, size_t reserved, c10_device device) {
+MT_EXPORT_AS(REPORT_OOM, void hook_oom(int64_t size, size_t allocated, size_t reserved, c10_device device)) {
     if (is_gpu(device) && mt_may_touch_gpu())
         record_oom(size, allocated, reserved, (unsigned)device.index);
     __typeof__(hook_oom) *real = MT_SOLE_ORIGINAL(REPORT_OOM);

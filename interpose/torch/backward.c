@@ -33,7 +33,7 @@ mt_backward_state mt_current_backward(void) {
     return (mt_backward_state){true, outermost_caller, this_thread.outer_frames};
 }
 
-void mt_abandon_backward(void) {
+void mt_forget_backward_in_child(void) {
     outermost_caller = 0;
 }
 
@@ -77,15 +77,13 @@ static void end_pass(const pass *ended) {
         mt_word create_graph, mt_word accumulate, mt_word outputs
 #define ENGINE_ARGUMENTS gradients, engine, roots, inputs, keep_graph, create_graph, accumulate, outputs
 
-MT_CXX_RESULT hook_execute(ENGINE_PARAMETERS) MT_EXPORT_AS(EXECUTE);
-MT_CXX_RESULT hook_execute(ENGINE_PARAMETERS) {
+MT_EXPORT_AS(EXECUTE, MT_CXX_RESULT hook_execute(ENGINE_PARAMETERS)) {
     __typeof__(hook_execute) *real = MT_SOLE_ORIGINAL(EXECUTE);
     const pass running __attribute__((cleanup(end_pass), unused)) = begin_pass();
     return real(ENGINE_ARGUMENTS);
 }
 
-MT_CXX_RESULT hook_execute_with_flag(ENGINE_PARAMETERS, mt_word flag) MT_EXPORT_AS(EXECUTE_WITH_FLAG);
-MT_CXX_RESULT hook_execute_with_flag(ENGINE_PARAMETERS, mt_word flag) {
+MT_EXPORT_AS(EXECUTE_WITH_FLAG, MT_CXX_RESULT hook_execute_with_flag(ENGINE_PARAMETERS, mt_word flag)) {
     __typeof__(hook_execute_with_flag) *real = MT_SOLE_ORIGINAL(EXECUTE_WITH_FLAG);
     const pass running __attribute__((cleanup(end_pass), unused)) = begin_pass();
     return real(ENGINE_ARGUMENTS, flag);

@@ -13,5 +13,4 @@ typedef struct {
 
 mt_backward_state mt_current_backward(void);
 
-/* In a forked child. */
-void mt_abandon_backward(void);
+void mt_forget_backward_in_child(void);

@@ -1,5 +1,6 @@
 #include "interpose/torch/helper.h"
 
+#include "base/scope.h"
 #include "interpose/core/message.h"
 #include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
@@ -43,11 +44,10 @@ static void give_up(const char *cause) {
 }
 
 static bool take_request(void) {
-    pthread_mutex_lock(&request.lock);
+    MT_LOCK(&request.lock);
     bool is_waiting = request.stage == WAITING;
     if (is_waiting)
         request.stage = TAKEN;
-    pthread_mutex_unlock(&request.lock);
     return is_waiting;
 }
 
@@ -67,11 +67,10 @@ static void *serve(void *unused) {
     if (is_wanted)
         answer();
     python->PyGILState_Release(gil);
-    pthread_mutex_lock(&request.lock);
+    MT_LOCK(&request.lock);
     if (is_wanted)
         request.stage = ANSWERED;
     pthread_cond_signal(&request.answered);
-    pthread_mutex_unlock(&request.lock);
     return unused;
 }
 
@@ -156,9 +155,9 @@ bool mt_awaits_whole_walk(void) {
     return !has_walked && usable_python();
 }
 
-void mt_abandon_helper(void) {
+void mt_forget_helper_in_child(void) {
     turn = request.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     request.answered = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     request.stage = NONE;
-    mt_abandon_labeller();
+    mt_forget_labeller_in_child();
 }

@@ -21,5 +21,4 @@ void mt_walk_from_outside(void);
 /* Whether no whole walk has followed the latest mt_restate_from_outside. */
 bool mt_awaits_whole_walk(void);
 
-/* In a forked child. */
-void mt_abandon_helper(void);
+void mt_forget_helper_in_child(void);

@@ -6,24 +6,72 @@
 #include "interpose/core/message.h"
 #include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
-#include "interpose/torch/known_functions.h"
+#include "interpose/stack/native.h"
 #include "interpose/torch/ranges.h"
-#include "interpose/torch/release.h"
 #include "interpose/torch/safe_points.h"
 #include "interpose/torch/tensor_facts.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GRAD_MODE_IS_ENABLED "_ZN3c108GradMode10is_enabledEv"
 
-static mt_torch_release release = {"(unknown release)", ""};
+MT_THREAD_LOCAL bool mt_is_collecting;
+
+static struct { char version[64], folder[PATH_MAX]; } release = {"(unknown release)", ""};
 static bool has_version, follows_ranges;
 static _Atomic bool is_connected, is_described, is_on_gpu;
 static bool (*_Atomic grad_mode_is_enabled)(void);
 static int (*_Atomic current_graph_task_id)(void);
+
+/* How the paths of a package's libraries go on after its folder, best first. Only PyPI's wheels keep
+ * libc10.so there: conda-forge and Debian have it in a lib folder of their own. But Python loads torch._C
+ * from the package in every layout, and by the same path as its frames have, whatever links that goes
+ * through. The others serve while torch is still being imported, and where a build keeps torch._C apart from
+ * version.py. */
+static const char *const members[] = {"/_C.", "/lib/libtorch_global_deps.so", "/lib/libtorch_python.so",
+                                      "/lib/libc10.so"};
+
+static bool read_version(const char *folder, char version[64]) {
+    char path[PATH_MAX + sizeof "/version.py"], line[256];
+    snprintf(path, sizeof path, "%s/version.py", folder);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool is_found = false;
+    while (!is_found && fgets(line, sizeof line, file))
+        is_found = sscanf(line, "__version__%*[^'\"]%*1['\"]%63[-+.0-9A-Za-z]", version) == 1;
+    fclose(file);
+    return is_found;
+}
+
+/* Cuts the path down to the package's folder, if it is that member's. Other packages have a _C too. */
+static bool cut_to_package(char *path, const char *member) {
+    char *last = NULL;
+    for (char *at = path; (at = strstr(at, member)); at++)
+        last = at;
+    if (!last || strchr(last + strlen(member), '/'))
+        return false;
+    *last = '\0';
+    return member != members[0] || strcmp(basename(path), "torch") == 0;
+}
+
+/* From the version.py of its package, which needs neither Python nor the GIL. */
+static bool find_release(void) {
+    char path[PATH_MAX];
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++) {
+        for (int index = 0; mt_nth_object_name(index, path); index++) {
+            if (cut_to_package(path, members[i]) && read_version(path, release.version)) {
+                snprintf(release.folder, sizeof release.folder, "%s", path);
+                return true;
+            }
+        }
+    }
+    return false;
+}
 
 /* Whether the release's range callbacks have the layout in ranges.c. No mangled name shows that layout. */
 static bool is_known_release(void) {
@@ -33,7 +81,7 @@ static bool is_known_release(void) {
 
 static void connect_ranges_once(void) {
     const char *trust = getenv(MT_TRUST_VARIABLE);
-    has_version = mt_find_torch_release(&release);
+    has_version = find_release();
     follows_ranges = is_known_release() || (trust && strcmp(trust, "1") == 0);
     if (follows_ranges)
         mt_follow_ranges();
@@ -42,6 +90,31 @@ static void connect_ranges_once(void) {
 void mt_connect_torch_ranges(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, connect_ranges_once);
+}
+
+/* Each release has some of these. They are never called, so their signatures do not matter. */
+static const struct {
+    const char *library, *symbol;
+} known_functions[] = {
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda24getCurrentCUDABlasHandleEv"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda24getCurrentCUDABlasHandleEb"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda37getCurrentCUDABlasHandleWithWorkspaceEv"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda22getCUDABlasLtWorkspaceEv"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda22getCUDABlasLtWorkspaceEm"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda25allocateCUDABlasWorkspaceEm"},
+    {MT_LIBTORCH_CUDA, "_ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode"},
+#define COMMUNICATES_NATIVELY(library, symbol) {library, symbol},
+#include "base/frameworks/all.def"
+};
+
+/* Records where the functions lie whose allocations have a role of their own, so that a report gives the
+ * same roles on a machine without these libraries. */
+static void record_known_functions(void) {
+    for (size_t i = 0; i < sizeof known_functions / sizeof *known_functions; i++) {
+        const void *function = mt_loaded_symbol(known_functions[i].library, known_functions[i].symbol);
+        if (function)
+            mt_record_function(function, known_functions[i].symbol);
+    }
 }
 
 static void connect_once(void) {
@@ -67,7 +140,7 @@ void mt_connect_torch_on_host(void) {
         mt_set_property("torch_folder", release.folder); /* The helper does not run in a worker. */
     }
     if (!mt_is_worker())
-        mt_record_known_functions();
+        record_known_functions();
     mt_on_first_allocation();
 }
 
@@ -81,7 +154,7 @@ void mt_connect_torch_on_gpu(void) {
     settings = settings ? settings : getenv("PYTORCH_ALLOC_CONF");
     if (settings && *settings)
         mt_set_property("allocator_settings", settings);
-    mt_record_known_functions();
+    record_known_functions();
     mt_on_first_gpu_allocation();
 }
 
@@ -93,7 +166,7 @@ bool mt_is_torch_on_gpu(void) {
     return is_on_gpu;
 }
 
-void mt_abandon_torch(void) {
+void mt_forget_torch_in_child(void) {
     is_described = false;
 }
 

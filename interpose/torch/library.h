@@ -1,8 +1,9 @@
 /* The job's own PyTorch, found by name: we link none. */
 #pragma once
 
+#include "interpose/core/abi.h"
+
 #include <stdbool.h>
-#include <stdint.h>
 
 #define MT_LIBC10 "libc10.so"
 #define MT_LIBC10_CUDA "libc10_cuda.so"
@@ -16,8 +17,7 @@ bool mt_is_torch_connected(void);
 bool mt_is_torch_on_gpu(void);
 bool mt_is_torch_loaded(void);
 
-/* In a forked child. */
-void mt_abandon_torch(void);
+void mt_forget_torch_in_child(void);
 
 /* Begins to follow ranges, if the release is known. That may be before any use of a GPU. */
 void mt_connect_torch_ranges(void);
@@ -25,6 +25,10 @@ void mt_connect_torch_ranges(void);
 /* Both false until connected. Safe under the allocator's mutex. */
 bool mt_torch_grad_enabled(void);
 bool mt_torch_runs_backward_task(void);
+
+/* Whether this thread is inside a run of Python's garbage collector, which our entry in gc.callbacks says.
+ * That entry is a C function, so no bytecode runs for it. */
+extern MT_THREAD_LOCAL bool mt_is_collecting;
 
 /* Whether a path ends with a file of the torch package, such as "/optim/optimizer.py". */
 bool mt_is_torch_file(const char *path, const char *file);

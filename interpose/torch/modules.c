@@ -1,6 +1,7 @@
 #include "interpose/torch/modules.h"
 
 #include "base/map.h"
+#include "base/scope.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/native.h"
@@ -58,11 +59,9 @@ static known_module *find_or_define(const PyObject *module, uint32_t (*define)(c
 }
 
 static uint32_t id_of(const PyObject *module) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     const known_module *known = find_or_define(module, mt_define);
-    uint32_t id = known ? known->id : 0;
-    pthread_mutex_unlock(&lock);
-    return id;
+    return known ? known->id : 0;
 }
 
 static uint32_t module_of_frame(mt_cache *seen, const mt_live_frame *frame) {
@@ -98,16 +97,14 @@ uint32_t mt_name_module(const PyObject *module, const char *name) {
 }
 
 uint32_t mt_trainer_of_module(const PyObject *module) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     const trainer *known = mt_map_find(&trainers, (uintptr_t)module, sizeof *known);
-    uint32_t thread = known ? (uint32_t)known->thread : 0;
-    pthread_mutex_unlock(&lock);
-    return thread;
+    return known ? (uint32_t)known->thread : 0;
 }
 
 /* Returns whether the module is new: neither named nor called before. */
 static bool note_call(const PyObject *module, const mt_context *context) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     known_module *known = find_or_define(module, mt_define);
     bool is_new_module = known && !known->was_seen;
     if (known)
@@ -117,12 +114,11 @@ static bool note_call(const PyObject *module, const mt_context *context) {
                       : NULL;
     if (by && by->thread != context->thread)
         by->thread = by->thread ? MT_SEVERAL_THREADS : context->thread;
-    pthread_mutex_unlock(&lock);
     return is_new_module;
 }
 
 void mt_forget_module(uintptr_t address) {
-    pthread_mutex_lock(&lock);
+    MT_LOCK(&lock);
     known_module *known = mt_map_find(&modules, address, sizeof *known);
     if (known) {
         known->type = NULL;
@@ -130,7 +126,6 @@ void mt_forget_module(uintptr_t address) {
         deaths++;
     }
     forget_trainer(address);
-    pthread_mutex_unlock(&lock);
 }
 
 void mt_end_module_call(void) {
@@ -162,7 +157,7 @@ void mt_follow_module_calls(const mt_context *context, const mt_python_stack *st
     mt_on_module_call(is_new_module, context->flags & MT_CONTEXT_GRAD_ENABLED);
 }
 
-void mt_abandon_modules(void) {
+void mt_forget_modules_in_child(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     modules = trainers = (mt_map){0};
     mt_end_module_call();

@@ -25,5 +25,4 @@ void mt_forget_module(uintptr_t address);
 void mt_follow_module_calls(const mt_context *context, const mt_python_stack *stack);
 void mt_end_module_call(void);
 
-/* In a forked child. */
-void mt_abandon_modules(void);
+void mt_forget_modules_in_child(void);

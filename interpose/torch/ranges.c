@@ -1,17 +1,21 @@
 #include "interpose/torch/ranges.h"
 
 #include "base/rank_list.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "interpose/core/abi.h"
+#include "interpose/core/fork_gate.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
-#include "interpose/torch/callback_lock.h"
+#include "interpose/core/relocations.h"
 #include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 
-#include <errno.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
 
 #define CONSTRUCT_RANGE "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
 
@@ -53,26 +57,54 @@ static void on_end(const void *range, void *observer) {
         mt_at_safe_point(MT_AFTER_OPTIMIZER);
 }
 
+static MT_THREAD_LOCAL bool is_watching;
+
+static int note_and_lock(pthread_mutex_t *mutex) {
+    if (is_watching)
+        mt_hold_across_forks(mutex);
+    is_watching = false;
+    return pthread_mutex_lock(mutex);
+}
+
+static uintptr_t replace_locker(const char *name, void *stand_in) {
+    return strcmp(name, "pthread_mutex_lock") == 0 ? (uintptr_t)stand_in : 0;
+}
+
+/* Keeps fork from copying PyTorch's lock on its list of range callbacks while that is held.
+ *
+ * Each thread copies the list under that lock, at its first operator and after every change. Our callback is
+ * such a change, and makes the copy call malloc, which waits for as long as a fork lasts. So the child would
+ * be born with the lock taken, and hang at its first operator. PyTorch does not export the lock, so it is
+ * found by watching which one is taken while the callback is added.
+ * No fork may begin meanwhile, since it would not yet know of the lock. */
+static void add_and_find_lock(uint64_t (*add)(range_callback), range_callback callback) {
+    struct link_map *library = NULL;
+    mt_hold_off_fork();
+    if (dladdr1((const void *)add, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP))
+        mt_redirect_library(library, replace_locker, (void *)note_and_lock);
+    is_watching = true;
+    add(callback);
+    is_watching = false;
+    if (library)
+        mt_redirect_library(library, replace_locker, (void *)pthread_mutex_lock);
+    mt_allow_fork();
+}
+
 void mt_follow_ranges(void) {
     uint64_t (*add_callback)(range_callback) =
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     name_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZNK2at14RecordFunction4nameEv");
-    if (!add_callback || !name_of)
-        return;
-    mt_watch_for_callback_lock((const void *)add_callback);
-    add_callback((range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
-    mt_stop_watching_for_callback_lock();
+    if (add_callback && name_of)
+        add_and_find_lock(add_callback, (range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
 }
 
 /* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the
  * first may contain the first allocation. */
-void hook_range(void *range, uint8_t scope) MT_EXPORT_AS(CONSTRUCT_RANGE);
-void hook_range(void *range, uint8_t scope) {
+MT_EXPORT_AS(CONSTRUCT_RANGE, void hook_range(void *range, uint8_t scope)) {
     __typeof__(hook_range) *real = MT_SOLE_ORIGINAL(CONSTRUCT_RANGE);
     if (scope == USER_SCOPE && !mt_is_asleep && !mt_are_all_dormant()) {
-        int saved_errno = errno;
+        MT_KEEP_ERRNO;
         mt_connect_torch_ranges();
-        errno = saved_errno;
     }
     real(range, scope);
 }

@@ -103,10 +103,8 @@ static MT_CXX_RESULT constructed(MT_CXX_RESULT tensor, mt_word allocator) {
 }
 
 #define EMPTY_HOOK(hook, symbol)                                                                             \
-    MT_CXX_RESULT hook(MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator, mt_word keys,           \
-                       mt_word dtype, mt_word format) MT_EXPORT_AS(symbol);                                  \
-    MT_CXX_RESULT hook(MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator, mt_word keys,           \
-                       mt_word dtype, mt_word format) {                                                      \
+    MT_EXPORT_AS(symbol, MT_CXX_RESULT hook(MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator,    \
+                                            mt_word keys, mt_word dtype, mt_word format)) {                  \
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         if (mt_is_asleep)                                                                                    \
             return real(tensor, sizes, allocator, keys, dtype, format);                                      \
@@ -117,10 +115,9 @@ static MT_CXX_RESULT constructed(MT_CXX_RESULT tensor, mt_word allocator) {
 EMPTY_HOOK(hook_empty, EMPTY)
 EMPTY_HOOK(hook_empty_before_std_optional, EMPTY_BEFORE_STD_OPTIONAL)
 
-MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes, c10_int_array strides,
-                                 mt_word allocator, mt_word keys, mt_word dtype) MT_EXPORT_AS(EMPTY_STRIDED);
-MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes, c10_int_array strides,
-                                 mt_word allocator, mt_word keys, mt_word dtype) {
+MT_EXPORT_AS(EMPTY_STRIDED, MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes,
+                                                             c10_int_array strides, mt_word allocator,
+                                                             mt_word keys, mt_word dtype)) {
     __typeof__(hook_empty_strided) *real = MT_SOLE_ORIGINAL(EMPTY_STRIDED);
     if (mt_is_asleep)
         return real(tensor, sizes, strides, allocator, keys, dtype);
@@ -130,8 +127,7 @@ MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes, c10_
 
 /* Many operators make an empty result and then resize it. */
 #define RESIZE_HOOK(hook, symbol, is_on_cpu)                                                                 \
-    mt_word hook(mt_word tensor, c10_int_array sizes, mt_word format) MT_EXPORT_AS(symbol);                  \
-    mt_word hook(mt_word tensor, c10_int_array sizes, mt_word format) {                                      \
+    MT_EXPORT_AS(symbol, mt_word hook(mt_word tensor, c10_int_array sizes, mt_word format)) {                \
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         if (mt_is_asleep)                                                                                    \
             return real(tensor, sizes, format);                                                              \
@@ -152,7 +148,7 @@ void mt_note_pinned_allocator(void) {
         pinned_allocator = under_construction->allocator;
 }
 
-void mt_abandon_shapes(void) {
+void mt_forget_shapes_in_child(void) {
     for (size_t dtype = 0; dtype < DTYPES; dtype++)
         dtype_ids[dtype] = 0;
 }

@@ -14,8 +14,7 @@ uint32_t mt_define_dtype(uint8_t dtype);
  * PyTorch's pinned one, whose reuse of cached blocks could not be seen otherwise. */
 void mt_note_pinned_allocator(void);
 
-/* In a forked child. */
-void mt_abandon_shapes(void);
+void mt_forget_shapes_in_child(void);
 
 /* 0 for more than MT_MAX_DIMENSIONS. */
 uint32_t mt_define_shape(uint32_t dtype, const int64_t *sizes, size_t dimensions);

@@ -3,8 +3,6 @@
 #include "interpose/core/loader.h"
 #include "interpose/torch/library.h"
 
-#include <stddef.h>
-
 /* PyTorch's C interface for compiled models, whose handle is the address of an at::Tensor. */
 typedef int32_t getter(uintptr_t tensor, void *result);
 static getter *get_dtype, *get_data, *get_storage_size, *get_dimensions, *get_sizes;

@@ -105,7 +105,7 @@ void mt_add_cuda_allocation_to_device(mt_index *index, const mt_live_set *live, 
 void mt_add_sample_to_device(mt_index *index, const mt_live_set *live, const mt_record *event) {
     const __typeof__(event->sample) *sample = &event->sample;
     mt_device_facts *device = use_device(index, sample->device);
-    device->lack = (mt_sample_gap)sample->gap;
+    device->lack = (mt_missing_reason)sample->why_missing;
     device->max_process = (int64_t)mt_larger((uint64_t)device->max_process, sample->process);
     bool is_whole = device->lack == MT_SAMPLE_WHOLE;
     if (is_whole && !device->has_whole_sample)

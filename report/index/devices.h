@@ -57,7 +57,7 @@ typedef struct {
     MT_LIST(mt_range_peak) ranges;
     MT_TABLE(mt_sample) samples; /* only those with the process's own figure, if any has it */
     bool has_whole_sample;
-    mt_sample_gap lack; /* of the latest sample */
+    mt_missing_reason lack; /* of the latest sample */
 
     mt_keys failure_keys, range_keys;
     int64_t older_at_peak, max_libraries;

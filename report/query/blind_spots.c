@@ -12,7 +12,7 @@ static const char *const without_cupti[][3] = {
     {MT_CUPTI_GAVE_WAY, "CUPTI was given to the job's own profiler", " Those before that were seen."},
 };
 
-static const mt_blind_spot without_nvml[MT_SAMPLE_GAPS] = {
+static const mt_blind_spot without_nvml[MT_MISSING_REASONS] = {
     [MT_SAMPLE_NO_NVML] =
         {"nvml_missing",
          "NVML could not be loaded. In a container, add utility to NVIDIA_DRIVER_CAPABILITIES."},

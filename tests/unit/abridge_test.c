@@ -45,8 +45,8 @@ static reading read_trace(const char *path) {
     mt_state state = mt_state_at(result.query, result.query->facts->peak.position);
     result.at_peak = state.totals;
     MT_EACH(tensor, state.tensors)
-    result.blocks_at_peak =
-        result.blocks_at_peak * 31 + tensor->address + (uint64_t)tensor->bytes * tensor->context->id;
+        result.blocks_at_peak =
+            result.blocks_at_peak * 31 + tensor->address + (uint64_t)tensor->bytes * tensor->context->id;
     mt_state_free(&state);
     return result;
 }
@@ -136,8 +136,7 @@ Test(abridge, losses_and_exit_info_carry_over) {
     mt_write_exit_info(scratch_path(), (mt_exit_info){.stop_signal = 15});
     cr_assert(abridge());
     mt_writer_close(capped);
-    mt_reader *reader;
-    cr_assert_eq(mt_reader_open(scratch_path(), &reader), MT_READ_OK);
+    mt_reader *reader = open_trace(scratch_path());
     cr_assert_eq(mt_reader_lost_events(reader), 1);
     cr_assert_eq(mt_reader_exit_info(reader)->stop_signal, 15);
     mt_reader_close(reader);

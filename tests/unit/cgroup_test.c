@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 static char top[] = "/tmp/memtrace-test-XXXXXX";
+static mt_cgroup found;
 
 static void enter_folder(void) {
     unsetenv(MT_CGROUP_VARIABLE);
@@ -31,10 +32,10 @@ static void write_file(const char *path, const char *text) {
     fclose(file);
 }
 
-static mt_host_sample sample_of(mt_cgroup *cgroup) {
+static mt_host_sample take_sample(void) {
     mt_host_sample sample;
-    mt_find_cgroup(".", cgroup);
-    mt_sample_cgroup(cgroup, &sample);
+    mt_find_cgroup(".", &found);
+    mt_sample_cgroup(&found, &sample);
     return sample;
 }
 
@@ -50,9 +51,8 @@ Test(cgroup, the_limit_may_be_an_ancestors) {
     write_file("fs/job/task/memory.max", "max\n");
     write_file("fs/job/task/memory.stat", "anon 1\n");
     write_file("fs/job/task/memory.events", "oom 5\noom_kill 2\noom_group_kill 0\n");
-    mt_cgroup cgroup;
-    mt_host_sample sample = sample_of(&cgroup);
-    cr_assert_str_eq(cgroup.own, "fs/job/task");
+    mt_host_sample sample = take_sample();
+    cr_assert_str_eq(found.own, "fs/job/task");
     cr_assert(sample.limit == 1000000 && sample.room == 300000 && sample.oom_kills == 2);
     cr_assert(sample.page_cache == 200000 && sample.shared_cache == 100000);
 }
@@ -66,16 +66,14 @@ Test(cgroup, a_container_sees_only_its_own_part) {
     write_file("fs/memory.stat", "cache 1\nhierarchical_memory_limit 800000\ntotal_cache 300000\n"
                                  "total_rss 100000\ntotal_shmem 50000\n");
     write_file("fs/memory.oom_control", "oom_kill_disable 1\nunder_oom 0\noom_kill 3\n");
-    mt_cgroup cgroup;
-    mt_host_sample sample = sample_of(&cgroup);
+    mt_host_sample sample = take_sample();
     cr_assert(sample.limit == 800000 && sample.room == 650000 && sample.oom_kills == 3);
     cr_assert(sample.page_cache == 250000);
 }
 
 Test(cgroup, the_machine_stands_in_for_none) {
-    mt_cgroup cgroup;
-    mt_host_sample sample = sample_of(&cgroup);
-    cr_assert_str_empty(cgroup.own);
+    mt_host_sample sample = take_sample();
+    cr_assert_str_empty(found.own);
     cr_assert_eq(sample.limit, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize());
 }
 
@@ -85,8 +83,7 @@ Test(cgroup, a_limit_is_found_without_statistics) {
     write_file("mountinfo", "2 0 0:2 / fs rw - cgroup none rw,memory\n");
     write_file("fs/job/memory.limit_in_bytes", "800000\n");
     write_file("fs/job/memory.usage_in_bytes", "0\n");
-    mt_cgroup cgroup;
-    mt_host_sample sample = sample_of(&cgroup);
-    cr_assert_str_eq(cgroup.own, "fs/job");
+    mt_host_sample sample = take_sample();
+    cr_assert_str_eq(found.own, "fs/job");
     cr_assert(sample.limit == 800000 && sample.room == 800000);
 }

@@ -1,4 +1,5 @@
 /* Whenever a trace is read, copied or left by a kill, it gives the events that were written, in order. */
+#include "base/list.h"
 #include "tests/unit/scratch.h"
 #include "trace/compression.h"
 #include "trace/disk.h"
@@ -9,7 +10,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -18,7 +18,7 @@
 TestSuite(compression, .fini = remove_scratch);
 
 /* Events are long, so that few fill a chunk. Each names the latest string, so definitions grow too. */
-enum { IN_CHUNK = 2000, EVENTS_FOR_STRING = 100 };
+static const uint64_t IN_CHUNK = 2000, EVENTS_FOR_STRING = 100;
 
 static mt_writer *writer;
 static _Atomic uint64_t written;
@@ -54,12 +54,6 @@ static void compress_some(uint64_t most) {
 static void finish(void) {
     append(writer, (mt_record){.type = MT_END});
     mt_writer_close(writer);
-}
-
-static mt_reader *open_trace(const char *path) {
-    mt_reader *reader;
-    cr_assert_eq(mt_reader_open(path, &reader), MT_READ_OK);
-    return reader;
 }
 
 typedef struct {
@@ -138,7 +132,7 @@ Test(compression, a_reader_follows_a_buffered_trace) {
 static atomic_bool is_written;
 
 static void *keep_writing(void *unused) {
-    write_more(300 * (uint64_t)IN_CHUNK);
+    write_more(300 * IN_CHUNK);
     is_written = true;
     return unused;
 }
@@ -181,7 +175,7 @@ Test(compression, a_kill_at_any_system_call_loses_nothing) {
         begin(MT_WRITE_MAPPED, false);
         if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0 || raise(SIGSTOP) != 0)
             _exit(1);
-        for (; written < 10 * (uint64_t)IN_CHUNK; *finished = written)
+        for (; written < 10 * IN_CHUNK; *finished = written)
             write_more(1);
         _exit(0);
     }
@@ -192,22 +186,22 @@ Test(compression, a_kill_at_any_system_call_loses_nothing) {
         ptrace(PTRACE_SYSCALL, child, NULL, NULL);
     }
     cr_assert(status == 0 && stops > 200);
-    cr_assert_eq(count_events_in(path), 10 * (uint64_t)IN_CHUNK);
+    cr_assert_eq(count_events_in(path), 10 * IN_CHUNK);
 }
 
 Test(compression, a_slow_copy_of_a_running_trace_is_a_beginning_of_it) {
     enum { PART = MT_CHUNK_SIZE / 8 };
     for (int round = 0; round < 16; round++) {
         begin(MT_WRITE_MAPPED, true);
-        write_more(next_random() % (6 * (uint64_t)IN_CHUNK));
+        write_more(next_random() % (6 * IN_CHUNK));
         compress_some(6);
         write_more(IN_CHUNK);
-        uint64_t compressed = written > 3 * (uint64_t)IN_CHUNK ? written - 3 * (uint64_t)IN_CHUNK : 0;
+        uint64_t compressed = mt_less(written, 3 * IN_CHUNK);
         int from = open(scratch_path(), O_RDONLY), to = creat(other_scratch_path(), 0600);
         char part[PART];
         for (int64_t at = 0, end = (int64_t)mt_writer_size(writer); at < end; at += PART) {
             cr_assert(mt_read_at(from, part, PART, at) && mt_write_at(to, part, PART, at));
-            write_more(next_random() % 8 ? 0 : next_random() % (2 * (uint64_t)IN_CHUNK));
+            write_more(next_random() % 8 ? 0 : next_random() % (2 * IN_CHUNK));
             compress_some(round % 2);
         }
         close(from);
@@ -224,7 +218,7 @@ Test(compression, an_open_chunk_ends_a_running_trace_and_damages_a_finished_one)
     int file = open(scratch_path(), O_RDWR);
     mt_chunk_header early;
     cr_assert(mt_read_at(file, &early, sizeof early, mt_slot_offset(1)));
-    write_more(2 * (uint64_t)IN_CHUNK);
+    write_more(2 * IN_CHUNK);
     cr_assert(mt_write_at(file, &early, sizeof early, mt_slot_offset(1)));
     close(file);
     cr_assert_eq(count_events_in(scratch_path()), IN_CHUNK / 2);
@@ -238,9 +232,9 @@ static void hand_over_with_chunks_waiting(mt_write_mode mode) {
         mt_reader *before = open_trace(scratch_path());
         mt_writer_close(mt_writer_create(other_scratch_path(), MT_WRITE_BUFFERED));
         mt_handover handover = {other_scratch_path(), .first_kept_chunk = 0};
-        write_more(next_random() % (4 * (uint64_t)IN_CHUNK));
+        write_more(next_random() % (4 * IN_CHUNK));
         cr_assert(mt_prepare_handover(writer, &handover));
-        write_more(3 * (uint64_t)IN_CHUNK);
+        write_more(3 * IN_CHUNK);
         compress_some(next_random() % 8);
         write_more(IN_CHUNK);
         cr_assert(mt_hand_over(writer, &handover));
@@ -261,12 +255,12 @@ Test(compression, a_handover_keeps_chunks_at_every_stage) {
 
 Test(compression, with_no_room_for_pieces_chunks_stay_as_they_are) {
     begin(MT_WRITE_MAPPED, true);
-    write_more(12 * (uint64_t)IN_CHUNK);
+    write_more(12 * IN_CHUNK);
     uint64_t most = mt_writer_size(writer) + MT_CHUNK_SIZE;
     mt_writer_defer_compression(writer, most);
     compress_some(12);
     cr_assert_eq(mt_writer_size(writer), most);
-    write_more(12 * (uint64_t)IN_CHUNK);
+    write_more(12 * IN_CHUNK);
     cr_assert_not(mt_writer_can_compress(writer));
     finish();
     cr_assert_eq(count_events_in(scratch_path()), written);
@@ -274,7 +268,7 @@ Test(compression, with_no_room_for_pieces_chunks_stay_as_they_are) {
 
 Test(compression, the_length_of_events_is_known_without_reading_them) {
     begin(MT_WRITE_MAPPED, true);
-    write_more(8 * (uint64_t)IN_CHUNK);
+    write_more(8 * IN_CHUNK);
     compress_some(3);
     finish();
     mt_reader *reader = open_trace(scratch_path());
@@ -292,7 +286,7 @@ Test(compression, the_length_of_events_is_known_without_reading_them) {
 
 Test(compression, a_changed_byte_in_a_piece_is_damage_or_changes_nothing) {
     begin(MT_WRITE_MAPPED, false);
-    write_more(3 * (uint64_t)IN_CHUNK);
+    write_more(3 * IN_CHUNK);
     finish();
     const int64_t pieces = mt_chunk_bytes_offset(2); /* after the definitions and the events */
     int file = open(scratch_path(), O_RDWR), damaged = 0;

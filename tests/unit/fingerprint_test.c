@@ -1,7 +1,6 @@
 /* Holds recognition against the unwinder itself, on random chains of calls that reach the same depths by
  * different routes and leave stale return addresses inside each other's frames. */
 #include "base/keys.h"
-#include "base/text.h"
 #include "interpose/stack/fingerprint.h"
 #include "interpose/stack/unwinder.h"
 #include "tests/unit/scratch.h"

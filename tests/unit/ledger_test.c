@@ -186,7 +186,7 @@ static void assert_trace_gives(const expectation expected[ROUNDS]) {
 }
 
 Test(ledger, agrees_with_a_model_of_the_driver_whenever_all_threads_pause) {
-    cr_assert(mt_recorder_open(scratch_path(), false));
+    cr_assert(mt_recorder_open(scratch_path(), MT_ONLY_TRACE));
     context_id = mt_define(&(mt_record){.type = MT_CONTEXT});
     pthread_barrier_init(&pause_point, NULL, THREADS + 1);
     pthread_t threads[THREADS];

@@ -22,7 +22,6 @@ static void allocate(made_up_job *job, uint64_t context, bool is_leaked) {
     job->allocated += size;
     if (job->allocated > job->peak) {
         job->peak = job->allocated;
-        job->peak_step = job->step;
         job->reserved = job->peak / (1 << 20) * (1 << 20) + (1 << 20);
         emit(job, (mt_record){MT_RESERVED, .reserved = {0, job->reserved}});
     }

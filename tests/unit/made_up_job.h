@@ -24,7 +24,7 @@ typedef struct {
     uint64_t steps, longest_phase; /* the second in allocations */
     void (*sink)(const mt_record *record);
 
-    uint64_t allocations, allocated, peak, peak_step, reserved;
+    uint64_t allocations, allocated, peak, reserved;
     uint64_t oom_steps[MOST_OOMS];
     size_t ooms;
 

@@ -27,6 +27,12 @@ void remove_scratch(void) {
     rmdir(folder);
 }
 
+mt_reader *open_trace(const char *file) {
+    mt_reader *reader;
+    cr_assert_eq(mt_reader_open(file, &reader), MT_READ_OK);
+    return reader;
+}
+
 void append(mt_writer *writer, mt_record record) {
     if (!mt_writer_append(writer, &record))
         cr_assert_fail("a record of type %d was not written", record.type);

@@ -1,20 +1,17 @@
+#include "base/kernel_text.h"
 #include "base/progress.h"
 #include "report/index/table.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum { ROWS = 4 << 20 };
 
 static long resident_bytes(void) {
-    char text[128] = "", *second;
-    int file = open("/proc/self/statm", O_RDONLY);
-    cr_assert_gt(read(file, text, sizeof text - 1), 0);
-    close(file);
-    strtol(text, &second, 10);
-    return strtol(second, NULL, 10) * getpagesize();
+    char text[8192];
+    cr_assert(mt_read_text("/proc/self", "status", text, sizeof text));
+    return (long)mt_number_after(text, "VmRSS:");
 }
 
 /* Returns the memory that it took. */

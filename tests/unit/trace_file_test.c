@@ -20,12 +20,6 @@ static mt_writer *write_events(mt_write_mode mode, uint64_t count) {
     return writer;
 }
 
-static mt_reader *open_scratch(void) {
-    mt_reader *reader;
-    cr_assert_eq(mt_reader_open(scratch_path(), &reader), MT_READ_OK);
-    return reader;
-}
-
 static uint64_t count_right_events(const mt_reader *reader) {
     mt_cursor cursor = {0};
     uint64_t count = 0;
@@ -65,7 +59,7 @@ Test(trace_file, a_size_limit_is_an_error_and_no_signal) {
     mt_writer_count_loss(writer);
     mt_writer_close(writer);
 
-    mt_reader *reader = open_scratch();
+    mt_reader *reader = open_trace(scratch_path());
     cr_assert_gt(written, 0);
     cr_assert_eq(count_right_events(reader), written);
     cr_assert_eq(mt_reader_lost_events(reader), 1);
@@ -81,7 +75,7 @@ Test(trace_file, a_frame_cannot_be_its_own_caller) {
 }
 
 static mt_read_status status_after_reading(void) {
-    mt_reader *reader = open_scratch();
+    mt_reader *reader = open_trace(scratch_path());
     mt_cursor cursor = {0};
     cr_assert_not(mt_next_event(reader, &cursor, &(mt_record){0}));
     mt_reader_close(reader);
@@ -100,7 +94,7 @@ Test(trace_file, an_undefined_id_ends_a_running_trace_and_damages_a_finished_one
 Test(trace_file, an_event_is_tried_again_once_its_id_is_defined) {
     mt_writer *writer = write_events(MT_WRITE_MAPPED, 0);
     append(writer, (mt_record){MT_BLOCK_ALLOC, 7, .alloc = {512, 512, .context = 1}});
-    mt_reader *reader = open_scratch();
+    mt_reader *reader = open_trace(scratch_path());
     mt_cursor cursor = {0};
     mt_record event;
     cr_assert_not(mt_next_event(reader, &cursor, &event));

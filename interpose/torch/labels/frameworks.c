@@ -61,8 +61,8 @@ void mt_list_framework_values(const mt_objects *objects, mt_framework_values *va
 }
 
 int mt_kind_of_weights_attribute(PyObject *name) {
-    for (size_t i = 0; mt_type_flags(mt_type_of(name)) & MT_TYPE_IS_TEXT && i < ATTRIBUTES; i++)
-        if (mt_python()->PyUnicode_CompareWithASCIIString(name, attributes[i].name) == 0)
+    for (size_t i = 0; i < ATTRIBUTES; i++)
+        if (mt_is_text(name, attributes[i].name))
             return attributes[i].kind;
     return 0;
 }

@@ -1,9 +1,9 @@
 #include "interpose/torch/labels/gradients.h"
 
 #include "base/clock.h"
+#include "base/scope.h"
 #include "interpose/stack/python.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 /* Far longer than a thread that has freed a gradient waits to get the GIL back. */
@@ -54,11 +54,10 @@ bool mt_is_gradient_being_set(const PyObject *tensor) {
 
 /* A pass that has the GIL must not wait for the helper, which needs it. */
 void mt_backward_begins(void) {
-    int saved_errno = errno;
+    MT_KEEP_ERRNO;
     passes++;
     while (is_held_back && !mt_holds_gil())
         usleep(100);
-    errno = saved_errno;
 }
 
 void mt_backward_ends(void) {
@@ -74,7 +73,7 @@ void mt_let_backward_go(void) {
     is_held_back = false;
 }
 
-void mt_abandon_gradients(void) {
+void mt_forget_gradients_in_child(void) {
     passes = 0;
     is_held_back = false;
 }

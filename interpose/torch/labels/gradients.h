@@ -23,5 +23,4 @@ void mt_backward_ends(void);
 bool mt_hold_back_backward(void);
 void mt_let_backward_go(void);
 
-/* In a forked child. */
-void mt_abandon_gradients(void);
+void mt_forget_gradients_in_child(void);

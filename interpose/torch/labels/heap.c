@@ -42,18 +42,13 @@ static void move_bookmark(void) {
     mt_resume_collector();
 }
 
-static PyObject *call_gc(const char *name) {
-    PyObject *function = mt_loaded("gc", name);
-    return function ? mt_python()->PyObject_CallFunction(function, NULL) : NULL;
-}
-
 /* A new object is the last of the youngest ring, so its next link leads to the collector's own state. */
 static generation *find_youngest(void) {
     const mt_python_api *python = mt_python();
     PyObject *newest = python->PyList_New(0);
     generation *found = newest ? (generation *)follow(link_of(newest)->next) : NULL;
     mt_take_result(newest);
-    PyObject *thresholds = found ? call_gc("get_threshold") : NULL;
+    PyObject *thresholds = found ? mt_call_loaded("gc", "get_threshold") : NULL;
     int first, second;
     bool is_known = thresholds && python->PyArg_ParseTuple(thresholds, "ii|i", &first, &second, &(int){0}) &&
                     found[0].threshold == first && found[1].threshold == second;
@@ -64,11 +59,11 @@ static generation *find_youngest(void) {
 
 /* The GIL is kept throughout, so no other thread sees the collector off. */
 bool mt_find_heap(void) {
-    bool is_enabled = mt_take_number(call_gc("isenabled")) == 1;
-    mt_take_result(call_gc("disable"));
+    bool is_enabled = mt_take_number(mt_call_loaded("gc", "isenabled")) == 1;
+    mt_take_result(mt_call_loaded("gc", "disable"));
     generation *found = find_youngest();
     if (is_enabled)
-        mt_take_result(call_gc("enable"));
+        mt_take_result(mt_call_loaded("gc", "enable"));
     if (!found)
         return false;
     youngest = found;
@@ -157,7 +152,7 @@ void mt_resume_collector(void) {
         youngest->count = count_before_pause;
 }
 
-void mt_abandon_heap(void) {
+void mt_forget_heap_in_child(void) {
     while (pauses > 0)
         mt_resume_collector();
     mt_forget_heap();

@@ -26,5 +26,4 @@ void mt_forget_heap(void);
 void mt_pause_collector(void);
 void mt_resume_collector(void);
 
-/* In a forked child. */
-void mt_abandon_heap(void);
+void mt_forget_heap_in_child(void);

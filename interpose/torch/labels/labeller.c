@@ -2,12 +2,12 @@
 
 #include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
-#include "interpose/torch/collector.h"
 #include "interpose/torch/labels/gradients.h"
 #include "interpose/torch/labels/heap.h"
 #include "interpose/torch/labels/registry.h"
 #include "interpose/torch/labels/snapshot.h"
 #include "interpose/torch/labels/tensors.h"
+#include "interpose/torch/library.h"
 #include "interpose/torch/safe_points.h"
 
 #include <stdlib.h>
@@ -15,8 +15,6 @@
 
 /* Looking at an object of the heap costs about this many times less than reading a module or a tensor. */
 enum { HEAP_OBJECTS_IN_A_READ = 100 };
-
-MT_THREAD_LOCAL bool mt_is_collecting;
 
 static bool is_loaded, has_named_folder;
 static int said_has_optimizer = -1;
@@ -158,18 +156,18 @@ mt_labelling mt_label_everything(const mt_caller *caller, bool restates) {
     if (!restates)
         mt_label_older_buckets(&loggers);
     /* Outside the guard, so that a tensor whose last reference this is has its free recorded. */
-    for (size_t i = 0; i < references.count; i++)
-        mt_python()->Py_DecRef(references.items[i]);
+    MT_EACH(reference, references)
+        mt_python()->Py_DecRef(*reference);
     MT_FREE(references);
     mt_resume_collector();
     return result;
 }
 
-void mt_abandon_labeller(void) {
+void mt_forget_labeller_in_child(void) {
     has_named_folder = false;
     said_has_optimizer = -1;
-    mt_abandon_heap();
-    mt_abandon_names();
-    mt_abandon_gradients();
-    mt_abandon_walks();
+    mt_forget_heap_in_child();
+    mt_forget_names_in_child();
+    mt_forget_gradients_in_child();
+    mt_forget_walks_in_child();
 }

@@ -12,5 +12,4 @@ typedef struct {
  * guard. */
 mt_labelling mt_label_everything(const mt_caller *caller, bool restates);
 
-/* In a forked child. */
-void mt_abandon_labeller(void);
+void mt_forget_labeller_in_child(void);

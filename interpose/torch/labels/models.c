@@ -139,10 +139,8 @@ static void add_tree(forest *all, uint32_t root) {
 static int by_importance(const void *first, const void *second) {
     const tree *a = first, *b = second;
     if (a->trainable != b->trainable)
-        return a->trainable > b->trainable ? -1 : 1;
-    if (a->size != b->size)
-        return a->size > b->size ? -1 : 1;
-    return (a->root > b->root) - (a->root < b->root);
+        return mt_compare(b->trainable, a->trainable);
+    return a->size != b->size ? mt_compare(b->size, a->size) : mt_compare(a->root, b->root);
 }
 
 static void find_trees(forest *all) {

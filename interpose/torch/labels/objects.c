@@ -1,6 +1,7 @@
 #include "interpose/torch/labels/objects.h"
 
-#include <string.h>
+#include "base/text.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -31,8 +32,12 @@ bool mt_is_dict(const PyObject *object) {
 
 /* Only a class that was made in C has its module in this name. */
 bool mt_is_native_to_torch(const PyObject *object) {
-    return object &&
-           strncmp(mt_pointer_at(mt_type_of(object), MT_TYPE_NAME), "torch.", strlen("torch.")) == 0;
+    return object && mt_starts_with(mt_pointer_at(mt_type_of(object), MT_TYPE_NAME), "torch.");
+}
+
+bool mt_is_text(PyObject *object, const char *text) {
+    return has_flag(object, MT_TYPE_IS_TEXT) &&
+           mt_python()->PyUnicode_CompareWithASCIIString(object, text) == 0;
 }
 
 PyObject *mt_attributes(PyObject *object) {
@@ -58,6 +63,11 @@ PyObject *mt_attribute(PyObject *object, PyObject *name) {
 
 PyObject *mt_loaded(const char *module, const char *name) {
     return mt_item_named(mt_attributes(mt_item_named(mt_python()->PyImport_GetModuleDict(), module)), name);
+}
+
+PyObject *mt_call_loaded(const char *module, const char *name) {
+    PyObject *function = mt_loaded(module, name);
+    return function ? mt_python()->PyObject_CallFunction(function, NULL) : NULL;
 }
 
 bool mt_is_container(const PyObject *object) {

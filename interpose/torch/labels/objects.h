@@ -30,6 +30,7 @@ void mt_free_pages(void *items, size_t size);
 /* By its real type: isinstance() would wake a lazy proxy. */
 bool mt_is_instance(const PyObject *object, const PyObject *class);
 bool mt_is_dict(const PyObject *object);
+bool mt_is_text(PyObject *object, const char *text);
 
 /* Whether its class is one of PyTorch's in C++, and no Python subclass, so that its methods may run. */
 bool mt_is_native_to_torch(const PyObject *object);
@@ -42,8 +43,9 @@ PyObject *mt_item(PyObject *dict, PyObject *key);
 PyObject *mt_item_named(PyObject *dict, const char *key);
 PyObject *mt_attribute(PyObject *object, PyObject *name);
 
-/* A member of a module that the job has imported. */
+/* A member of a module that the job has imported, and a new reference to what calling it gives. */
 PyObject *mt_loaded(const char *module, const char *name);
+PyObject *mt_call_loaded(const char *module, const char *name);
 
 /* Goes through a list, a tuple or a dictionary's values; anything else has no items. Start it as {object}. */
 typedef struct {

@@ -92,12 +92,11 @@ size_t mt_register(PyObject *object, mt_object_kind kind) {
 
 static void drop_the_dead(void) {
     size_t kept = 0;
-    for (size_t i = 0; i < mt_known_objects.count; i++) {
-        mt_registered entry = mt_known_objects.items[i];
-        if (!entry.object)
+    MT_EACH(entry, mt_known_objects) {
+        if (!entry->object)
             continue;
-        lookup_of(entry.object)->index = lookup_of(entry.reference)->index = kept;
-        mt_known_objects.items[kept++] = entry;
+        lookup_of(entry->object)->index = lookup_of(entry->reference)->index = kept;
+        mt_known_objects.items[kept++] = *entry;
     }
     mt_known_objects.count = kept;
     dead_count = 0;
@@ -114,10 +113,10 @@ static size_t register_objects(bool wants_missed) {
     mt_list_framework_classes(&classes);
     size_t read = wants_missed ? mt_find_missed_instances(&classes, &found) : 0;
     mt_find_young_instances(&classes, &found);
-    for (size_t i = 0; i < found.count; i++)
-        mt_register(found.items[i], mt_is_instance(found.items[i], module)      ? MT_A_MODULE
-                                    : mt_is_instance(found.items[i], optimizer) ? MT_AN_OPTIMIZER
-                                                                                : MT_A_FRAMEWORK_OBJECT);
+    MT_EACH(object, found)
+        mt_register(*object, mt_is_instance(*object, module)      ? MT_A_MODULE
+                             : mt_is_instance(*object, optimizer) ? MT_AN_OPTIMIZER
+                                                                  : MT_A_FRAMEWORK_OBJECT);
     MT_FREE(classes);
     MT_FREE(found);
     return read;
@@ -149,6 +148,6 @@ void mt_list_registered(mt_object_kind kind, mt_objects *objects) {
             MT_PUSH(*objects, mt_known_objects.items[i].object);
 }
 
-void mt_abandon_names(void) {
+void mt_forget_names_in_child(void) {
     has_stale_names = true;
 }

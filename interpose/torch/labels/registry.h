@@ -33,4 +33,4 @@ PyObject *mt_module_class(void);
 PyObject *mt_optimizer_class(void);
 
 /* In a forked child, whose trace has no names yet. Needs no GIL, and touches no entry. */
-void mt_abandon_names(void);
+void mt_forget_names_in_child(void);

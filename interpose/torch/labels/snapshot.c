@@ -19,11 +19,6 @@ typedef struct {
 
 static mt_map older_requests;
 
-static bool is_text(PyObject *object, const char *text) {
-    return object && mt_type_flags(mt_type_of(object)) & MT_TYPE_IS_TEXT &&
-           mt_python()->PyUnicode_CompareWithASCIIString(object, text) == 0;
-}
-
 static uint64_t number_in(PyObject *row, const char *key) {
     PyObject *value = mt_item_named(row, key);
     mt_python()->Py_IncRef(value);
@@ -32,9 +27,8 @@ static uint64_t number_in(PyObject *row, const char *key) {
 }
 
 static bool lists_blocks(void) {
-    PyObject *function = mt_loaded("torch._C", "_cuda_getAllocatorBackend");
-    PyObject *backend = function ? mt_python()->PyObject_CallFunction(function, NULL) : NULL;
-    bool is_native = is_text(backend, "native");
+    PyObject *backend = mt_call_loaded("torch._C", "_cuda_getAllocatorBackend");
+    bool is_native = mt_is_text(backend, "native");
     mt_take_result(backend);
     return is_native && !mt_is_caching_off();
 }
@@ -64,7 +58,7 @@ static void for_each_live_block(PyObject *snapshot, void (*visit)(block live, vo
         for (mt_items each = {.container = mt_item_named(segment.value, "blocks")}; mt_next_item(&each);) {
             at.size = number_in(each.value, "size");
             at.requested = number_in(each.value, "requested_size");
-            if (is_text(mt_item_named(each.value, "state"), "active_allocated"))
+            if (mt_is_text(mt_item_named(each.value, "state"), "active_allocated"))
                 visit(at, data);
             at.address += at.size;
         }
@@ -87,7 +81,7 @@ static void restate(PyObject *snapshot) {
     for (mt_items each = {.container = mt_item_named(snapshot, "segments")}; mt_next_item(&each);) {
         uint64_t size = number_in(each.value, "total_size");
         uint64_t mapping_size =
-            is_text(mt_item_named(each.value, "segment_type"), "small") ? SMALL_MAPPING : LARGE_MAPPING;
+            mt_is_text(mt_item_named(each.value, "segment_type"), "small") ? SMALL_MAPPING : LARGE_MAPPING;
         mt_restate_segment(device_of(each.value), number_in(each.value, "address"), size,
                            number_in(each.value, "is_expandable") ? mapping_size : 0);
         reserved[device_of(each.value)] += size;
@@ -122,8 +116,7 @@ mt_objects mt_find_bucket_loggers(const mt_models *models) {
     mt_objects loggers = {0};
     PyObject *class =
         older_requests.count ? mt_loaded("torch.nn.parallel.distributed", "DistributedDataParallel") : NULL;
-    for (size_t i = 0; class && i < models->modules.count; i++) {
-        const mt_owned_object *module = &models->modules.items[i];
+    MT_EACH(module, models->modules) {
         bool is_at_rest =
             mt_is_instance(module->object, class) && !(module->owner.trainers & MT_TRAINED_BY_OTHERS);
         PyObject *logger = is_at_rest ? mt_attribute(module->object, MT_KEY("logger")) : NULL;
@@ -158,18 +151,15 @@ static void label_if_bucket(block live, void *sizes) {
     if (!live.requested || mt_size_of_older_block(live.address) != live.requested ||
         !mt_map_find(sizes, live.requested, sizeof live.requested))
         return;
-    MT_GUARD(guard);
-    if (guard.entered)
-        mt_emit(
-            &(mt_record){.type = MT_LABEL,
-                         .label = {live.address, .size = live.requested, .kind = MT_LABEL_COMMUNICATION}});
+    mt_enter_and_emit(&(mt_record){
+        .type = MT_LABEL, .label = {live.address, .size = live.requested, .kind = MT_LABEL_COMMUNICATION}});
 }
 
 void mt_label_older_buckets(mt_objects *loggers) {
     mt_map sizes = {0};
-    for (size_t i = 0; i < loggers->count; i++) {
-        add_bucket_sizes(loggers->items[i], &sizes);
-        mt_python()->Py_DecRef(loggers->items[i]);
+    MT_EACH(logger, *loggers) {
+        add_bucket_sizes(*logger, &sizes);
+        mt_python()->Py_DecRef(*logger);
     }
     PyObject *snapshot = sizes.count ? take_snapshot() : NULL;
     for_each_live_block(snapshot, label_if_bucket, &sizes);

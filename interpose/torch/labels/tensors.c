@@ -60,8 +60,7 @@ bool mt_begin_reading_tensors(void) {
     const mt_python_api *python = mt_python();
     memset(dtypes, 0, sizeof dtypes);
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
-        PyObject *class = mt_loaded("torch._C", switch_names[i]);
-        switches[i] = class ? python->PyObject_CallFunction(class, NULL) : NULL;
+        switches[i] = mt_call_loaded("torch._C", switch_names[i]);
         if (!mt_take_result(switches[i] ? python->PyObject_CallMethod(switches[i], "__enter__", NULL) : NULL))
             return false;
     }
@@ -175,7 +174,7 @@ static void add_plain(PyObject *tensor, mt_parts *parts) {
     facts.dtype = dtype->name;
     facts.width = dtype->width;
     facts.offset = (uint64_t)first * facts.width;
-    facts.storage = (uint64_t)address > facts.offset ? (uint64_t)address - facts.offset : 0;
+    facts.storage = mt_less((uint64_t)address, facts.offset);
     MT_PUSH(parts->dense, facts);
 }
 
@@ -187,8 +186,8 @@ static void add_wrapped(PyObject *wrapper, int depth, int *items_left, mt_parts 
     size_t before = parts->dense.count;
     mt_objects slots = {0};
     mt_list_slots(wrapper, &slots);
-    for (size_t i = 0; i < slots.count; i++)
-        add_value(slots.items[i], depth + 1, items_left, parts);
+    MT_EACH(slot, slots)
+        add_value(*slot, depth + 1, items_left, parts);
     MT_FREE(slots);
     PyObject *attributes = parts->dense.count == before ? mt_attributes(wrapper) : NULL;
     for (mt_items each = {.container = attributes}; mt_next_item(&each);)

@@ -127,19 +127,18 @@ static void unpack(walk *state, PyObject *value, mt_label_kind kind, mt_owner ow
 
 static void label(walk *state, PyObject *value, mt_label_kind kind, mt_owner owner) {
     unpack(state, value, kind, owner);
-    for (size_t i = 0; i < state->parts.dense.count; i++)
-        emit_label(&state->parts.dense.items[i], kind, owner.module);
+    MT_EACH(part, state->parts.dense)
+        emit_label(part, kind, owner.module);
 }
 
 static void label_for_framework(walk *state, PyObject *value, int kind, mt_owner owner) {
     label(state, value, (mt_label_kind)kind, owner);
-    for (size_t i = 0; i < state->parts.dense.count; i++)
-        mark_storage(state, state->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK);
+    MT_EACH(part, state->parts.dense)
+        mark_storage(state, part->storage, CLAIMED_BY_FRAMEWORK);
 }
 
 static void take_modules_weights(walk *state) {
-    for (size_t i = 0; i < state->models->weights.count; i++) {
-        const mt_owned_object *member = &state->models->weights.items[i];
+    MT_EACH(member, state->models->weights) {
         weight *known = weight_of(state, member->object);
         if (known && !known->source)
             *known = (weight){member->object, .owner = member->owner, .source = IN_MODULE};
@@ -170,15 +169,14 @@ static void label_frameworks(walk *state) {
     mt_list_registered(MT_A_FRAMEWORK_OBJECT, &holders);
     mt_list_registered(MT_AN_OPTIMIZER, &holders);
     mt_list_framework_values(&holders, &values);
-    for (size_t i = 0; i < values.count; i++) {
-        weight *known =
-            values.items[i].kind == MT_LABEL_PARAMETER ? weight_of(state, values.items[i].value) : NULL;
+    MT_EACH(each, values) {
+        weight *known = each->kind == MT_LABEL_PARAMETER ? weight_of(state, each->value) : NULL;
         if (known && !known->source)
             known->source = IN_FRAMEWORK;
     }
     for (size_t i = 0, count = state->weights.count; i < count; i++)
         label_beside_weight(state, i);
-    for (const mt_framework_value *each = values.items; each && each < values.items + values.count; each++)
+    MT_EACH(each, values)
         if (each->kind != MT_LABEL_PARAMETER)
             label_for_framework(state, each->value, each->kind, owner_of(state, each->value));
     MT_FREE(holders);
@@ -213,9 +211,9 @@ static void label_gradient(walk *state, const weight *known, mt_owner owner) {
         return;
     PyObject *gradient = mt_gradient_of(known->tensor);
     unpack(state, gradient, MT_LABEL_GRADIENT, owner);
-    for (size_t i = 0; i < state->parts.dense.count; i++)
-        if (!storage_is(state, state->parts.dense.items[i].storage, CLAIMED_BY_FRAMEWORK))
-            emit_label(&state->parts.dense.items[i], MT_LABEL_GRADIENT, owner.module);
+    MT_EACH(part, state->parts.dense)
+        if (!storage_is(state, part->storage, CLAIMED_BY_FRAMEWORK))
+            emit_label(part, MT_LABEL_GRADIENT, owner.module);
     mt_python()->Py_DecRef(gradient);
 }
 
@@ -223,12 +221,12 @@ static void label_gradient(walk *state, const weight *known, mt_owner owner) {
 static void label_gathered(walk *state, const weight *known) {
     mt_parts own = {0};
     mt_add_parts(known->tensor, &own);
-    for (size_t i = 0; i < own.dense.count; i++) {
+    MT_EACH(gathered, own.dense) {
         bool is_shard = false;
-        for (size_t part = 0; part < state->parts.dense.count; part++)
-            is_shard |= state->parts.dense.items[part].storage == own.dense.items[i].storage;
+        MT_EACH(part, state->parts.dense)
+            is_shard |= part->storage == gathered->storage;
         if (!is_shard)
-            emit_label(&own.dense.items[i], MT_LABEL_COMMUNICATION, known->owner.module);
+            emit_label(gathered, MT_LABEL_COMMUNICATION, known->owner.module);
     }
     mt_free_parts(&own);
 }
@@ -242,8 +240,7 @@ static bool label_weight(walk *state, const weight *known) {
     if (known->shard)
         label_gathered(state, known);
     bool is_kept = state->parts.dense.count == 0;
-    for (size_t i = 0; i < state->parts.dense.count; i++) {
-        const mt_tensor *part = &state->parts.dense.items[i];
+    MT_EACH(part, state->parts.dense) {
         if (!known->shard && storage_is(state, part->storage, CLAIMED_BY_FRAMEWORK))
             continue;
         is_kept = true;
@@ -258,37 +255,34 @@ static bool label_weight(walk *state, const weight *known) {
 
 static bool is_view_of_counted_weight(walk *state, PyObject *tensor) {
     unpack(state, tensor, 0, (mt_owner){0});
-    for (size_t i = 0; i < state->parts.dense.count; i++)
-        if (storage_is(state, state->parts.dense.items[i].storage, COUNTED))
+    MT_EACH(part, state->parts.dense)
+        if (storage_is(state, part->storage, COUNTED))
             return true;
     return false;
 }
 
 /* An optimizer's tensors are master weights if it updates them instead of the model's narrower ones. */
 static void label_weights(walk *state) {
-    const weight *all = state->weights.items;
-    for (size_t i = 0; i < state->weights.count; i++)
-        state->has_hidden_weights |= all[i].source == IN_FRAMEWORK || all[i].source == IN_OPTIMIZER;
+    MT_EACH(each, state->weights)
+        state->has_hidden_weights |= each->source == IN_FRAMEWORK || each->source == IN_OPTIMIZER;
     uint64_t narrowest_left_out = UINT64_MAX;
-    for (size_t i = 0; i < state->weights.count; i++) {
+    MT_EACH(each, state->weights) {
         bool is_kept =
-            (all[i].source == IN_MODULE || all[i].source == IN_FRAMEWORK) && label_weight(state, all + i);
-        if (is_kept && state->has_hidden_weights && all[i].source == IN_MODULE && !all[i].is_optimized &&
-            mt_requires_grad(all[i].tensor)) {
-            uint64_t width = mt_element_size(all[i].tensor);
-            narrowest_left_out = width < narrowest_left_out ? width : narrowest_left_out;
-        }
+            (each->source == IN_MODULE || each->source == IN_FRAMEWORK) && label_weight(state, each);
+        if (is_kept && state->has_hidden_weights && each->source == IN_MODULE && !each->is_optimized &&
+            mt_requires_grad(each->tensor))
+            narrowest_left_out = mt_smaller(mt_element_size(each->tensor), narrowest_left_out);
     }
-    for (size_t i = 0; i < state->weights.count; i++) {
-        if (all[i].source != IN_OPTIMIZER)
+    MT_EACH(each, state->weights) {
+        if (each->source != IN_OPTIMIZER)
             continue;
-        if (mt_element_size(all[i].tensor) > narrowest_left_out &&
-            !is_view_of_counted_weight(state, all[i].tensor)) {
-            mt_owner nobody = {.trainers = all[i].owner.trainers};
-            label(state, all[i].tensor, MT_LABEL_MASTER_WEIGHT, nobody);
-            label_gradient(state, all + i, nobody);
+        if (mt_element_size(each->tensor) > narrowest_left_out &&
+            !is_view_of_counted_weight(state, each->tensor)) {
+            mt_owner nobody = {.trainers = each->owner.trainers};
+            label(state, each->tensor, MT_LABEL_MASTER_WEIGHT, nobody);
+            label_gradient(state, each, nobody);
         } else {
-            label_weight(state, all + i);
+            label_weight(state, each);
         }
     }
 }
@@ -320,12 +314,12 @@ size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients)
     mt_emit_mark(MT_MARK_LABELS);
     take_modules_weights(&state);
     label_frameworks(&state);
-    for (size_t i = 0; i < models->buffers.count; i++)
-        label(&state, models->buffers.items[i].object, MT_LABEL_BUFFER, models->buffers.items[i].owner);
+    MT_EACH(buffer, models->buffers)
+        label(&state, buffer->object, MT_LABEL_BUFFER, buffer->owner);
     mt_objects optimizers = {0};
     mt_list_registered(MT_AN_OPTIMIZER, &optimizers);
-    for (size_t i = 0; i < optimizers.count; i++)
-        label_optimizer(&state, optimizers.items[i]);
+    MT_EACH(optimizer, optimizers)
+        label_optimizer(&state, *optimizer);
     label_weights(&state);
     emit_counts(&state);
     label(&state, caller->positional, MT_LABEL_MODULE_ARGUMENT, (mt_owner){0});
@@ -341,6 +335,6 @@ size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients)
     return state.tensors_read;
 }
 
-void mt_abandon_walks(void) {
+void mt_forget_walks_in_child(void) {
     entries = (mt_map){0};
 }

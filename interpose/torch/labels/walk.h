@@ -27,5 +27,4 @@ typedef struct {
  * many tensors it read. */
 size_t mt_walk(mt_models *models, const mt_caller *caller, bool reads_gradients);
 
-/* In a forked child. */
-void mt_abandon_walks(void);
+void mt_forget_walks_in_child(void);
