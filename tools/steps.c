@@ -77,7 +77,7 @@ void mt_keep_steps(mt_follower *follower, const char *trace, uint64_t steps, boo
 
 void mt_follower_free(mt_follower *follower) {
     MT_EACH(trace, follower->traces)
-    mt_index_free(trace->index);
+        mt_index_free(trace->index);
     free(follower->traces.items);
     mt_keys_free(&follower->paths);
 }

@@ -59,7 +59,7 @@ static void raise_peaks(mt_index *index, mt_device_facts *device, const mt_reque
         device->peaked_in_partial_step = is_in_partial_step;
     }
     MT_EACH(range, index->ranges.open)
-    raise_range_peak(device, range->name, now);
+        raise_range_peak(device, range->name, now);
 
     mt_peak *last = device->phase_peaks.count ? MT_LAST(device->phase_peaks) : NULL;
     if (!last)

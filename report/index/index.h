@@ -64,7 +64,8 @@ mt_index *mt_new_index(const char *path);
 mt_read_status mt_open_index(mt_index *index);
 
 /* Reads all that has been written since the last call. It begins again by itself if the job has abridged the
- * trace, or has turned out to be of another kind. Pointers into the tables are then stale. A failure leaves it empty. */
+ * trace, or has turned out to be of another kind. Pointers into the tables are then stale. A failure leaves
+ * it empty. */
 mt_read_status mt_advance_index(mt_index *index);
 
 /* Frees what only the pass needs, and judges how the process ended. The index cannot advance any more. */

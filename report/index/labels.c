@@ -52,7 +52,7 @@ static void make_flat_buffer(mt_labels *labels, const mt_row *row, uint64_t born
     size_t number = mt_find_key(&labels->origins, &origin, sizeof origin);
     if (number != SIZE_MAX)
         MT_EACH(example, labels->examples.items[number].list)
-    example->label.module = example->born == born ? 0 : example->label.module;
+            example->label.module = example->born == born ? 0 : example->label.module;
 }
 
 static mt_note *retire_label(mt_index *index, mt_row *row) {
@@ -142,9 +142,9 @@ void mt_add_to_walk(mt_index *index, const mt_record *event, bool counts_host) {
 
 void mt_labels_free(mt_labels *labels) {
     MT_EACH(parts, labels->files)
-    free(parts->items);
+        free(parts->items);
     MT_EACH(examples, labels->examples)
-    free(examples->list.items);
+        free(examples->list.items);
     free(labels->files.items);
     free(labels->examples.items);
     mt_keys_free(&labels->origins);

@@ -9,8 +9,9 @@ enum { MOST_LONG_ROWS = 1 << (32 - MT_LINK_BITS) };
 static uint64_t store(mt_rows *rows, const void *bytes, size_t size) {
     uint64_t place = rows->store.count;
     if (size > 0)
-        mt_fill_rows(&rows->store.storage, MT_ADD_ROWS(rows->tables, rows->store, (size + sizeof(uint64_t) - 1) / sizeof(uint64_t)),
-               bytes, size);
+        mt_fill_rows(&rows->store.storage,
+                     MT_ADD_ROWS(rows->tables, rows->store, (size + sizeof(uint64_t) - 1) / sizeof(uint64_t)),
+                     bytes, size);
     return place;
 }
 

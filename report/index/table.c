@@ -80,7 +80,8 @@ void mt_enlarge_table(mt_tables *tables, mt_storage *storage, void **items, size
 }
 
 void mt_fill_rows(const mt_storage *storage, void *rows, const void *bytes, size_t size) {
-    if (!storage->is_mapped || pwrite(storage->file, bytes, size, (char *)rows - (char *)*storage->items) != (ssize_t)size)
+    if (!storage->is_mapped ||
+        pwrite(storage->file, bytes, size, (char *)rows - (char *)*storage->items) != (ssize_t)size)
         memcpy(rows, bytes, size);
 }
 

@@ -92,7 +92,7 @@ static void check_moments(void) {
         mt_state state = mt_state_at(query, moment->position);
         uint64_t addresses = 0;
         MT_EACH(tensor, state.tensors)
-        addresses += tensor->address * (uint64_t)tensor->bytes;
+            addresses += tensor->address * (uint64_t)tensor->bytes;
         cr_assert(state.microseconds == moment->microseconds &&
                       (uint64_t)state.totals.allocated == moment->allocated &&
                       state.tensors.count == moment->count && addresses == moment->addresses,

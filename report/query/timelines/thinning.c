@@ -35,8 +35,8 @@ typedef struct {
 
 static bool is_in_extent(const thinner *thinning, uint64_t position) {
     MT_EACH(each, thinning->extents)
-    if (position >= each->start && position <= each->end)
-        return true;
+        if (position >= each->start && position <= each->end)
+            return true;
     return false;
 }
 
@@ -158,7 +158,7 @@ static void find_next_disturbance(thinner *thinning, uint64_t position, bool is_
     if (thinning->cuts_at_steps)
         until = mt_smaller(until, thinning->span->end + 1);
     MT_EACH(each, thinning->extents)
-    until = each->end > position ? mt_smaller(until, each->start) : until;
+        until = each->end > position ? mt_smaller(until, each->start) : until;
     thinning->quiet_until = until;
 }
 
@@ -233,15 +233,15 @@ static int by_value(const void *a, const void *b) {
 void mt_choose_points(const mt_query *query, size_t budget, mt_history *history) {
     thinner thinning = {query, history, .span = query->timeline->spans.items};
     MT_EACH(bookmark, history->bookmarks)
-    if (bookmark->position > 0)
-        *MT_APPEND(thinning.marked) = bookmark->position;
+        if (bookmark->position > 0)
+            *MT_APPEND(thinning.marked) = bookmark->position;
     MT_SORT(thinning.marked, by_value);
     plan(&thinning, budget);
     MT_APPEND(history->points)->is_full = true; /* The empty start. */
     go_through_changes(&thinning);
     hold_peaks_in_full(history, budget / POINTS_FOR_EACH_FULL_PEAK);
     MT_EACH(bookmark, history->bookmarks)
-    bookmark->point = MT_COUNT_BELOW(history->points, position, bookmark->position);
+        bookmark->point = MT_COUNT_BELOW(history->points, position, bookmark->position);
     free(thinning.extents.items);
     free(thinning.marked.items);
 }
