@@ -1,5 +1,6 @@
 #include "interpose/host/budget.h"
 #include "report/index/series.h"
+#include "report/query/hosts/trend.h"
 #include "tests/unit/scratch.h"
 
 #include <criterion/criterion.h>
@@ -38,4 +39,21 @@ Test(series, thinning_loses_neither_extreme) {
     cr_assert_eq(*(const uint64_t *)mt_detail_of(&series, mt_series_point_at(&series, highest_at)),
                  highest_at);
     mt_series_free(&series);
+}
+
+Test(trend, a_rise_is_steady_though_samples_come_late_and_some_never) {
+    enum { STEPS = 13, STEP_TIME = 100, RISE = 8 << 20 };
+    mt_step_end ends[STEPS];
+    mt_series samples = {0};
+    for (uint64_t step = 0; step < STEPS; step++) {
+        ends[step] = (mt_step_end){.step = step, .time = (step + 1) * STEP_TIME};
+        if (step != 1 && step != 2)
+            mt_series_add(&samples, ends[step].time + 5, (int64_t)step * RISE, NULL);
+    }
+    const mt_steps steps = {ends, STEPS};
+    mt_trend trend = {0};
+    mt_align_trend(&trend, &samples, &steps);
+    mt_add_to_trend(&trend, &samples, &steps, 1);
+    cr_assert_leq(llabs(mt_steady_rise(&trend, &steps, RISE) - RISE), 1);
+    mt_series_free(&samples);
 }

@@ -133,6 +133,7 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
         return;
     uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
     mt_trend trend = {.may_lag = own != rank}; /* What a fork has copied shows only at a walk. */
+    mt_align_trend(&trend, &process->log.private_bytes, &steps);
     mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
     int64_t least = LEAST_UNEXPLAINED;
     if (own) {

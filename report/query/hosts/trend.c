@@ -31,15 +31,31 @@ double mt_step_at(const mt_steps *steps, uint64_t time) {
                                       (double)(before[1].time - before->time);
 }
 
+void mt_align_trend(mt_trend *trend, const mt_series *samples, const mt_steps *steps) {
+    size_t next = 0;
+    for (size_t i = 0; i < MT_STRETCHES; i++) {
+        uint64_t from = mt_stretch_start(steps, i)->time, to = mt_stretch_start(steps, i + 1)->time;
+        while (next < samples->points.count && samples->points.items[next].first_at < from)
+            next++;
+        if (next < samples->points.count && samples->points.items[next].first_at < to)
+            trend->delays[i] = samples->points.items[next].first_at - from;
+    }
+}
+
+static uint64_t start_of(const mt_trend *trend, const mt_steps *steps, size_t stretch) {
+    return mt_stretch_start(steps, stretch)->time + trend->delays[stretch];
+}
+
 void mt_add_to_trend(mt_trend *trend, const mt_series *series, const mt_steps *steps, int sign) {
     for (size_t i = 0; i < MT_STRETCHES; i++)
-        trend->floors[i] += sign * mt_series_floor(series, mt_stretch_start(steps, i)->time,
-                                                   mt_stretch_start(steps, i + 1)->time);
+        trend->floors[i] +=
+            sign * mt_series_floor(series, start_of(trend, steps, i), mt_stretch_start(steps, i + 1)->time);
 }
 
 static double rate_between(const mt_trend *trend, const mt_steps *steps, size_t first, size_t last) {
     return (double)(trend->floors[last] - trend->floors[first]) /
-           (double)(mt_stretch_start(steps, last)->step - mt_stretch_start(steps, first)->step);
+           (mt_step_at(steps, start_of(trend, steps, last)) -
+            mt_step_at(steps, start_of(trend, steps, first)));
 }
 
 int64_t mt_steady_rise(const mt_trend *trend, const mt_steps *steps, int64_t least) {

@@ -22,8 +22,13 @@ double mt_step_at(const mt_steps *steps, uint64_t time);
 
 typedef struct {
     int64_t floors[MT_STRETCHES];
-    bool may_lag; /* its figure is measured only now and then, and so rises unevenly */
+    uint64_t delays[MT_STRETCHES]; /* from the start of each stretch to the first time that counts in it */
+    bool may_lag;                  /* its figure is measured only now and then, and so rises unevenly */
 } mt_trend;
+
+/* Has each stretch begin at its first sample. The sample before it may be several steps old on a busy
+ * machine, and would make a steady rise look uneven. Call it before anything is added. */
+void mt_align_trend(mt_trend *trend, const mt_series *samples, const mt_steps *steps);
 
 /* Adds a series's floors, or with a sign of -1 takes them away. Start it zeroed. */
 void mt_add_to_trend(mt_trend *trend, const mt_series *series, const mt_steps *steps, int sign);
