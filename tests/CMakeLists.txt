@@ -3,6 +3,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(inject programs/inject.c)
 target_link_libraries(inject PRIVATE subcommands)
 
+add_library(no_destructors MODULE programs/no_destructors.c)
+set_target_properties(no_destructors PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} C_VISIBILITY_PRESET default)
+target_link_libraries(no_destructors PRIVATE ${CMAKE_DL_LIBS})
+
 add_executable(recorder_threads programs/recorder_threads.c)
 target_link_libraries(recorder_threads PRIVATE recording report)
 

@@ -27,14 +27,25 @@ def assert_reads_as(text, exact):
 class Page:
     def __init__(self, tab, path):
         self.tab, self.complaints = tab, []
+        self.listeners = {
+            "console": lambda message: self.complaints.append(message.text),
+            "pageerror": lambda error: self.complaints.append(error),
+            "dialog": lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()),
+            "request": lambda request: request.url == path.as_uri() or self.complaints.append(request.url),
+        }
+        for event, listener in self.listeners.items():
+            tab.on(event, listener)
         tab.set_default_timeout(20_000)
-        tab.on("console", lambda message: self.complaints.append(message.text))
-        tab.on("pageerror", lambda error: self.complaints.append(error))
-        tab.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
-        tab.on("request", lambda request: request.url == path.as_uri() or self.complaints.append(request.url))
         tab.goto(path.as_uri())
         assert not self.complaints
         tab.wait_for_selector(".timeline[data-to]")
+
+    def leave(self):
+        """Leaves the tab blank, for another page."""
+        self.tab.goto("about:blank")
+        self.tab.mouse.move(0, 0)
+        for event, listener in self.listeners.items():
+            self.tab.remove_listener(event, listener)
 
     def __getitem__(self, selector):
         return self.tab.locator(selector)

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "forking", "harness", "jobs", "sandboxes")
+pytest.register_assert_rewrite("browser", "harness", "jobs", "sandboxes")
 
+import harness  # noqa: E402
 from browser import Page, write_page  # noqa: E402
 from harness import CACHE, GIVEN_PYTHON, ONE_PYTHON, PROGRAMS, WRITABLE, compile_cuda_program, execute  # noqa: E402
 from sandboxes import box, public_prefix  # noqa: E402, F401
@@ -17,8 +18,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if config.option.basetemp:
-        WRITABLE.append(os.path.abspath(config.option.basetemp))
+    if config.option.basetemp:  # A worker is given a folder inside the one that they share.
+        folder = os.path.abspath(config.option.basetemp)
+        WRITABLE.append(os.path.dirname(folder) if "PYTEST_XDIST_WORKER" in os.environ else folder)
 
 
 def is_repeat(item):
@@ -32,6 +34,12 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
         config.hook.pytest_deselected(items=[item for item in items if is_repeat(item)])
         items[:] = [item for item in items if not is_repeat(item)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    harness.shared_folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(scope="session", params=[12, 13], ids=lambda release: f"cuda{release}")
@@ -78,20 +86,29 @@ def chromium():
 
     assert shutil.which("chromium"), "run the tests with scripts/test, which installs Chromium"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="session")
+def spare_tabs():
+    """A new tab is a new process, which costs more than most tests of a page."""
+    return []
 
 
 @pytest.fixture
-def open_page(chromium, tmp_path):
+def open_page(chromium, spare_tabs, tmp_path):
     """Opens the page of a memtrace command. Any console message, error, dialog or request fails the test."""
     pages = []
 
-    def open_one(*arguments, width=1280, **settings):
-        tab = chromium.new_page(viewport={"width": width, "height": 720}, **settings)
+    def open_one(*arguments, width=1280, color_scheme="light"):
+        tab = spare_tabs.pop() if spare_tabs else chromium.new_page()
+        tab.set_viewport_size({"width": width, "height": 720})
+        tab.emulate_media(color_scheme=color_scheme)
         pages.append(Page(tab, write_page(tmp_path, *arguments)))
         return pages[-1]
 
     yield open_one
     for page in pages:
-        page.tab.close()
+        page.leave()
+        spare_tabs.append(page.tab)
         assert not page.complaints

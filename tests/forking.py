@@ -1,55 +1,27 @@
-"""A quicker record(), for tests of what reads a run: most of a short job's time is the import of PyTorch."""
+"""Runs Python jobs as forks of programs/fork_server.py, since importing PyTorch is most of a short job."""
 
 import atexit
 import json
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
-from harness import MEMTRACE, PROGRAMS, Recording, environment, on_any_gpu, read_truths
-
-MOST_SERVERS = 4
-servers = {}
-
-
-class Server:
-    def __init__(self, launcher, python, variables):
-        self.spool = Path(tempfile.mkdtemp(prefix="memtrace-test-"))
-        words = [*launcher, MEMTRACE, "run", "-o", self.spool, "--", python, PROGRAMS / "fork_server.py"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.process = subprocess.Popen(
-            list(map(str, words)), env=environment(**variables), text=True, **pipes
-        )
-
-    def run(self, folder, arguments):
-        print(
-            json.dumps({"folder": str(folder), "arguments": arguments}), file=self.process.stdin, flush=True
-        )
-        status = int(self.process.stdout.readline())
-        (folder / "run").mkdir()
-        for trace in self.spool.glob("*.mtrace"):
-            shutil.move(trace, folder / "run")
-        streams = ((folder / name).read_text(errors="surrogateescape") for name in ("stdout", "stderr"))
-        return subprocess.CompletedProcess(arguments, status, *streams)
-
-    def close(self):
-        self.process.communicate()
-        shutil.rmtree(self.spool)
+MOST_SERVERS = 8
+servers = {}  # from the least to the most recently used
 
 
 @atexit.register
 def close_servers(kept=0):
     while len(servers) > kept:
-        servers.pop(next(iter(servers))).close()
+        servers.pop(next(iter(servers))).communicate()
 
 
-def record(folder, python, *arguments, vgpu=None, status=0, **variables):
-    folder.mkdir(exist_ok=True)
-    launcher = on_any_gpu() if vgpu is None else vgpu
-    key = repr((launcher, python, variables))
-    servers[key] = servers.pop(key, None) or Server(launcher, python, variables)
+def run_in_fork(command, env, folder, **request):
+    """Sends the request to the server of that command and environment, which is started if need be."""
+    key = repr((command, sorted(env.items())))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    server = servers.pop(key, None) or subprocess.Popen(list(map(str, command)), env=env, text=True, **pipes)
+    print(json.dumps(request | {"folder": folder}, default=str), file=server.stdin, flush=True)
+    status = int(server.stdout.readline())
+    servers[key] = server
     close_servers(MOST_SERVERS)
-    result = servers[key].run(folder, list(map(str, arguments)))
-    assert status is None or result.returncode == status, result.stderr[-4000:]
-    return Recording(folder / "run", result, read_truths(folder))
+    streams = ((folder / name).read_text(errors="surrogateescape") for name in ("stdout", "stderr"))
+    return subprocess.CompletedProcess(request["arguments"], status, *streams)

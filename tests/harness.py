@@ -1,13 +1,19 @@
 """Runs the built memtrace as a user would."""
 
+import fcntl
+import functools
+import hashlib
 import json
 import lzma
 import os
+import pickle
 import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from forking import run_in_fork
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ROOT / "tests/programs"
@@ -23,6 +29,7 @@ GIVEN_PYTHON = os.environ.get("MEMTRACE_TEST_PYTHON")
 
 # For tests of what reads a run, to which the release of PyTorch makes no difference.
 ONE_PYTHON = Path(GIVEN_PYTHON or CACHE / "torch-cu12/bin/python")
+NEWEST_PYTHON = Path(GIVEN_PYTHON or CACHE / "torch-cu13/bin/python")
 
 # For PYTHONPATH: DeepSpeed and Megatron-Core are laid over either PyTorch.
 FRAMEWORKS = os.pathsep.join(map(str, CACHE.glob("frameworks/lib/python3*/site-packages")))
@@ -35,6 +42,23 @@ ALWAYS_WITH_VALUES = os.environ.get("MEMTRACE_TEST_VALUES") == "1"
 
 # Where jobs on the virtual GPU may really write. conftest.py adds pytest's --basetemp.
 WRITABLE = [tempfile.gettempdir()]
+
+# Where record_once() keeps its recordings, for all of pytest's workers. conftest.py sets it.
+shared_folder = None
+
+# These are read when a job first needs them, so a fork can set them. Any other takes another fork server.
+LATE_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "MEMTRACE_CGROUP",
+    "MEMTRACE_OUTPUT",
+    "MEMTRACE_VGPU",
+    "PYTHONPATH",
+    "TORCH_CUBLAS_WORKSPACE_CACHE",
+    "TRUTH",
+)
+
+# For `imports`: they take longer than PyTorch itself.
+HUGGING_FACE = ("transformers.trainer", "peft")
 
 LAUNCHER_VARIABLES = (
     "RANK",
@@ -50,6 +74,7 @@ LAUNCHER_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "MEMTRACE_CUPTI",
     "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTEST_CURRENT_TEST",
 )
 
 
@@ -164,19 +189,73 @@ class Recording:
         return listed[1].split(", ") if listed else []
 
 
-def record(folder, *command, vgpu=None, **options):
+@functools.cache
+def card_variables(*launcher):
+    lines = execute(*launcher, "env").stdout.splitlines()
+    return dict(line.split("=", 1) for line in lines if line.startswith("MEMTRACE_VGPU"))
+
+
+def fork_job(folder, launcher, tracer, python, *arguments, ranks=0, imports=(), **variables):
+    early = {
+        name: value
+        for name, value in variables.items()
+        if value != "" and not name.startswith(LATE_VARIABLES)
+    }
+    early.setdefault("LD_PRELOAD", ROOT / "build/tests/libno_destructors.so")
+    late = card_variables(*launcher) | variables
+    # One sandbox serves for every card.
+    sandbox = launcher and on_vgpu(values="--no-values" not in launcher)
+    server = [*sandbox, *tracer, python, PROGRAMS / "fork_server.py", *imports]
+    return run_in_fork(server, environment(**early), folder, arguments=arguments, variables=late, ranks=ranks)
+
+
+def run_job(folder, *command, vgpu=None, is_recorded=False, fresh=False, status=0, **options):
+    """Runs a command in that folder, on a GPU unless vgpu=[].
+
+    A script or -c of one of the PyTorch environments runs in a fork of a process that has imported PyTorch
+    and any modules in `imports`. `ranks` makes that many forks, with torchrun's variables. A fork's stacks
+    begin in fork_server.py, and its parent counts as part of the job. So tests of a process's start, its
+    launcher, its outermost frame or its own memory pass fresh=True.
+    """
     folder.mkdir(exist_ok=True)
-    run = folder / "run"
-    tracer = [MEMTRACE, "run", "-o", run, "--"]
-    result = execute(
-        *(on_any_gpu() if vgpu is None else vgpu),
-        *tracer,
-        *command,
-        cwd=folder,
-        TRUTH=folder / "truth",
-        **options,
-    )
+    run, launcher = folder / "run", on_any_gpu() if vgpu is None else vgpu
+    options["TRUTH"] = folder / "truth"
+    if fresh or command[0] not in (ONE_PYTHON, NEWEST_PYTHON):
+        tracer = [MEMTRACE, "run", "-o", run, "--"] * is_recorded
+        result = execute(*launcher, *tracer, *command, cwd=folder, status=None, **options)
+    else:
+        tracer = [MEMTRACE, "run", "--"] * is_recorded
+        result = fork_job(folder, launcher, tracer, *command, MEMTRACE_OUTPUT=run, **options)
+    assert status is None or result.returncode == status, result.stderr[-4000:]
     return Recording(run, result, read_truths(folder))
+
+
+record = functools.partial(run_job, is_recorded=True)
+
+
+def record_once(*command, **options):
+    """Tests that ask for the same job share one recording, which they must not change."""
+    options.setdefault("vgpu", on_any_gpu())
+    name = hashlib.sha256(repr((command, sorted(options.items()))).encode()).hexdigest()[:12]
+    with open(shared_folder / f"{name}.pickle", "a+b") as saved:
+        fcntl.flock(saved, fcntl.LOCK_EX)
+        saved.seek(0)
+        if content := saved.read():
+            return pickle.loads(content)
+        recording = record(Path(tempfile.mkdtemp(prefix=name, dir=shared_folder)), *command, **options)
+        pickle.dump(recording, saved)
+        return recording
+
+
+def record_lora(python, mode, **options):
+    """In a process of its own, since tests read its whole stacks."""
+    return record_once(python, EXAMPLES / "lora.py", mode, "--counters", "truth", fresh=True, **options)
+
+
+def record_rank(run, rank, *command, vgpu=None, status=0, **variables):
+    """As a launcher would start one rank of a job, with the library preloaded."""
+    own = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": run, "RANK": rank}
+    return execute(*(vgpu or on_vgpu()), *command, status=status, **own, **variables)
 
 
 def assert_totals_equal(gpu, truth):

@@ -136,7 +136,7 @@ def test_a_sample_never_catches_the_ledger_behind_the_driver(allocate, tmp_path)
 def test_libraries_are_named_and_segments_told_apart_without_libunwind(python, tmp_path):
     execute("gcc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libunwind.so.8")
     settings = {"LD_LIBRARY_PATH": tmp_path, "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    run = record(tmp_path, python, ALLOCATOR, "with_nccl", **settings)
+    run = record(tmp_path, python, ALLOCATOR, "with_nccl", fresh=True, **settings)
     assert "Install libunwind8" in run.result.stderr
     moment = run.at("3:optimizer")
     assert [row["name"] for row in moment["libraries"]] == ["NCCL", "PyTorch"]

@@ -6,10 +6,9 @@ import pickle
 
 import pytest
 from harness import (
-    CACHE,
-    GIVEN_PYTHON,
     MEMTRACE,
     MIB,
+    NEWEST_PYTHON,
     ONE_PYTHON,
     PROGRAMS,
     assert_adds_up,
@@ -23,7 +22,6 @@ from harness import (
 from jobs import ROUTES, Attach, finish, running, started, tell
 
 STEPPER = PROGRAMS / "stepper.py"
-NEWEST = GIVEN_PYTHON or CACHE / "torch-cu13/bin/python"
 HELD = ("weights_trainable", "weights_frozen", "optimizer_state")
 
 
@@ -40,7 +38,7 @@ def gpu_of(run, *options):
 
 
 @pytest.fixture(
-    scope="module", params=[("woken", ONE_PYTHON), ("injected", NEWEST)], ids=["woken", "injected"]
+    scope="module", params=[("woken", ONE_PYTHON), ("injected", NEWEST_PYTHON)], ids=["woken", "injected"]
 )
 def job(request, tmp_path_factory):
     """Attached to again by each test, with three micro-batches a step."""

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    CACHE,
     MIB,
+    NEWEST_PYTHON,
     ONE_PYTHON,
     PROGRAMS,
     ROOT,
@@ -61,7 +61,7 @@ def inject_repeatedly(pid, folder):
 
 @pytest.mark.parametrize("cycles", [20, pytest.param(CYCLES, marks=pytest.mark.thorough)])
 def test_many_cycles_on_a_busy_rank(route, cycles, tmp_path):
-    python = ONE_PYTHON if route == "injected" else CACHE / "torch-cu13/bin/python"
+    python = ONE_PYTHON if route == "injected" else NEWEST_PYTHON
     command = torchrun(python, 2, PROGRAMS / "frameworks.py", "fsdp2", 0)
     with started(*on_vgpu("a100-80gb", "--gpus", 2), *ROUTES[route], *command, cwd=tmp_path) as job:
         wait_until(lambda: (tmp_path / "ready").exists() or job.poll() is not None)
@@ -91,17 +91,17 @@ def test_many_cycles_on_a_busy_rank(route, cycles, tmp_path):
             assert gpu["moment"]["roles"][role] == pytest.approx(truth[role], rel=0.02)
 
 
-@pytest.mark.parametrize("habit", ["spin", "wait"])
-def test_injection_leaves_the_thread_as_it_was(habit, vigilant, tmp_path):
-    with running("injected", vigilant, habit, cwd=tmp_path) as job:
+@pytest.mark.parametrize("activity", ["spin", "wait"])
+def test_injection_leaves_the_thread_as_it_was(activity, vigilant, tmp_path):
+    with running("injected", vigilant, activity, cwd=tmp_path) as job:
         inject_repeatedly(job.pid, tmp_path)
         assert finish(job) == "undisturbed\n"
 
 
-@pytest.mark.parametrize("habit", ["spin", "wait"])
-def test_killing_the_command_at_each_call(route, habit, vigilant, interference, tmp_path):
+@pytest.mark.parametrize("activity", ["spin", "wait"])
+def test_killing_the_command_at_each_call(route, activity, vigilant, interference, tmp_path):
     for point in itertools.count(1):
-        with running(route, vigilant, habit, cwd=tmp_path) as job:
+        with running(route, vigilant, activity, cwd=tmp_path) as job:
             attach = ["attach", "--pid", job.pid, "--duration", 0.02, "-o", tmp_path / "run", "--force"]
             status = memtrace(*attach, status=None, LD_PRELOAD=interference, DIE_AT=point).returncode
             wait_until(lambda attach=attach: memtrace(*attach, status=None).returncode == 0, seconds=20)

@@ -3,7 +3,6 @@
 import shlex
 import signal
 
-import forking
 import pytest
 from harness import (
     LIBRARY,
@@ -15,12 +14,18 @@ from harness import (
     memtrace,
     on_vgpu,
     record,
+    record_rank,
     report,
     unpack_fixture,
 )
 from jobs import Attach, finish, running, started
 
 FATES = PROGRAMS / "fates.py"
+
+# SIGALRM tells `timeout` that the time is up, once the program has allocated.
+TIMES_OUT = (
+    "mkfifo in out; timeout -s SIGNAL 600 {} 4096 wait <>in >out & read line <out; kill -ALRM $!; wait"
+)
 
 
 def check(run, status, *options):
@@ -32,9 +37,8 @@ def check(run, status, *options):
     return said
 
 
-def record_rank(allocate, run, rank, *actions, **variables):
-    place = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": run, "RANK": rank, "WORLD_SIZE": 4}
-    execute(*on_vgpu(), allocate, MIB, *actions, status=None, **place, **variables)
+def one_of_four(allocate, run, rank, *actions, **variables):
+    record_rank(run, rank, allocate, MIB, *actions, status=None, WORLD_SIZE=4, **variables)
 
 
 @pytest.mark.parametrize("host", [1, 0], ids=["", "no host"])
@@ -72,14 +76,14 @@ def test_a_job_that_exits_with_0_passes(action, allocate, tmp_path):
     ],
 )
 def test_an_uncaught_exception_fails(how, cause, tmp_path):
-    assert cause in check(forking.record(tmp_path, ONE_PYTHON, FATES, how, status=None).run, 1)
+    assert cause in check(record(tmp_path, ONE_PYTHON, FATES, how, status=None).run, 1)
 
 
 @pytest.mark.parametrize(
     "how", ["pool", "helper_killed", "program_killed", "probe_fails", "catches_oom_and_quits"]
 )
 def test_how_a_healthy_job_ends_its_helpers_is_its_own_affair(how, allocate, tmp_path):
-    run = forking.record(tmp_path, ONE_PYTHON, FATES, how, allocate)
+    run = record(tmp_path, ONE_PYTHON, FATES, how, allocate)
     check(run.run, 0)
     assert run.findings("killed") == []
 
@@ -91,8 +95,8 @@ def test_how_a_healthy_job_ends_its_helpers_is_its_own_affair(how, allocate, tmp
         ("{} 4096 && false", "the command exited with status 1"),
         ("{} 4096; kill -TERM $$", "the command exited with status 143"),
         ("{0} 4096 exit=6; {0} 4096", "exited with status 6"),
-        ("sleep 1 | timeout 0.5 {} 4096 wait; true", "stopped with SIGTERM"),
-        ("sleep 1 | timeout -s KILL 0.5 {} 4096 wait; true", "stopped with SIGKILL"),
+        (TIMES_OUT.replace("SIGNAL", "TERM"), "stopped with SIGTERM"),
+        (TIMES_OUT.replace("SIGNAL", "KILL"), "stopped with SIGKILL"),
     ],
 )
 def test_a_launch_line_that_failed(line, cause, allocate, tmp_path):
@@ -103,53 +107,53 @@ def test_a_launch_line_that_failed(line, cause, allocate, tmp_path):
 
 
 def test_a_thread_that_died_of_an_oom_cannot_pass(tmp_path):
-    assert "ran out of memory" in check(forking.record(tmp_path, ONE_PYTHON, FATES, "thread_ooms").run, 2)
+    assert "ran out of memory" in check(record(tmp_path, ONE_PYTHON, FATES, "thread_ooms").run, 2)
 
 
 @pytest.mark.parametrize("how", ["quick_exit", "_Exit"])
 def test_libcs_other_exits_are_no_crash(how, tmp_path):
-    check(forking.record(tmp_path, ONE_PYTHON, FATES, how).run, 0)
+    check(record(tmp_path, ONE_PYTHON, FATES, how).run, 0)
 
 
 @pytest.mark.parametrize(
     ("how", "status"), [("exec_true", 0), pytest.param("exec_false", 1, marks=pytest.mark.thorough)]
 )
 def test_a_command_that_ends_with_exec_has_that_programs_status(how, status, tmp_path):
-    run = record(tmp_path, ONE_PYTHON, FATES, how, status=status)
+    run = record(tmp_path, ONE_PYTHON, FATES, how, fresh=True, status=status)
     check(run.run, status)
     assert run.gpu()["exit_status"] == status
 
 
 def test_missing_ranks_cannot_pass_but_can_fail(allocate, tmp_path):
     for rank in (0, 2):
-        record_rank(allocate, tmp_path, rank)
+        one_of_four(allocate, tmp_path, rank)
     assert "rank 1 and 1 more are missing" in check(tmp_path, 2)
     assert report(tmp_path)["missing_ranks"] == 2
     check(tmp_path, 1, "--max-peak", "512KiB")
-    record_rank(allocate, tmp_path, 1)
+    one_of_four(allocate, tmp_path, 1)
     assert "rank 3 is missing" in check(tmp_path, 2)
-    record_rank(allocate, tmp_path, 3)
+    one_of_four(allocate, tmp_path, 3)
     check(tmp_path, 0)
 
 
 def test_a_launchers_own_trace_is_not_rank_0s(allocate, tmp_path):
     execute(*on_vgpu(), allocate, MIB, LD_PRELOAD=LIBRARY, MEMTRACE_OUTPUT=tmp_path)
     for rank in (1, 2, 3):
-        record_rank(allocate, tmp_path, rank)
+        one_of_four(allocate, tmp_path, rank)
     assert "rank 0 is missing" in check(tmp_path, 2)
 
 
 def test_one_rank_of_several_died(allocate, tmp_path):
     for rank in range(4):
-        record_rank(allocate, tmp_path, rank, *(["exit=1"] if rank == 2 else [MIB]))
+        one_of_four(allocate, tmp_path, rank, *(["exit=1"] if rank == 2 else [MIB]))
     assert "rank 2 exited with status 1" in check(tmp_path, 1)
 
 
 def test_ranks_that_were_left_out_are_not_missing(allocate, tmp_path):
     for rank in range(3):
-        record_rank(allocate, tmp_path, rank, MEMTRACE_RANKS="1,3")
+        one_of_four(allocate, tmp_path, rank, MEMTRACE_RANKS="1,3")
     assert "rank 3 is missing" in check(tmp_path, 2)
-    record_rank(allocate, tmp_path, 3, MEMTRACE_RANKS="1,3")
+    one_of_four(allocate, tmp_path, 3, MEMTRACE_RANKS="1,3")
     check(tmp_path, 0)
 
 
@@ -183,12 +187,12 @@ def test_a_job_that_allocated_nothing_cannot_pass(allocate, tmp_path):
 
 
 def test_a_limit_on_cpu_tensors_is_said(tmp_path):
-    beside_gpu = forking.record(tmp_path / "beside", ONE_PYTHON, FATES, "cpu").run
+    beside_gpu = record(tmp_path / "beside", ONE_PYTHON, FATES, "cpu").run
     assert "had a GPU and put nothing on it" in check(beside_gpu, 2)
     assert "applied to its CPU tensors" in check(beside_gpu, 1, "--max-peak", "1MiB")
     check(beside_gpu, 0, "--no-growth")
     source = f"import os; os.environ['CUDA_VISIBLE_DEVICES'] = ''; exec(open({str(FATES)!r}).read())"
-    alone = forking.record(tmp_path / "alone", ONE_PYTHON, "-c", source, "cpu").run
+    alone = record(tmp_path / "alone", ONE_PYTHON, "-c", source, "cpu").run
     assert "applied to its CPU tensors" in check(alone, 0)
 
 

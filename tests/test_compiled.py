@@ -1,7 +1,7 @@
 """torch.compile, with its real compiler."""
 
 import pytest
-from harness import PROGRAMS, assert_totals_equal, execute, on_any_gpu, read_truths, record
+from harness import PROGRAMS, assert_totals_equal, record, run_job
 
 pytestmark = pytest.mark.usual_release(13)
 
@@ -10,8 +10,7 @@ pytestmark = pytest.mark.usual_release(13)
 def test_the_graphs_are_the_same_and_the_figures_right(python, mode, tmp_path):
     command = [python, PROGRAMS / "compiled.py", mode]
     traced = record(tmp_path / "traced", *command)
-    execute(*on_any_gpu(), *command, TRUTH=tmp_path / "truth")
-    (alone,) = read_truths(tmp_path)
+    alone = run_job(tmp_path, *command).truth
     # Not the count of allocations: the first to compile also tunes its kernels.
     for fact in ("graphs", "breaks", "skips", "max_allocated"):
         assert traced.truth[fact] == alone[fact], fact

@@ -3,24 +3,23 @@
 import json
 
 import pytest
-from harness import ONE_PYTHON, PROGRAMS, diff, execute, memtrace, read_truths, record
+from harness import HUGGING_FACE, ONE_PYTHON, PROGRAMS, diff, memtrace, record, run_job
 
 SCRIPT = PROGRAMS / "trainer_cpu.py"
-SETTINGS = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1}
+SETTINGS = {"vgpu": [], "imports": HUGGING_FACE, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1}
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     return {
-        mode: record(tmp_path_factory.mktemp(mode), ONE_PYTHON, SCRIPT, mode, vgpu=[], **SETTINGS)
+        mode: record(tmp_path_factory.mktemp(mode), ONE_PYTHON, SCRIPT, mode, **SETTINGS)
         for mode in ("full", "lora")
     }
 
 
 @pytest.mark.parametrize("mode", ["full", "lora"])
 def test_the_losses_are_untouched_and_the_peak_is_the_profilers(mode, runs, tmp_path):
-    execute(ONE_PYTHON, SCRIPT, mode, "profiled", cwd=tmp_path, TRUTH=tmp_path / "truth", **SETTINGS)
-    (alone,) = read_truths(tmp_path)
+    alone = run_job(tmp_path, ONE_PYTHON, SCRIPT, mode, "profiled", **SETTINGS).truth
     assert len(set(alone["losses"])) == 3
     assert runs[mode].truth["losses"] == alone["losses"]
 

@@ -2,19 +2,14 @@
 
 import pytest
 from browser import summed, terms_of
-from harness import ONE_PYTHON, PROGRAMS, ROOT, diff, line_of, on_vgpu, record
+from harness import NEWEST_PYTHON, ONE_PYTHON, PROGRAMS, ROOT, diff, line_of, on_vgpu, record, record_lora
 
 EXAMPLE = ROOT / "examples/lora.py"
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    return [
-        record(
-            tmp_path_factory.mktemp(mode), ONE_PYTHON, EXAMPLE, mode, "--counters", "truth", vgpu=on_vgpu()
-        )
-        for mode in ("full", "lora")
-    ]
+def runs():
+    return [record_lora(NEWEST_PYTHON, mode, vgpu=on_vgpu()) for mode in ("full", "lora")]
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +79,8 @@ def test_identical_runs(runs, open_page):
 
 
 def test_modules_match_across_a_wrapper(open_page, tmp_path):
-    torchrun = [ONE_PYTHON.with_name("torchrun"), "--standalone", PROGRAMS / "distributed.py"]
-    first, second = (record(tmp_path / kind, *torchrun, kind).run for kind in ("fsdp", "ddp"))
+    command = [ONE_PYTHON, PROGRAMS / "distributed.py"]
+    first, second = (record(tmp_path / kind, *command, kind, ranks=1).run for kind in ("fsdp", "ddp"))
     page = open_page("diff", first, second)
     page.press("Module")
     page.tick("Join numbered layers", False)

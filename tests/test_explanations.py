@@ -1,12 +1,11 @@
 """The cause that diff names is the one thing that was changed."""
 
 import pytest
-from forking import record
-from harness import CACHE, PROGRAMS, diff
+from harness import ONE_PYTHON, PROGRAMS, diff, record
 
 
 def record_variant(folder, *settings):
-    return record(folder, CACHE / "torch-cu12/bin/python", PROGRAMS / "variants.py", *settings).run
+    return record(folder, ONE_PYTHON, PROGRAMS / "variants.py", *settings).run
 
 
 @pytest.fixture(scope="module")

@@ -10,16 +10,15 @@ from collections import Counter
 
 import pytest
 from harness import (
-    LIBRARY,
     MIB,
     ONE_PYTHON,
     PROGRAMS,
-    execute,
     line_of,
     memtrace,
-    on_vgpu,
     record,
+    record_rank,
     report,
+    run_job,
     unpack_fixture,
 )
 
@@ -87,7 +86,7 @@ def running_total(entries, growing, shrinking):
 
 @pytest.fixture(scope="module", params=[{}, EXPANDABLE], ids=["native", "expandable"])
 def run(python, request, tmp_path_factory):
-    return record(tmp_path_factory.mktemp("run"), python, SCRIPT, "own", **request.param)
+    return record(tmp_path_factory.mktemp("run"), python, SCRIPT, "own", fresh=True, **request.param)
 
 
 def test_a_snapshot_is_what_pytorch_would_have_dumped(run, tmp_path):
@@ -121,7 +120,7 @@ def test_a_snapshot_is_what_pytorch_would_have_dumped(run, tmp_path):
 def test_pytorchs_tools_read_a_snapshot_with_the_same_totals(run, python, tmp_path):
     path = export(run.run, "snapshot", tmp_path)
     ours, own = (
-        json.loads(execute(python, PROGRAMS / "read_snapshot.py", file).stdout)
+        json.loads(run_job(tmp_path, python, PROGRAMS / "read_snapshot.py", file).result.stdout)
         for file in (path, run.run.parent / "own.pickle")
     )
     assert re.findall(r"(?:segments|total_reserved): .*", ours["stats"]) == re.findall(
@@ -224,7 +223,7 @@ def test_perfetto_nests_recomputation_and_ranges(tmp_path):
 def test_ranks(allocate, tmp_path):
     run = tmp_path / "run"
     for rank, size in enumerate([3 * MIB, MIB]):
-        execute(*on_vgpu(), allocate, size, LD_PRELOAD=LIBRARY, MEMTRACE_OUTPUT=run, RANK=rank, WORLD_SIZE=2)
+        record_rank(run, rank, allocate, size, WORLD_SIZE=2)
 
     def processes(*options):
         return [
@@ -242,7 +241,7 @@ def test_ranks(allocate, tmp_path):
 def test_users_text_stays_text(tmp_path):
     name = 'a;b "c"\n模型'
     script = shutil.copy(PROGRAMS / "named.py", tmp_path / f"{name}\udcff.py")
-    run = record(tmp_path, ONE_PYTHON, script, name, status=1).run
+    run = record(tmp_path, ONE_PYTHON, script, name, fresh=True, status=1).run
     for line in export(run, "folded", tmp_path).read_text().splitlines():
         assert re.fullmatch(r'<module> \(.*a\\x3bb "c"\\x0a模型\\xff.py:\d+\)', line.split(";")[0])
     assert 'a;b "c"\\x0a模型' in [event["name"] for event in events_of(run, tmp_path)]

@@ -269,7 +269,7 @@ for _ in range(50000):
 truth.write(writes=count_writes() - before)
 os._exit(0)
 """
-    run = record(tmp_path, ONE_PYTHON, "-c", source, LD_PRELOAD=saboteur, SABOTAGE="unmappable")
+    run = record(tmp_path, ONE_PYTHON, "-c", source, fresh=True, LD_PRELOAD=saboteur, SABOTAGE="unmappable")
     assert (tmp_path / "sabotaged").exists()
     assert run.truth["writes"] == 0
     assert_totals_equal(run.gpu(), run.truth)
@@ -333,5 +333,7 @@ def test_the_nth_write_fails_while_the_trace_is_abridged(hardships, saboteur, st
 @pytest.mark.thorough
 def test_the_nth_allocation_of_ours_fails_in_training(saboteur, tmp_path):
     command = [ONE_PYTHON, PROGRAMS / "loops.py", "plain"]
-    for run in each_failure("memory", tmp_path, saboteur, *command, stride=lambda nth: nth // 6 + 1):
+    for run in each_failure(
+        "memory", tmp_path, saboteur, *command, fresh=True, stride=lambda nth: nth // 6 + 1
+    ):
         assert_whole_or_owned_up(run, run.truth["allocations"])

@@ -3,20 +3,26 @@
 Those of an OOM and of the host are tested with those."""
 
 import pytest
-from harness import MIB, ONE_PYTHON, diff, line_of, memtrace
-from recorded_mistakes import SCRIPT, record_mistakes
+from harness import FRAMEWORKS, MIB, ONE_PYTHON, PROGRAMS, diff, line_of, memtrace, on_vgpu, record_once
 
 pytestmark = pytest.mark.usual_release(12)
 
+SCRIPT = PROGRAMS / "mistakes.py"
 FEATURES = 4 * 256 * 1024 * 4  # one batch's, in bytes
 PAIR = "ranks=2 batch=1 length=64"
 LOGITS = "words=64000 dtype=bfloat16 batch=32 depth=2"
 EVALUATION = "batches=100 batch=8 depth=2"
 
 
-@pytest.fixture
-def run(tmp_path_factory):
-    return lambda words, python=ONE_PYTHON: record_mistakes(tmp_path_factory.getbasetemp(), words, python)
+def run(words, python=ONE_PYTHON):
+    """The words are the script's arguments, and may include ranks=N or memory=SIZE. That makes it run out."""
+    settings = dict(word.split("=") for word in words.split() if "=" in word)
+    options = {"PYTHONPATH": FRAMEWORKS}
+    if "ranks" in settings:
+        options = {"ranks": int(settings["ranks"]), "vgpu": on_vgpu("a100-80gb", "--gpus", settings["ranks"])}
+    elif "memory" in settings:
+        options = {"status": 1, "vgpu": on_vgpu("a10", "--memory", settings["memory"])}
+    return record_once(python, SCRIPT, *words.split(), **options)
 
 
 def first_of(recording, kind):
@@ -46,7 +52,7 @@ def first_of(recording, kind):
         ("stray_context", f"{PAIR} stray", f"{PAIR} views", "# the stray tensor"),
     ],
 )
-def test_it_is_found_at_its_line_and_not_in_its_twin(kind, words, twin, marker, run):
+def test_it_is_found_at_its_line_and_not_in_its_twin(kind, words, twin, marker):
     first_three = {finding["kind"]: finding for finding in run(words).findings()[:3]}
     assert first_three[kind]["site"]["line"] == line_of(SCRIPT, marker)
     assert run(twin).findings(kind) == []
@@ -67,7 +73,7 @@ def test_it_is_found_at_its_line_and_not_in_its_twin(kind, words, twin, marker, 
         ("gc_delayed", "steps=12 cycle", lambda weights: 4 * 16 * FEATURES),
     ],
 )
-def test_its_bytes_agree_with_the_arithmetic(kind, words, expected, run):
+def test_its_bytes_agree_with_the_arithmetic(kind, words, expected):
     recording = run(words)
     assert first_of(recording, kind)["bytes"] == pytest.approx(
         expected(recording.truths[0]["weights"]), rel=0.03
@@ -87,7 +93,7 @@ def test_its_bytes_agree_with_the_arithmetic(kind, words, expected, run):
         "teacher",
     ],
 )
-def test_a_healthy_run_gets_no_alarm(words, run, python):
+def test_a_healthy_run_gets_no_alarm(words, python):
     findings = run(words, python).findings()
     assert {finding["kind"] for finding in findings} <= {"fixed_cost", "no_recompute"}
     assert not any(finding["alarm"] for finding in findings)
@@ -119,7 +125,7 @@ def assert_predicts(kind, before, after):
         ("collect", "steps=12 cycle", "cycle=collected"),
     ],
 )
-def test_advice_that_adds_something_predicts_the_peak(kind, words, cure, run, python):
+def test_advice_that_adds_something_predicts_the_peak(kind, words, cure, python):
     assert_predicts(kind, run(words, python), run(f"{words} {cure}", python))
 
 
@@ -133,11 +139,11 @@ def test_advice_that_adds_something_predicts_the_peak(kind, words, cure, run, py
         ("sharding", "batch=1 length=64", f"{PAIR} fsdp"),
     ],
 )
-def test_advice_that_replaces_something_predicts_the_peak(kind, before, after, run):
+def test_advice_that_replaces_something_predicts_the_peak(kind, before, after):
     assert_predicts(kind, run(before), run(after))
 
 
-def test_the_saving_stops_where_the_peak_moves(run):
+def test_the_saving_stops_where_the_peak_moves():
     scratch = first_of(run("optimizer=foreach"), "optimizer_temporaries")
     (fused,) = scratch["advice"]
     assert fused["saves"] < 0.6 * scratch["bytes"]
@@ -145,7 +151,7 @@ def test_the_saving_stops_where_the_peak_moves(run):
     assert fused["text"].endswith(", in backward.")
 
 
-def test_it_says_what_will_not_help(run):
+def test_it_says_what_will_not_help():
     alone, halved, pair = run("batch=2"), run("batch=1 length=64"), run(f"{PAIR} stray")
     futile = {each["kind"]: each for each in first_of(alone, "fixed_cost")["advice"] if not each["helps"]}
     assert set(futile) == {"smaller_batch", "more_gpus"}
@@ -154,7 +160,7 @@ def test_it_says_what_will_not_help(run):
     assert pair.truths[0]["max_allocated"] > halved.truth["max_allocated"]
 
 
-def test_a_stray_context_is_sized_by_nvml(run):
+def test_a_stray_context_is_sized_by_nvml():
     pair = run(f"{PAIR} stray")
     (stray,) = pair.findings("stray_context")
     opened = next(gpu for gpu in pair.report("--at", "end")["gpus"] if (gpu["rank"], gpu["device"]) == (1, 0))
@@ -162,7 +168,7 @@ def test_a_stray_context_is_sized_by_nvml(run):
     assert stray["bytes"] > 256 * MIB
 
 
-def test_findings_are_ranked_and_each_form_has_them(run, open_page):
+def test_findings_are_ranked_and_each_form_has_them(open_page):
     recording = run("average=cuda optimizer=foreach")
     findings = recording.findings()
     assert [finding["bytes"] for finding in findings] == sorted(
@@ -177,7 +183,7 @@ def test_findings_are_ranked_and_each_form_has_them(run, open_page):
         assert all(each["text"] in whole and each["text"] in card for each in [finding, *finding["advice"]])
 
 
-def test_it_states_what_really_ran(run):
+def test_it_states_what_really_ran():
     ran = run("batch=32 autocast checkpoint").gpu()["ran"]
     assert (ran["dtypes"]["weights_trainable"], ran["dtypes"]["activations"]) == ("float32", "bfloat16")
     assert (ran["optimizer"], ran["batch"], ran["allocator"], ran["sharded"]) == (
@@ -195,7 +201,7 @@ def test_it_states_what_really_ran(run):
     assert "frozen weights on the CPU" in averaged.text()
 
 
-def test_a_diff_lists_what_ran_differently(run, open_page):
+def test_a_diff_lists_what_ran_differently(open_page):
     first, second = run(f"{PAIR} stray").run, run(f"{PAIR} fsdp").run
     differences = {each["name"]: (each["a"], each["b"]) for each in diff(first, second)["differences"]}
     assert set(differences) == {"trainable parameters", "framework", "sharded"}
@@ -205,7 +211,7 @@ def test_a_diff_lists_what_ran_differently(run, open_page):
     assert diff(run("batch=32").run, run("batch=32 checkpoint eval_mode").run)["differences"] == []
 
 
-def test_check_gives_an_exit_status(run):
+def test_check_gives_an_exit_status():
     healthy, leaking = run("steps=8 keep=queue"), run("steps=8 keep=view")
     peak = healthy.truth["max_allocated"]
     assert memtrace("check", healthy.run, "--max-peak", peak, "--no-growth").stdout.count("PASS") == 2
@@ -218,7 +224,7 @@ def test_check_gives_an_exit_status(run):
     assert "Out of memory" in died.stdout
 
 
-def test_check_refuses_what_it_cannot_judge(run, tmp_path):
+def test_check_refuses_what_it_cannot_judge(tmp_path):
     assert "at least 3 steps" in memtrace("check", run("steps=2").run, "--no-growth", status=2).stderr
     assert "--max-peak" in memtrace("check", run("steps=2").run, "--max-peak", "lots", status=2).stderr
     memtrace("check", tmp_path / "absent", status=2)

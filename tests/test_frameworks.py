@@ -2,33 +2,31 @@
 
 import pytest
 from harness import (
-    CACHE,
     FRAMEWORKS,
+    NEWEST_PYTHON,
     ONE_PYTHON,
     PROGRAMS,
     assert_totals_equal,
     on_vgpu,
     record,
     report,
-    torchrun,
 )
 
 PARAMETERS = 4 * 12 * 2048 * 2048
 HELD = ("weights_trainable", "master_weights", "optimizer_state")
-NEWEST = CACHE / "torch-cu13/bin/python"
 
 # Bytes for each parameter of the whole model: gradients when backward ends, and communication buffers when
 # forward does. None where that hangs on the framework's own policy.
 CASES = [
     ("ddp", ONE_PYTHON, 4, 4),
-    ("ddp-views", NEWEST, 4, 0),
+    ("ddp-views", NEWEST_PYTHON, 4, 0),
     ("fsdp1", ONE_PYTHON, 4 / 2, 0),
-    ("fsdp1-original", NEWEST, 4 / 2, 0),
-    ("fsdp2", NEWEST, 4 / 2, 2 / 4),
+    ("fsdp1-original", NEWEST_PYTHON, 4 / 2, 0),
+    ("fsdp2", NEWEST_PYTHON, 4 / 2, 2 / 4),
     ("fsdp2-kept", ONE_PYTHON, 4 / 2, 2),
-    ("tensor-parallel", NEWEST, 4 * 13 / 24, None),
+    ("tensor-parallel", NEWEST_PYTHON, 4 * 13 / 24, None),
     ("zero1", ONE_PYTHON, 2, None),
-    ("zero2", NEWEST, None, None),
+    ("zero2", NEWEST_PYTHON, None, None),
     ("zero3", ONE_PYTHON, 2 / 2, None),
     ("megatron", ONE_PYTHON, 4, None),
     ("megatron-whole", ONE_PYTHON, 4, None),  # It cannot be imported with the newest.
@@ -59,8 +57,8 @@ VARIATIONS = ("ddp-views", "zero2", "fsdp1-original", "fsdp2-kept", "megatron-wh
     ],
 )
 def test_roles_agree_with_the_arithmetic(setup, python, gradients, gathered, tmp_path):
-    command = torchrun(python, 2, PROGRAMS / "frameworks.py", setup, 7)
-    run = record(tmp_path, *command, vgpu=on_vgpu("a100-80gb", "--gpus", 2), PYTHONPATH=FRAMEWORKS)
+    command = [python, PROGRAMS / "frameworks.py", setup, 7]
+    run = record(tmp_path, *command, ranks=2, vgpu=on_vgpu("a100-80gb", "--gpus", 2), PYTHONPATH=FRAMEWORKS)
     assert not [line for line in run.warnings if not line.startswith("memtrace: rank")]
     gpus, findings = report(run.run)["gpus"], run.findings()
     assert not [finding for finding in findings if finding["alarm"] or finding["kind"] == "duplicate_weights"]
@@ -80,7 +78,7 @@ def test_roles_agree_with_the_arithmetic(setup, python, gradients, gathered, tmp
             {role: truth[role] for role in HELD}, rel=0.02
         )
 
-    # Early steps are labelled as they run, and later ones by precedent.
+    # Early steps are labelled as they run, and later ones by inference.
     for step in (3, 7):
         forward, backward = (
             report(run.run, "--rank", 1, "--at", f"{step}:{phase}")["gpus"][0]["moment"]["roles"]
@@ -92,8 +90,5 @@ def test_roles_agree_with_the_arithmetic(setup, python, gradients, gathered, tmp
             )
         if gradients is not None:
             assert backward["gradients"] == pytest.approx(gradients * PARAMETERS, rel=0.02)
-        if gathered is not None and (setup, step) != (
-            "ddp",
-            3,
-        ):  # NCCL's watchdog may still hold the first buckets.
+        if gathered is not None:
             assert forward["communication"] == pytest.approx(gathered * PARAMETERS, rel=0.02)

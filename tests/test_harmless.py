@@ -70,7 +70,10 @@ def test_nvidias_own_runtime_is_reached(release, is_plugin, tmp_path):
 
 def test_a_sensitive_job_notices_nothing(python, tmp_path):
     command = [python, PROGRAMS / "sensitive.py"]
-    plain, traced = execute(*on_any_gpu(), *command, status=7), record(tmp_path, *command, status=7)
+    plain, traced = (
+        execute(*on_any_gpu(), *command, status=7),
+        record(tmp_path, *command, fresh=True, status=7),
+    )
     assert traced.result.stdout == plain.stdout
     assert f"profiler saw {MIB}" in plain.stdout
     assert [line for line in traced.result.stderr.splitlines() if line.startswith("memtrace:")][1].startswith(
@@ -110,13 +113,15 @@ def test_an_untested_pytorch_keeps_what_is_safe(python, tmp_path):
     (shadow / "version.py").write_text(re.sub(r"__version__ = '2\.\d+", "__version__ = '2.99", version))
 
     command = [python, PROGRAMS / "loops.py", "plain"]
-    run = record(tmp_path / "wary", *command, PYTHONPATH=shadow.parent)
+    run = record(tmp_path / "wary", *command, fresh=True, PYTHONPATH=shadow.parent)
     assert run.result.stderr.count("is untested") == 1
     gpu = run.gpu()
     assert_totals_equal(gpu, run.truth)
     assert (gpu["steps"], gpu["step_source"]) == (3, "backward")
     assert run.at("2:forward")["roles"]["optimizer_state"] == run.truth["optimizer_state"]
-    trusting = record(tmp_path / "trusting", *command, PYTHONPATH=shadow.parent, MEMTRACE_TRUST_TORCH=1)
+    trusting = record(
+        tmp_path / "trusting", *command, fresh=True, PYTHONPATH=shadow.parent, MEMTRACE_TRUST_TORCH=1
+    )
     assert trusting.gpu()["step_source"] == "optimizer"
 
 

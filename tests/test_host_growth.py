@@ -21,7 +21,7 @@ def test_batches_kept_from_spawned_workers(tmp_path):
 
 
 def test_batches_kept_from_forked_workers(python, tmp_path, open_page):
-    run = record(tmp_path, python, MASKS, "leak", "fork")
+    run = record(tmp_path, python, MASKS, "leak", "fork", fresh=True)
     assert_names_the_masks(run)
     host = run.report()["host"]
     peak = host["peak"]
@@ -60,14 +60,14 @@ def test_a_prefetch_queue_is_no_leak(program, tmp_path):
 )
 def test_tensors_that_pile_up(variant, per_step, marker, words, tmp_path):
     (finding,) = record(tmp_path, ONE_PYTHON, LOADERS, variant).findings("host_growth")
-    assert finding["bytes"] == pytest.approx(per_step, rel=0.15)
+    assert finding["bytes"] == pytest.approx(per_step, rel=0.05)
     assert words in finding["text"]
     assert not marker or finding["site"]["line"] == line_of(LOADERS, marker)
 
 
 @pytest.mark.parametrize(("variant", "is_in_workers"), [("objects", False), ("copy_on_write", True)])
 def test_growth_that_no_tensor_explains(variant, is_in_workers, tmp_path):
-    run = record(tmp_path, ONE_PYTHON, LOADERS, variant)
+    run = record(tmp_path, ONE_PYTHON, LOADERS, variant, fresh=True)
     (finding,) = run.findings()
     assert finding["bytes"] == pytest.approx(8 * MIB, rel=0.3)
     assert "no tensor explains it" in finding["text"]
@@ -76,7 +76,7 @@ def test_growth_that_no_tensor_explains(variant, is_in_workers, tmp_path):
 
 
 def test_what_workers_inherit_counts_once(tmp_path):
-    run = record(tmp_path, ONE_PYTHON, LOADERS, "inherited")
+    run = record(tmp_path, ONE_PYTHON, LOADERS, "inherited", fresh=True)
     host = run.report()["host"]
     assert host["peak"]["anonymous"] == pytest.approx(run.truth["anonymous"], rel=0.05)
     workers = [row for row in host["processes"] if row["pid"] in run.truth["workers"]]

@@ -41,7 +41,7 @@ def write_cgroup(folder, version, kills):
 
 
 def test_a_kill_at_start_up_is_explained_from_the_trace_alone(python, tmp_path):
-    run = record(tmp_path, python, OFFLOAD, "killed", status=-signal.SIGKILL)
+    run = record(tmp_path, python, OFFLOAD, "killed", fresh=True, status=-signal.SIGKILL)
     parameters = int(run.result.stdout.split()[0])
     killed, copies, rounding = run.findings()
     assert (killed["kind"], copies["kind"], rounding["kind"]) == (

@@ -12,7 +12,7 @@ kept = [torch.ones(n, dtype=torch.uint8) for n in (512, 4096, 64 << 20)]
 
 @pytest.mark.parametrize(("threshold", "sizes"), [("", [64 * MIB, 4096]), ("65536", [64 * MIB])])
 def test_small_tensors_are_left_out_under_a_stated_threshold(threshold, sizes, tmp_path):
-    run = record(tmp_path, ONE_PYTHON, "-c", TENSORS, MEMTRACE_HOST_THRESHOLD=threshold)
+    run = record(tmp_path, ONE_PYTHON, "-c", TENSORS, fresh=True, MEMTRACE_HOST_THRESHOLD=threshold)
     host = run.report()["host"]
     assert host["threshold"] == int(threshold or 1024)
     assert [row["bytes"] for row in host["peak"]["tensors"]] == sizes
@@ -34,5 +34,5 @@ def test_a_bad_setting_is_named_and_nothing_is_lost(variable, allocate, tmp_path
 
 
 def test_importing_torch_records_nothing(tmp_path):
-    run = record(tmp_path, ONE_PYTHON, "-c", "import torch", vgpu=[])
+    run = record(tmp_path, ONE_PYTHON, "-c", "import torch", fresh=True, vgpu=[])
     assert not list(run.run.glob("*"))

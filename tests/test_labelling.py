@@ -1,8 +1,7 @@
 """Labelling runs none of the job's code, and its cost does not follow the job's heap."""
 
-import forking
 import pytest
-from harness import MIB, ONE_PYTHON, PROGRAMS, execute, on_any_gpu, record
+from harness import MIB, ONE_PYTHON, PROGRAMS, record, run_job
 
 OBJECTS = 3_000_000
 EMPTY_LIST = 56
@@ -16,7 +15,7 @@ def test_none_of_the_jobs_code_runs(python, tmp_path):
     assert (roles["optimizer_state"], roles["buffers"]) == (2 * MIB, 4 * 1024)
 
 
-def test_what_a_walk_calls_keeps_the_gil(python):
+def test_what_a_walk_calls_keeps_the_gil(python, tmp_path):
     """With so long an interval, the other thread runs only if a call lets go. The last is one that does."""
     source = """
 import sys, threading, time, torch
@@ -38,12 +37,12 @@ for name in getters + [method for method in methods if hasattr(weight, method)]:
         getattr(weight, name)() if name in methods else getattr(weight, name)
     print(name if turns != before else "", end="")
 """
-    assert execute(*on_any_gpu(), python, "-c", source).stdout == "neg"
+    assert run_job(tmp_path, python, "-c", source).result.stdout == "neg"
 
 
 @pytest.mark.parametrize("where", ["before", "after", "frozen", "uncollected"])
 def test_a_large_heap_is_neither_copied_nor_hides_a_model(where, tmp_path):
-    run = forking.record(tmp_path, ONE_PYTHON, PROGRAMS / "large_heap.py", where, OBJECTS)
+    run = record(tmp_path, ONE_PYTHON, PROGRAMS / "large_heap.py", where, OBJECTS)
     assert run.truth["private"] < OBJECTS * EMPTY_LIST / 2
     assert run.at("end")["roles"]["weights_frozen"] == run.truth["weights_frozen"]
 
@@ -65,7 +64,7 @@ is_training = False
 thread.join()
 print(seen)
 """
-    assert forking.record(tmp_path, ONE_PYTHON, "-c", source).result.stdout == "{True}\n"
+    assert record(tmp_path, ONE_PYTHON, "-c", source).result.stdout == "{True}\n"
 
 
 def test_modules_past_the_budget_for_walks_keep_their_roles_and_names(tmp_path):
@@ -79,7 +78,7 @@ for _ in range(8):
     model[-1](torch.ones(16, device="cuda")).sum().backward()
     optimizer.step()
 """
-    moment = forking.record(tmp_path, ONE_PYTHON, "-c", source).at("7:optimizer")
+    moment = record(tmp_path, ONE_PYTHON, "-c", source).at("7:optimizer")
     assert [moment["roles"][role] for role in ("weights_trainable", "gradients", "optimizer_state")] == [
         30000 * 512,
         512,
@@ -100,6 +99,6 @@ model.register_buffer("graph", torch.sparse_coo_tensor(indices, values, (4,), ch
 model[0].parent = model
 model[0](torch.ones(512).cuda()).sum().backward()
 """
-    roles = forking.record(tmp_path, ONE_PYTHON, "-c", source).at("end")["roles"]
+    roles = record(tmp_path, ONE_PYTHON, "-c", source).at("end")["roles"]
     assert (roles["weights_frozen"], roles["weights_trainable"]) == (4 * 256 * 256, 4 * 512 * 512)
     assert roles["buffers"] == 1024 * (8 + 4)

@@ -30,12 +30,12 @@ def variables_in(text):
     return dict(word.split("=") for word in text.split())
 
 
-def places_in(run):
+def ranks_in(run):
     return [(gpu["rank"], gpu["world_size"]) for gpu in report(run)["gpus"]]
 
 
 @pytest.mark.parametrize(
-    ("variables", "place"),
+    ("variables", "expected"),
     [
         (SBATCH, (0, 1)),
         (f"{SBATCH} SLURM_STEP_ID=4294967290", (0, 1)),  # salloc's own shell
@@ -55,9 +55,9 @@ def places_in(run):
     ],
     ids=str,
 )
-def test_the_rank_that_variables_give(variables, place, allocate, tmp_path):
-    run = record(tmp_path, allocate, MIB, MEMTRACE_RANKS=place[0], **variables_in(variables))
-    assert places_in(run.run) == [place]
+def test_the_rank_that_variables_give(variables, expected, allocate, tmp_path):
+    run = record(tmp_path, allocate, MIB, MEMTRACE_RANKS=expected[0], **variables_in(variables))
+    assert ranks_in(run.run) == [expected]
 
 
 # As Lightning does: it starts the node's other ranks, and is the first itself.
@@ -81,7 +81,7 @@ def test_the_ranks_of_a_later_pod(allocate, tmp_path):
     """The third of four, with three ranks on each."""
     pod = {"RANK": 2, "NODE_RANK": 2, "WORLD_SIZE": 4, "MEMTRACE_RANKS": "6,7"}
     run = record(tmp_path, sys.executable, "-c", STARTS_NODE, allocate, vgpu=on_vgpu(), **pod)
-    assert places_in(run.run) == [(6, 12), (7, 12)]
+    assert ranks_in(run.run) == [(6, 12), (7, 12)]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_lightnings_own_launcher(variables, strategy, chosen, tmp_path):
     command = [ONE_PYTHON, PROGRAMS / "lightning_ranks.py", 1, strategy]
     run = record(tmp_path, *command, vgpu=on_vgpu("a10", "--gpus", 2, values=True), **settings)
     ranks = [int(rank) for rank in chosen.split(",")]
-    assert places_in(run.run) == [(rank, 2) for rank in ranks]
+    assert ranks_in(run.run) == [(rank, 2) for rank in ranks]
     peaks = [gpu["max_allocated"] for gpu in run.report()["gpus"]]
     assert peaks == [run.truths[rank]["max_allocated"] for rank in ranks]
     memtrace("check", run.run)
@@ -112,7 +112,7 @@ def test_lightning_in_two_pods(tmp_path):
     meeting = {"WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     settings = {"PYTHONPATH": FRAMEWORKS, "MEMTRACE_RANKS": "2", **meeting}
     run = record(tmp_path, "sh", "-c", line, vgpu=on_vgpu("a10", "--gpus", 2, values=True), **settings)
-    assert (places_in(run.run), run.gpu()["max_allocated"]) == ([(2, 4)], run.truths[2]["max_allocated"])
+    assert (ranks_in(run.run), run.gpu()["max_allocated"]) == ([(2, 4)], run.truths[2]["max_allocated"])
 
 
 @pytest.mark.parametrize(
@@ -141,11 +141,12 @@ def test_restarts_that_no_agent_counted(allocate, tmp_path):
     """A node is lost. The other's agent starts its worker again, in a smaller world and at the same count."""
 
     def worker(rank, ranks, *actions):
-        place = f"TORCHELASTIC_RESTART_COUNT=0 LOCAL_RANK=0 RANK={rank} WORLD_SIZE={ranks}"
-        return f"{place} {allocate} {' '.join(map(str, actions))}; sleep 0.05"
+        variables = f"TORCHELASTIC_RESTART_COUNT=0 LOCAL_RANK=0 RANK={rank} WORLD_SIZE={ranks}"
+        # A process's start is known only to a hundredth of a second, and no two may start together.
+        return f"{variables} {allocate} {' '.join(map(str, actions))}; sleep 0.05"
 
     lost = shlex.join(["sh", "-c", worker(1, 2, 9 * MIB, "kill")])
     agent = f"{worker(0, 2, 9 * MIB, 'exit=1')}; {lost}; {worker(0, 1, MIB)}"
     execute(*on_vgpu(), "sh", "-c", agent, LD_PRELOAD=LIBRARY, MEMTRACE_OUTPUT=tmp_path)
-    assert (places_in(tmp_path), report(tmp_path)["earlier_attempts"]) == ([(0, 1)], 1)
+    assert (ranks_in(tmp_path), report(tmp_path)["earlier_attempts"]) == ([(0, 1)], 1)
     memtrace("check", tmp_path, "--max-peak", "2MiB")

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import ROOT, assert_totals_equal, diff, line_of, memtrace, record, report
+from harness import ROOT, assert_totals_equal, diff, line_of, memtrace, record, record_lora, report
 
 pytestmark = pytest.mark.usual_release(13)
 
@@ -12,13 +12,9 @@ MODES = ["full", "lora", "lora-checkpointed"]
 GIB = 1 << 30
 
 
-def record_mode(folder, python, mode):
-    return record(folder, python, EXAMPLE, mode, "--counters", "truth")
-
-
 @pytest.fixture(scope="module")
-def runs(python, tmp_path_factory):
-    return {mode: record_mode(tmp_path_factory.mktemp(mode), python, mode) for mode in MODES}
+def runs(python):
+    return {mode: record_lora(python, mode) for mode in MODES}
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -90,7 +86,7 @@ def test_diff_follows_the_order_of_its_runs(runs):
 
 
 def test_diff_says_when_runs_allocated_identically(runs, python, tmp_path):
-    again = record_mode(tmp_path, python, "lora")
+    again = record(tmp_path, python, EXAMPLE, "lora", "--counters", "truth", fresh=True)
     changes = diff(runs["lora"].run, again.run)
     assert (changes["identical"], changes["change"], changes["sites"]) == (True, 0, [])
     assert "allocated identically" in memtrace("diff", runs["lora"].run, again.run).stdout

@@ -2,15 +2,14 @@
 
 import pytest
 from harness import (
-    LIBRARY,
     MIB,
     PROGRAMS,
     assert_adds_up,
-    execute,
     line_of,
     memtrace,
     on_vgpu,
     record,
+    record_rank,
     report,
     report_text,
 )
@@ -119,12 +118,8 @@ def test_a_library_starved_by_the_cache(python, tmp_path):
 
 
 def test_the_rank_that_died_leads_and_not_the_fullest(allocate, tmp_path):
-    def rank(number, *actions, status):
-        command = [*SMALL_CARD, allocate, *actions]
-        execute(*command, status=status, LD_PRELOAD=LIBRARY, MEMTRACE_OUTPUT=tmp_path, RANK=number)
-
-    rank(0, 512 * MIB, 2048 * MIB, MIB, status=0)
-    rank(1, 2 * MIB, 4096 * MIB, "exit=1", status=1)
+    record_rank(tmp_path, 0, allocate, 512 * MIB, 2048 * MIB, MIB, vgpu=SMALL_CARD)
+    record_rank(tmp_path, 1, allocate, 2 * MIB, 4096 * MIB, "exit=1", vgpu=SMALL_CARD, status=1)
     assert report_text(tmp_path).startswith("Rank 1, GPU 0. Out of memory: ")
     assert "At oom: 2.0 MiB on rank 1" in report_text(tmp_path, "--at", "oom")
     assert [finding["rank"] for finding in report(tmp_path)["findings"]] == [1, 0]

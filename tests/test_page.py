@@ -13,6 +13,7 @@ from harness import (
     LIBRARY,
     MEMTRACE,
     MIB,
+    NEWEST_PYTHON,
     ONE_PYTHON,
     PROGRAMS,
     ROOT,
@@ -21,6 +22,7 @@ from harness import (
     line_of,
     on_vgpu,
     record,
+    record_lora,
     report,
     unpack_fixture,
 )
@@ -29,11 +31,8 @@ MODEL = ROOT / "examples/transformer.py"
 
 
 @pytest.fixture(scope="module")
-def lora(tmp_path_factory):
-    script = ROOT / "examples/lora.py"
-    return record(
-        tmp_path_factory.mktemp("lora"), ONE_PYTHON, script, "lora", "--counters", "truth", vgpu=on_vgpu()
-    )
+def lora():
+    return record_lora(NEWEST_PYTHON, "lora", vgpu=on_vgpu())
 
 
 @pytest.fixture
@@ -288,7 +287,9 @@ def test_light_and_dark_and_one_colour_for_each_role(lora, open_page):
 
 @pytest.mark.parametrize("vision", [None, "protan", "deutan", "tritan"])
 def test_roles_can_be_told_apart(lora, vision):
-    sheet = dict(re.findall(r"--(\w+): (#\w{6});", (ROOT / "report/render/html/page/colours.css").read_text()))
+    sheet = dict(
+        re.findall(r"--(\w+): (#\w{6});", (ROOT / "report/render/html/page/colours.css").read_text())
+    )
     seen = {
         role: Color(sheet[role]).filter(vision) if vision else Color(sheet[role])
         for role in lora.at("peak")["roles"]

@@ -3,8 +3,7 @@
 import functools
 
 import pytest
-from forking import record
-from harness import MIB, PROGRAMS, assert_totals_equal, line_of, memtrace, on_any_gpu, on_vgpu, report
+from harness import MIB, PROGRAMS, assert_totals_equal, line_of, memtrace, on_any_gpu, on_vgpu, record, report
 
 LOOPS = PROGRAMS / "loops.py"
 TRAINING = ["data", "forward", "backward", "optimizer"]

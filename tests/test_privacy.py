@@ -18,7 +18,9 @@ model(kept.cuda().float()).sum().backward()
 def test_a_trace_holds_no_values_arguments_or_environment(tmp_path):
     (tmp_path / "job.py").write_text(SECRETS)
     variables = {"HF_TOKEN": "hf_hush_hush", "PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:123"}
-    (trace,) = record(tmp_path, ONE_PYTHON, "job.py", "--key=hush_again", **variables).run.iterdir()
+    (trace,) = record(
+        tmp_path, ONE_PYTHON, "job.py", "--key=hush_again", fresh=True, **variables
+    ).run.iterdir()
     assert b"max_split_size_mb:123" in trace.read_bytes(), "text can be found in it"
     assert b"hush" not in trace.read_bytes()
 

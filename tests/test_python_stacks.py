@@ -12,7 +12,7 @@ def test_stacks_are_cpythons_own(version, tmp_path):
     python = pythons.find(version)
     if not python:
         pytest.skip(f"CPython {version} is not installed")
-    run = record(tmp_path, python, PROGRAMS / "python_stacks.py")
+    run = record(tmp_path, python, PROGRAMS / "python_stacks.py", fresh=True)
     expected = {int(size): stack for size, stack in json.loads(run.result.stdout).items()}
     moment = run.at("peak", "--stacks")
     assert len(expected) == 32

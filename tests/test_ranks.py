@@ -1,6 +1,7 @@
 """Jobs of several ranks, under each launcher."""
 
 import os
+import shlex
 import socket
 import sys
 
@@ -19,6 +20,7 @@ from harness import (
     on_vgpu,
     read_truths,
     record,
+    record_rank,
     report,
     report_text,
     torchrun,
@@ -64,7 +66,7 @@ def test_plain_preloading_puts_all_ranks_in_one_run(python, tmp_path):
 
 
 def test_eight_ranks_and_the_one_that_is_fuller(open_page, tmp_path):
-    run = record(tmp_path, *torchrun(ONE_PYTHON, 8, LAUNCHED), vgpu=on_vgpu("h100", "--gpus", 8))
+    run = record(tmp_path, ONE_PYTHON, LAUNCHED, ranks=8, vgpu=on_vgpu("h100", "--gpus", 8))
     assert_all_ranks_agree(run.run, run.truths, 8)
     peaks = [truth["max_allocated"] for truth in run.truths]
     (finding,) = report(run.run)["findings"]
@@ -162,8 +164,10 @@ def test_sruns_tasks_share_a_folder(allocate, tmp_path):
     ids=str,
 )
 def test_choosing_ranks(settings, recorded, complaint, allocate, tmp_path):
-    place = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": tmp_path / "run", "WORLD_SIZE": 4}
-    said = [execute(*on_vgpu(), allocate, MIB, RANK=rank, **place, **settings).stderr for rank in range(4)]
+    said = [
+        record_rank(tmp_path / "run", rank, allocate, MIB, WORLD_SIZE=4, **settings).stderr
+        for rank in range(4)
+    ]
     gpus = report(tmp_path / "run")["gpus"] if (tmp_path / "run").exists() else []
     assert [gpu["rank"] for gpu in gpus] == recorded
     assert [rank for rank in range(4) if "memtrace: rank" in said[rank]] == recorded
@@ -227,9 +231,12 @@ def test_one_process_with_two_devices(layout, tmp_path):
 
 
 def record_ranks(allocate, run, sizes, *more):
-    for rank, size in enumerate(sizes):
-        place = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": run, "RANK": rank, "WORLD_SIZE": len(sizes)}
-        execute(*on_vgpu(), allocate, size * MIB, *more, **place)
+    """In one sandbox, which takes longer to set up than a rank takes to run."""
+    lines = (
+        shlex.join([f"RANK={rank}", str(allocate), str(size * MIB), *more]) for rank, size in enumerate(sizes)
+    )
+    job = {"LD_PRELOAD": LIBRARY, "MEMTRACE_OUTPUT": run, "WORLD_SIZE": len(sizes)}
+    execute(*on_vgpu(), "sh", "-ec", "\n".join(lines), **job)
 
 
 @pytest.mark.parametrize(

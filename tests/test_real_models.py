@@ -1,8 +1,7 @@
 """Code that we did not write."""
 
-import forking
 import pytest
-from harness import PROGRAMS, assert_totals_equal, line_of, on_any_gpu, record
+from harness import HUGGING_FACE, PROGRAMS, assert_totals_equal, line_of, on_any_gpu, record
 
 pytestmark = pytest.mark.usual_release(13)
 
@@ -20,7 +19,7 @@ def assert_accounted_for(run):
 
 def test_trainer_with_peft_on_gpt2(python, tmp_path):
     script = PROGRAMS / "trainer_peft.py"
-    run = record(tmp_path, python, script, vgpu=on_any_gpu("rtx4090"))
+    run = record(tmp_path, python, script, vgpu=on_any_gpu("rtx4090"), imports=HUGGING_FACE)
     gpu = assert_accounted_for(run)
     assert gpu["steps"] == 4
     assert gpu["parameters"] == {"trainable": run.truth["trainable"], "frozen": run.truth["frozen"]}
@@ -37,7 +36,7 @@ def test_trainer_with_peft_on_gpt2(python, tmp_path):
 
 def test_checkpointing_a_real_architecture_saves_what_was_said(python, tmp_path):
     plain, cured = (
-        forking.record(tmp_path / mode, python, PROGRAMS / "llama_lora.py", mode)
+        record(tmp_path / mode, python, PROGRAMS / "llama_lora.py", mode, imports=HUGGING_FACE)
         for mode in ("plain", "checkpointed")
     )
     (finding,) = plain.findings("no_recompute")
@@ -47,7 +46,7 @@ def test_checkpointing_a_real_architecture_saves_what_was_said(python, tmp_path)
 
 
 def test_llama_7b(python, tmp_path):
-    run = record(tmp_path, python, PROGRAMS / "llama_7b.py", vgpu=on_any_gpu("h100"))
+    run = record(tmp_path, python, PROGRAMS / "llama_7b.py", vgpu=on_any_gpu("h100"), imports=HUGGING_FACE)
     gpu = assert_accounted_for(run)
     assert gpu["parameters"] == {"trainable": 6_738_415_616, "frozen": 0}
     # A weight, its gradient and two moments, in bfloat16.

@@ -2,7 +2,6 @@
 
 import json
 
-import forking
 import pytest
 from harness import (
     LIBRARY,
@@ -31,13 +30,13 @@ def size_of(run):
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    return forking.record(tmp_path_factory.mktemp("whole"), ONE_PYTHON, LONG_RUN, STEPS, SPIKE, "varied")
+    return record(tmp_path_factory.mktemp("whole"), ONE_PYTHON, LONG_RUN, STEPS, SPIKE, "varied")
 
 
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capped")
-    return forking.record(folder, ONE_PYTHON, LONG_RUN, STEPS, SPIKE, "varied", MEMTRACE_MAX_SIZE="1MiB")
+    return record(folder, ONE_PYTHON, LONG_RUN, STEPS, SPIKE, "varied", MEMTRACE_MAX_SIZE="1MiB")
 
 
 def test_totals_are_pytorchs(capped, whole):
@@ -112,7 +111,7 @@ for step in range(1, 10001):
     optimizer.step()
 truth.write()
 """)
-    run = forking.record(tmp_path, ONE_PYTHON, tmp_path / "job.py", MEMTRACE_MAX_SIZE="1MiB")
+    run = record(tmp_path, ONE_PYTHON, tmp_path / "job.py", MEMTRACE_MAX_SIZE="1MiB")
     gpu = run.gpu()
     assert gpu["abridged"]
     assert_totals_equal(gpu, run.truth)
@@ -123,7 +122,7 @@ truth.write()
 
 
 def test_names_without_end_cannot_fill_it(tmp_path):
-    run = forking.record(tmp_path, ONE_PYTHON, PROGRAMS / "endless_names.py", 3000, MEMTRACE_MAX_SIZE="1MiB")
+    run = record(tmp_path, ONE_PYTHON, PROGRAMS / "endless_names.py", 3000, MEMTRACE_MAX_SIZE="1MiB")
     gpu = run.gpu()
     assert size_of(run.run) <= MIB
     assert_totals_equal(gpu, run.truth)
@@ -163,7 +162,7 @@ def pids_in(run):
 )
 def test_workers_that_have_ended_share_one_limit(how, count, tmp_path):
     """The rank has one limit, they have another, and the last was still running when it was applied."""
-    run = forking.record(tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", how, count, MEMTRACE_MAX_SIZE="1MiB")
+    run = record(tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", how, count, MEMTRACE_MAX_SIZE="1MiB")
     assert size_of(run.run) <= 3 * MIB
     assert {run.truth[who] for who in ("pid", "largest", "last")} <= pids_in(run.run)
     assert_totals_equal(run.gpu(), run.truth)
@@ -183,9 +182,7 @@ def test_a_run_reads_while_its_workers_traces_are_removed(tmp_path):
 
 
 def test_workers_that_run_together_are_bounded_too(tmp_path):
-    run = forking.record(
-        tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", "together", 60, MEMTRACE_MAX_SIZE="1MiB"
-    )
+    run = record(tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", "together", 60, MEMTRACE_MAX_SIZE="1MiB")
     assert size_of(run.run) <= 2 * MIB
     assert {run.truth["pid"], run.truth["largest"]} <= pids_in(run.run)
 

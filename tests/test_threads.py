@@ -1,6 +1,5 @@
 """Jobs that use PyTorch from several threads are not harmed, and keep their roles."""
 
-import forking
 import pytest
 from harness import ONE_PYTHON, PROGRAMS, on_vgpu, record, report
 
@@ -53,7 +52,7 @@ for _ in range(4):
     model(torch.ones(2048, device="cuda")).sum().backward()
     optimizer.step()
 """
-    gpu = forking.record(tmp_path, ONE_PYTHON, "-c", source).gpu()
+    gpu = record(tmp_path, ONE_PYTHON, "-c", source).gpu()
     assert (gpu["steps"], gpu["moment"]["phase"]) == (4, "optimizer")
 
 
@@ -64,5 +63,5 @@ model = torch.nn.DataParallel(torch.nn.Linear(2048, 2048, bias=False).cuda())
 for _ in range(3):
     model(torch.ones(2, 2048, device="cuda")).sum().backward()
 """
-    run = forking.record(tmp_path, ONE_PYTHON, "-c", source, vgpu=on_vgpu("h100", "--gpus", 2))
+    run = record(tmp_path, ONE_PYTHON, "-c", source, vgpu=on_vgpu("h100", "--gpus", 2))
     assert run.report()["gpus"][1]["moment"]["roles"]["communication"] == 4 * 2048 * 2048

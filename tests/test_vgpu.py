@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import PROGRAMS, ROOT, compile_cuda_program, execute, on_vgpu, read_truths, site_packages
+from harness import PROGRAMS, ROOT, compile_cuda_program, execute, on_vgpu, run_job, site_packages
 
 pytestmark = pytest.mark.usual_release(12)
 
@@ -12,9 +12,9 @@ GIB = 1 << 30
 
 def published(python, folder, name):
     # The figures are from releases that kept cuBLAS's workspace, which the newest do only on request.
-    command = [*on_vgpu("a100-80gb"), python, PROGRAMS / "published.py", name]
-    execute(*command, TRUTH=folder / "truth", TORCH_CUBLAS_WORKSPACE_CACHE=1)
-    return read_truths(folder)[0]
+    return run_job(
+        folder, python, PROGRAMS / "published.py", name, vgpu=on_vgpu(), TORCH_CUBLAS_WORKSPACE_CACHE=1
+    ).truth
 
 
 def test_published_matmul(python, tmp_path):
@@ -40,18 +40,24 @@ def test_published_gpt2_small_allocated(python, release, tmp_path, request):
     assert published(python, tmp_path, "gpt2-small")["allocated"] / GIB == pytest.approx(2.5069, rel=0.001)
 
 
-def run_python(python, source, *card, **options):
-    return execute(*on_vgpu(*card), python, "-c", "import torch\n" + source, **options)
+@pytest.fixture
+def run_python(python, tmp_path):
+    def run(source, *card, **options):
+        return run_job(
+            tmp_path, python, "-c", "import torch\n" + source, vgpu=on_vgpu(*card), **options
+        ).result
+
+    return run
 
 
-def test_capacity_and_a_real_out_of_memory_error(python):
+def test_capacity_and_a_real_out_of_memory_error(run_python):
     source = """
 print(torch.cuda.device_count(), torch.cuda.get_device_name(1), torch.cuda.get_device_capability())
 print(torch.cuda.mem_get_info()[1])
 kept = [torch.empty(22 << 30, dtype=torch.uint8, device=device) for device in (0, 1)]
 torch.empty(2 << 30, dtype=torch.uint8, device=0)
 """
-    result = run_python(python, source, "RTX 4090", "--gpus", 2, status=1)
+    result = run_python(source, "RTX 4090", "--gpus", 2, fresh=True, status=1)
     description, total = result.stdout.splitlines()
     assert description == "2 NVIDIA GeForce RTX 4090 (8, 9)"
     assert int(total) / GIB == pytest.approx(23.6, rel=0.001)
@@ -59,7 +65,7 @@ torch.empty(2 << 30, dtype=torch.uint8, device=0)
     assert "meaningless" in result.stderr.splitlines()[0]
 
 
-def test_expandable_segments_take_and_give_back_capacity(python):
+def test_expandable_segments_take_and_give_back_capacity(run_python):
     source = """
 for _ in range(3):
     torch.empty(20 << 30, dtype=torch.uint8, device="cuda")
@@ -67,12 +73,12 @@ for _ in range(3):
 print("reused")
 torch.empty(23 << 30, dtype=torch.uint8, device="cuda")
 """
-    result = run_python(python, source, "a10", status=1, PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    result = run_python(source, "a10", status=1, PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     assert result.stdout == "reused\n"
     assert "torch.OutOfMemoryError" in result.stderr
 
 
-def test_no_stale_byte_is_read_back(python):
+def test_no_stale_byte_is_read_back(run_python):
     source = """
 small = torch.full([4], 7).cuda()
 print(small.tolist())
@@ -82,11 +88,11 @@ host = torch.full([1 << 20], 7)
 print(host.copy_(torch.ones(1 << 20, dtype=torch.long, device="cuda")).count_nonzero().item())
 print(torch.zeros(4).pin_memory().is_pinned(), torch.zeros(4).is_pinned())
 """
-    assert run_python(python, source).stdout == "[7, 7, 7, 7]\n[0, 0, 0, 0]\n0\nTrue False\n"
+    assert run_python(source).stdout == "[7, 7, 7, 7]\n[0, 0, 0, 0]\n0\nTrue False\n"
 
 
-def test_an_unsupported_call_fails_by_name(python):
-    result = run_python(python, "torch.fft.fft(torch.ones(8, device='cuda'))", status=1)
+def test_an_unsupported_call_fails_by_name(run_python):
+    result = run_python("torch.fft.fft(torch.ones(8, device='cuda'))", status=1)
     assert "unsupported call: cufftCreate" in result.stderr
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import FRAMEWORKS, PROGRAMS, execute, line_of, on_vgpu, record, torchrun
+from harness import FRAMEWORKS, PROGRAMS, line_of, on_vgpu, record, run_job
 
 WORKLOADS = PROGRAMS / "workloads.py"
 pytestmark = pytest.mark.usual_release(13)
@@ -52,7 +52,8 @@ def test_it_trains(workload, python, tmp_path):
 
 def test_small_tensors_are_what_the_cpu_makes_them(python, tmp_path):
     run, facts = run_workload(tmp_path, python, "small_values")
-    assert [facts] == facts_in(execute(python, WORKLOADS, "small_values", CUDA_VISIBLE_DEVICES=""))
+    on_cpu = run_job(tmp_path / "cpu", python, WORKLOADS, "small_values", vgpu=[], CUDA_VISIBLE_DEVICES="")
+    assert [facts] == facts_in(on_cpu.result)
     assert run.gpu()["guessed_values"] == []
 
 
@@ -82,6 +83,7 @@ def test_generate_gives_the_tokens_asked_for(python, tmp_path):
 
 
 def test_ranks_exchange_objects_and_counts(python, tmp_path):
-    command = torchrun(python, 2, WORKLOADS, "exchange")
-    result = execute(*on_vgpu("a10", "--gpus", 2, values=True), *command, cwd=tmp_path)
+    result = record(
+        tmp_path, python, WORKLOADS, "exchange", ranks=2, vgpu=on_vgpu("a10", "--gpus", 2, values=True)
+    ).result
     assert facts_in(result) == [{"lengths": [50, 100], "sent": ["from the root"], "tokens": 21}] * 2

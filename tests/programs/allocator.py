@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-import time
 
 import torch
 import torch.distributed as dist
 import truth
+from threads_of_job import await_samples
 from transformer import build_on_gpu
 
 MIB = 1 << 20
@@ -97,7 +97,7 @@ def with_nccl():
             nccl = truth.used_on_card() - before
         optimizer.step()
     truth.write(nccl=nccl, pinned=pinned.nbytes, used=truth.used_on_card())
-    time.sleep(1.5)  # PyTorch 2.1 aborts if its watchdog still holds a collective at exit.
+    truth.await_collectives()  # PyTorch 2.1 aborts if its watchdog still holds one at exit.
 
 
 def graph():
@@ -113,12 +113,12 @@ def graph():
 
 
 def slow_capture():
-    """Long enough for a tracer's own thread to look in."""
+    """It lasts until memtrace's sampler has looked in."""
     first = block(64)
     captured = torch.cuda.CUDAGraph()
     with torch.cuda.graph(captured):
         second = first + 1
-        time.sleep(0.5)
+        await_samples("memtrace", 3)
         del second
     captured.replay()
     print("replayed")

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import torch
 
@@ -31,7 +30,7 @@ def hold_tensor(_):
 def serve(ready):
     hold_tensor(None)
     ready.set()
-    time.sleep(100)
+    signal.pause()
 
 
 def train_and_fail():

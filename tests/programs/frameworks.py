@@ -156,6 +156,8 @@ dist.init_process_group("cpu:gloo,cuda:nccl" if setup.startswith("megatron") els
 step, (weights, masters, state) = SETUPS[setup](dist.get_world_size())
 for number in range(int(steps)) or itertools.count():
     step()
+    if number == 0 and setup.startswith("ddp"):
+        truth.await_collectives()
     if steps == "0" and truth.is_told_to_stop(number):
         break
 truth.write(weights_trainable=weights, master_weights=masters, optimizer_state=state)

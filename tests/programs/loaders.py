@@ -2,16 +2,19 @@
 
 import ctypes
 import sys
-import time
 from pathlib import Path
 
 import torch
 import truth
+from threads_of_job import await_samples, wait_until
 from torch.utils.data import DataLoader
 
 MIB = 1 << 20
 variant = sys.argv[1]
 STEPS = 32 if variant == "copy_on_write" else 16
+
+# For the variants that only the sampler sees. What a worker has copied shows only in some of the samples.
+SAMPLES_A_STEP = {"objects": 1, "deep_queue": 1, "inherited": 1, "copy_on_write": 2}
 
 
 class Samples(torch.utils.data.Dataset):
@@ -68,6 +71,9 @@ def main():
     batches, kept = iter(loader), []
     for _ in range(STEPS):
         batch = next(batches)
+        if variant in ("cached", "pinned", "named_files"):
+            # Batches that wait in the queue are memory too, so its length must be the same at every step.
+            wait_until(lambda: batches._data_queue.qsize() == batches._tasks_outstanding)
         output = model(torch.zeros(64, 8).cuda())
         output.sum().backward()
         optimizer.step()
@@ -77,7 +83,8 @@ def main():
             kept.append(output.new_zeros(MIB).cpu())  # an output
         elif variant == "objects":
             kept.append(bytes([1]) * (8 * MIB))
-        time.sleep(0.1 if variant == "copy_on_write" else 0.04)
+        if variant in SAMPLES_A_STEP:
+            await_samples("memtrace-host", SAMPLES_A_STEP[variant])
     workers = [worker.pid for worker in batches._workers]
     truth.write(anonymous=held_by_all(["self", *workers]), workers=workers)
 

@@ -5,7 +5,6 @@ import copy
 import gc
 import os
 import sys
-import time
 from collections import deque
 
 import torch
@@ -132,7 +131,7 @@ def train(model, optimizer):
         if given.get("cycle") == "collected" or ("cycle" in given and step % 5 == 4):
             gc.collect()
         if step == 0 and "RANK" in os.environ:
-            time.sleep(0.5)  # NCCL's watchdog holds DDP's first bucket until it next looks.
+            truth.await_collectives()
         if step == 1:
             evaluate(model)
     return kept

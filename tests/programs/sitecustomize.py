@@ -1,11 +1,14 @@
-"""Lets autograd's thread finish before any test program exits.
-
-After backward returns, that thread still needs the GIL once. If the interpreter is shutting down by then,
-PyTorch 2.16 aborts, with or without memtrace. On a busy machine, where no kernel takes time, that can happen.
-"""
+"""Python runs this at the start of every test program."""
 
 import atexit
+import gc
 import sys
-import time
 
-atexit.register(lambda: "torch" in sys.modules and time.sleep(0.1))
+from threads_of_job import await_idle
+
+# Full collections take a quarter of the time that PyTorch takes to import. The young ones stay as they are.
+gc.set_threshold(*gc.get_threshold()[:2], 1_000_000)
+
+# After backward returns, autograd's thread still needs the GIL once. If the interpreter is shutting down by
+# then, PyTorch 2.16 aborts, with or without memtrace.
+atexit.register(lambda: "torch" in sys.modules and await_idle("pt_autograd*"))

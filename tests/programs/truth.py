@@ -43,6 +43,11 @@ def profiled_bytes(events):
     return sum(next(getattr(event, name) for name in names if hasattr(event, name)) for event in events)
 
 
+def await_collectives():
+    """NCCL's watchdog holds each collective's tensors, such as DDP's first bucket, until it next looks."""
+    torch.distributed.group.WORLD._wait_for_pending_works()
+
+
 def is_told_to_stop(step):
     """For a job that trains until the file `stop` exists, and makes `ready` once it is under way."""
     if step == 2:
