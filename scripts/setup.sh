@@ -29,6 +29,9 @@ install_packages() {
         as_root=(sudo)
     fi
     say "Installing ${missing[*]}"
+    # Scripts may run side by side, and two apt-gets cannot.
+    mkdir -p "$MEMTRACE_CACHE"
+    as_root=(flock "$MEMTRACE_CACHE/apt.lock" "${as_root[@]}")
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
@@ -95,6 +98,9 @@ find_cuda_headers() {
 install_build_tools() {
     install_packages gcc libc6-dev make cmake libunwind-dev libdw-dev libjansson-dev libxxhash-dev uthash-dev
     find_cuda_headers
+    # So that a new checkout compiles only what has changed.
+    install_packages ccache
+    if command -v ccache >/dev/null; then export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR=$MEMTRACE_CACHE/ccache; fi
 }
 
 # Arguments, if any, go to CMake.

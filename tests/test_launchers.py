@@ -97,7 +97,7 @@ def test_the_ranks_of_a_later_pod(allocate, tmp_path):
 def test_lightnings_own_launcher(variables, strategy, chosen, tmp_path):
     settings = {"PYTHONPATH": FRAMEWORKS, "MEMTRACE_RANKS": chosen, **variables_in(variables)}
     command = [ONE_PYTHON, PROGRAMS / "lightning_ranks.py", 1, strategy]
-    run = record(tmp_path, *command, vgpu=on_vgpu("a10", "--gpus", 2, values=True), **settings)
+    run = record(tmp_path, *command, vgpu=on_vgpu("a10", "--gpus", 2, values=True), fresh=True, **settings)
     ranks = [int(rank) for rank in chosen.split(",")]
     assert ranks_in(run.run) == [(rank, 2) for rank in ranks]
     peaks = [gpu["max_allocated"] for gpu in run.report()["gpus"]]

@@ -1,5 +1,6 @@
 """PyTorch's own account of a run, written where the test harness looks for it."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -45,7 +46,8 @@ def profiled_bytes(events):
 
 def await_collectives():
     """NCCL's watchdog holds each collective's tensors, such as DDP's first bucket, until it next looks."""
-    torch.distributed.group.WORLD._wait_for_pending_works()
+    with contextlib.suppress(RuntimeError):  # The backend of PyTorch 2.16 has no such wait.
+        torch.distributed.group.WORLD._wait_for_pending_works()
 
 
 def is_told_to_stop(step):
