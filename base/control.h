@@ -1,7 +1,7 @@
 /* How `memtrace attach` talks to a process: a socket in a folder that only the process's owner may enter.
  *
  * Each connection makes one request. After ATTACH, the process records for as long as the connection stays
- * open and silent, so that it stops if the command dies. Any other bytes are dropped with their connection.
+ * open and silent, so that it stops if the command dies. Anything else closes the connection.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #define MT_CONTROL_ROOTS "/tmp", "/dev/shm"
 #define MT_CONTROL_FOLDER "memtrace-control-"
 
-/* dlopen hands a library nothing but its name, so attach spells that in a way of its own. */
+/* A library learns nothing from dlopen but its own path, so attach marks itself by this odd spelling. */
 #define MT_NAME_WHEN_INJECTED "/././libmemtrace.so"
 
 typedef enum {

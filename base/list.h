@@ -23,7 +23,10 @@
      &(list).items[(list).count++])
 
 #define MT_EACH(item, list)                                                                                  \
-    for (__typeof__((list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
+    for (__typeof__ (&*(list).items)(item) = (list).items; (item) < (list).items + (list).count; (item)++)
+
+/* A pointer to a list of at most that many of the first items, which it shares with the whole list. */
+#define MT_FIRST(list, most) (&(__typeof__(list)){(list).items, mt_smaller((list).count, most)})
 
 /* Stable, so that equal items keep their order and output repeats. */
 #define MT_SORT(list, compare) mt_sort((list).items, (list).count, sizeof *(list).items, compare)
@@ -49,6 +52,11 @@ static inline uint64_t mt_smaller(uint64_t a, uint64_t b) {
 
 static inline uint64_t mt_larger(uint64_t a, uint64_t b) {
     return a > b ? a : b;
+}
+
+/* A difference that stops at 0. */
+static inline uint64_t mt_less(uint64_t whole, uint64_t part) {
+    return whole > part ? whole - part : 0;
 }
 
 static inline uint64_t mt_magnitude(int64_t value) {

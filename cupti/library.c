@@ -1,5 +1,7 @@
 #include "cupti/library.h"
 
+#include "base/text.h"
+
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <glob.h>
@@ -28,13 +30,13 @@ static int gather_clues(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
     clues *found = data;
     const char *path = info->dlpi_name, *file = basename(path), *packages = strstr(path, PACKAGES);
-    if (strncmp(file, CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+    if (mt_starts_with(file, CUPTI_STEM))
         copy_up_to(found->cupti, path, path + strlen(path));
-    if (strncmp(file, RUNTIME_STEM, strlen(RUNTIME_STEM)) == 0) {
+    if (mt_starts_with(file, RUNTIME_STEM)) {
         copy_up_to(found->runtime_folder, path, file);
         sscanf(file + strlen(RUNTIME_STEM), "%7[0-9]", found->release);
     }
-    if (packages) /* The last loaded is the one that is starting CUDA. */
+    if (packages) /* The package loaded last is the one that is starting CUDA. */
         copy_up_to(found->packages, path, packages + strlen(PACKAGES));
     return 0;
 }
@@ -116,7 +118,8 @@ static void *find(void) {
     return handle;
 }
 
-/* The one that the job's own calls reach. Preloaded, we stand before it; loaded late, we are not in line. */
+/* The CUPTI that the job's own calls reach. RTLD_NEXT finds it if we were preloaded, but not after an
+ * attach. */
 static void *find_global(void) {
     if (dlsym(RTLD_NEXT, "cuptiSubscribe"))
         return RTLD_NEXT;
@@ -129,7 +132,7 @@ bool mt_find_cupti(const char *path, void **handle) {
     *handle = path ? open_library(path) : find_global();
     if (!path && !*handle)
         *handle = find();
-    dlerror(); /* The job must not find our failures there. */
+    dlerror(); /* Clears the error, which the job's next dlerror would otherwise get. */
     return *handle != NULL;
 }
 
@@ -152,8 +155,7 @@ bool mt_is_called_by_cupti(void) {
     void *frames[32];
     for (int i = backtrace(frames, sizeof frames / sizeof *frames); i-- > 0;) {
         Dl_info owner;
-        if (dladdr(frames[i], &owner) &&
-            strncmp(basename(owner.dli_fname), CUPTI_STEM, strlen(CUPTI_STEM)) == 0)
+        if (dladdr(frames[i], &owner) && mt_starts_with(basename(owner.dli_fname), CUPTI_STEM))
             return true;
     }
     return false;

@@ -4,6 +4,7 @@
 #include "base/notes.h"
 #include "base/process.h"
 #include "base/run_folder.h"
+#include "base/text.h"
 #include "base/words.h"
 
 #include <dlfcn.h>
@@ -22,17 +23,17 @@
 #define VIRTUAL_GPU "libmemtrace-vgpu.so"
 #define PRELOAD_PREFIX "LD_PRELOAD="
 
-/* As they were at load. */
+/* The launch settings, saved at load. */
 static bool had_recorder, had_virtual_gpu;
 static char run_folder[PATH_MAX];
 static mt_command command;
 static struct stat first_error_stream;
 
-/* NULL if it is not set. Of two, the loader takes the last. */
+/* The value of LD_PRELOAD, or NULL. If it is set twice, the loader takes the last. */
 static const char *preload_in(char *const *environment) {
     const char *list = NULL;
     for (; environment && *environment; environment++)
-        if (strncmp(*environment, PRELOAD_PREFIX, strlen(PRELOAD_PREFIX)) == 0)
+        if (mt_starts_with(*environment, PRELOAD_PREFIX))
             list = *environment + strlen(PRELOAD_PREFIX);
     return list;
 }
@@ -46,7 +47,7 @@ __attribute__((constructor)) static void remember_launch(void) {
     const char *list = preload_in(environ), *folder = getenv(MT_OUTPUT_VARIABLE);
     Dl_info own;
     bool is_in_recorder = dladdr(run_folder, &own) && strstr(own.dli_fname, RECORDER);
-    /* Where both libraries are loaded, the recorder's copy of this file speaks for the two. */
+    /* Both libraries link this file. Where both are loaded, only the recorder's copy warns. */
     if (is_in_recorder || !has_library(list, RECORDER)) {
         had_recorder = has_library(list, RECORDER);
         had_virtual_gpu = has_library(list, VIRTUAL_GPU);
@@ -57,16 +58,12 @@ __attribute__((constructor)) static void remember_launch(void) {
     errno = saved_errno;
 }
 
-static bool ends_with(const char *text, const char *suffix) {
-    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
-}
-
 static bool names_python(const char *word) {
     const char *name = basename(word);
     size_t stem = strlen("python");
     return (strncmp(name, "python", stem) == 0 && !name[stem + strspn(name + stem, "0123456789.t")]) ||
            strcmp(name, "torchrun") == 0 || strcmp(name, "accelerate") == 0 ||
-           strcmp(name, "deepspeed") == 0 || ends_with(name, ".py");
+           strcmp(name, "deepspeed") == 0 || mt_ends_with(name, ".py");
 }
 
 static bool is_system_tool(const char *program) {
@@ -74,8 +71,7 @@ static bool is_system_tool(const char *program) {
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
         char path[NAME_MAX + sizeof "/usr/sbin/"];
         snprintf(path, sizeof path, "%s%.*s", folders[i], NAME_MAX, program);
-        if (strchr(program, '/') ? strncmp(program, folders[i], strlen(folders[i])) == 0
-                                 : access(path, X_OK) == 0)
+        if (strchr(program, '/') ? mt_starts_with(program, folders[i]) : access(path, X_OK) == 0)
             return true;
     }
     return false;

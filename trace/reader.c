@@ -4,17 +4,21 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Rows of equal width, the first all zero. For strings, a row is one pointer. */
 typedef struct {
     uint64_t *rows;
-    uint16_t *depths; /* of frames, while they are loaded */
+    uint16_t *depths; /* of frames */
     uint64_t capacity;
     size_t width;
 } table;
 
 struct mt_reader {
     mt_chunks chunks;
+    char *path;
+    unsigned left_out;                    /* a bit for each type of definition that is only counted */
+    uint32_t loaded_chunks, loaded_bytes; /* of definitions; the second in the last of them */
     uint64_t counts[MT_DEFINITIONS_END];
     table tables[MT_DEFINITIONS_END];
 };
@@ -42,6 +46,10 @@ static mt_read_status add_row(mt_reader *reader, const mt_record *record) {
     uint64_t id = reader->counts[record->type] + 1;
     if (id > (record->type == MT_FUNCTION ? MT_MAX_FUNCTIONS : MT_MAX_DEFINITIONS))
         return MT_READ_TOO_LARGE;
+    if (reader->left_out >> record->type & 1) {
+        reader->counts[record->type] = id;
+        return MT_READ_OK;
+    }
     if (id >= into->capacity && !grow(into, is_frame(record->type)))
         return MT_READ_SYSTEM_ERROR;
     if (is_frame(record->type)) {
@@ -67,31 +75,31 @@ static bool is_sound(const mt_reader *reader, const mt_record *definition) {
 }
 
 static mt_read_status load_definitions(mt_reader *reader) {
-    for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++) {
-        mt_record widest = {.type = type, .shape.dimensions = MT_MAX_DIMENSIONS};
-        reader->tables[type].width = type == MT_STRING ? 1 : mt_field_count(&widest);
-    }
-    mt_cursor cursor = {0};
-    for (mt_record record; mt_next_record(&reader->chunks, &cursor, MT_CHUNK_DEFINITIONS, &record);) {
-        if (record.type >= MT_DEFINITIONS_END)
-            continue;
-        mt_read_status status = is_sound(reader, &record) ? add_row(reader, &record) : MT_READ_DAMAGED;
-        if (status != MT_READ_OK)
-            return status;
-    }
+    mt_cursor cursor = {.next_chunk = reader->loaded_chunks, .may_grow = reader->loaded_chunks > 0};
+    cursor.position = cursor.used = reader->loaded_bytes;
+    for (mt_record record; mt_next_record(&reader->chunks, &cursor, MT_CHUNK_DEFINITIONS, &record);)
+        if (record.type < MT_DEFINITIONS_END)
+            cursor.status = is_sound(reader, &record) ? add_row(reader, &record) : MT_READ_DAMAGED;
+    reader->loaded_chunks = cursor.next_chunk;
+    reader->loaded_bytes = cursor.used;
     return cursor.status;
 }
 
-mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
+mt_read_status mt_reader_open_without(const char *path, unsigned left_out, mt_reader **reader) {
     mt_chunks chunks;
-    mt_read_status status = mt_chunks_open(file, &chunks);
+    mt_read_status status = mt_chunks_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), &chunks);
     mt_reader *opened = *reader = status == MT_READ_OK ? calloc(1, sizeof *opened) : NULL;
     if (!opened) {
         mt_chunks_close(&chunks);
         return status == MT_READ_OK ? MT_READ_SYSTEM_ERROR : status;
     }
     opened->chunks = chunks;
-    status = load_definitions(opened);
+    opened->left_out = left_out;
+    for (mt_record_type type = MT_STRING; type < MT_DEFINITIONS_END; type++) {
+        mt_record widest = {.type = type, .shape.dimensions = MT_MAX_DIMENSIONS};
+        opened->tables[type].width = type == MT_STRING ? 1 : mt_field_count(&widest);
+    }
+    status = !(opened->path = strdup(path)) ? MT_READ_SYSTEM_ERROR : load_definitions(opened);
     if (status != MT_READ_OK) {
         int error = errno;
         mt_reader_close(opened);
@@ -102,7 +110,18 @@ mt_read_status mt_reader_adopt(int file, mt_reader **reader) {
 }
 
 mt_read_status mt_reader_open(const char *path, mt_reader **reader) {
-    return mt_reader_adopt(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), reader);
+    return mt_reader_open_without(path, 0, reader);
+}
+
+static bool has_lost_its_name(const mt_reader *reader) {
+    struct stat own, named;
+    return fstat(reader->chunks.file, &own) != 0 || own.st_nlink == 0 ||
+           (stat(reader->path, &named) == 0 && named.st_ino != own.st_ino);
+}
+
+mt_read_status mt_reader_refresh(mt_reader *reader) {
+    mt_read_status status = has_lost_its_name(reader) ? MT_READ_REPLACED : mt_chunks_refresh(&reader->chunks);
+    return status == MT_READ_OK ? load_definitions(reader) : status;
 }
 
 void mt_reader_close(mt_reader *reader) {
@@ -113,6 +132,7 @@ void mt_reader_close(mt_reader *reader) {
         free(reader->tables[type].depths);
     }
     mt_chunks_close(&reader->chunks);
+    free(reader->path);
     free(reader);
 }
 
@@ -148,54 +168,33 @@ const char *mt_property(const mt_reader *reader, const char *key) {
 }
 
 bool mt_reader_is_finished(const mt_reader *reader) {
-    mt_cursor last = {0};
-    for (uint32_t i = 0; i < reader->chunks.header.chunk_count; i++)
-        if (reader->chunks.headers[i].kind == MT_CHUNK_EVENTS)
-            last.next_chunk = i;
+    const mt_chunks *chunks = &reader->chunks;
+    if (chunks->header.version >= MT_FIRST_COMPRESSED_VERSION || chunks->events.end == 0)
+        return chunks->header.final_chunks > 0;
+    mt_cursor last = {.next_chunk = chunks->events.end - 1};
     bool ended = false;
-    for (mt_record event; mt_next_record(&reader->chunks, &last, MT_CHUNK_EVENTS, &event);)
+    for (mt_record event; mt_next_record(chunks, &last, MT_CHUNK_EVENTS, &event);)
         ended = event.type == MT_END;
     return ended;
 }
 
+uint64_t mt_reader_event_bytes(const mt_reader *reader, uint32_t end_chunk) {
+    return mt_event_bytes(&reader->chunks, end_chunk);
+}
+
 bool mt_next_event(const mt_reader *reader, mt_cursor *cursor, mt_record *event) {
+    if (!mt_has_record(&reader->chunks, cursor, MT_CHUNK_EVENTS))
+        return false;
+    const mt_codec codec = cursor->codec;
+    const uint32_t position = cursor->position;
     if (!mt_next_record(&reader->chunks, cursor, MT_CHUNK_EVENTS, event))
         return false;
     if (mt_refers_within(event, reader->counts))
         return true;
-    /* Of a running job, the events may have been read or copied later than the definitions. What is known
-     * then ends here. In a finished trace, it is damage. */
+    /* In a running job's trace, the definition may come with the next refresh. */
     if (mt_reader_is_finished(reader))
         cursor->status = MT_READ_DAMAGED;
-    cursor->position = cursor->used;
-    cursor->next_chunk = reader->chunks.header.chunk_count;
-    return false;
-}
-
-size_t mt_next_plain_blocks(const mt_reader *reader, mt_cursor *cursor, mt_plain_block *blocks, size_t most) {
-    const uint64_t contexts = reader->counts[MT_CONTEXT], shapes = reader->counts[MT_SHAPE];
-    const uint8_t *in = cursor->bytes + cursor->position, *end = cursor->bytes + cursor->used;
-    mt_codec codec = cursor->codec; /* So that it stays in registers. */
-    size_t count = 0;
-    for (mt_record event; count < most && mt_is_quick(in, (size_t)(end - in)); count++) {
-        mt_codec next = codec;
-        size_t size = mt_decode_quick(&next, in, &event);
-        if (event.type == MT_BLOCK_FREE) {
-            if (!size || event.free.is_collected)
-                break;
-            blocks[count] = (mt_plain_block){event.time, event.free.address, .size = 0};
-        } else {
-            if (!size || event.alloc.restated || event.alloc.size - 1 >= MT_MAX_SIZE - 1 ||
-                event.alloc.address == UINT64_MAX || event.alloc.context > contexts ||
-                event.alloc.shape > shapes)
-                break;
-            blocks[count] = (mt_plain_block){event.time, event.alloc.address, event.alloc.size,
-                                             (uint32_t)event.alloc.context, (uint32_t)event.alloc.shape};
-        }
-        codec = next;
-        in += size;
-    }
     cursor->codec = codec;
-    cursor->position = (uint32_t)(in - cursor->bytes);
-    return count;
+    cursor->position = position;
+    return false;
 }

@@ -1,5 +1,6 @@
 #include "interpose/core/worker_traces.h"
 
+#include "base/list.h"
 #include "base/process.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/recorder.h"
@@ -13,7 +14,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The first keeps a run quick to read. */
+/* MOST_ENDED bounds the number of ended workers' traces, to keep a run quick to read. */
 enum { MOST_ENDED = 512, MOST_ANCESTORS = 16 };
 
 typedef struct {
@@ -33,52 +33,45 @@ typedef struct {
 } ended_trace;
 
 typedef struct {
-    ended_trace *ended;
-    size_t count, capacity;
+    MT_LIST(ended_trace) ended;
     long ancestors[MOST_ANCESTORS]; /* the parent first; then zeros */
     int eldest_traced;              /* an index into those, or -1 */
     bool is_of_worker;
-} census;
+} trace_listing;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t own_worth;
 static time_t loaded_at;
 
-/* A forked child keeps it, so for a worker it is near the start of the job. */
+/* A forked child inherits loaded_at, so for a worker that is near the start of the job. */
 __attribute__((constructor)) static void note_start(void) {
     loaded_at = time(NULL);
 }
 
-static void find_ancestors(census *found) {
+static void find_ancestors(trace_listing *found) {
     mt_process_facts facts = {.parent = getppid()};
     for (int i = 0; i < MOST_ANCESTORS && facts.parent > 0; i++)
         if (!mt_read_process(found->ancestors[i] = facts.parent, &facts))
             break;
 }
 
-static void count_trace(census *found, int folder, const char *name, mt_trace_name parts) {
+static void count_trace(trace_listing *found, int folder, const char *name, mt_trace_name parts) {
     long pid = parts.pid;
     struct stat status;
     for (int i = found->eldest_traced + 1; i < MOST_ANCESTORS; i++)
         if (found->ancestors[i] == pid)
             found->eldest_traced = i;
-    if (kill((pid_t)pid, 0) == 0 || errno != ESRCH)
+    bool has_ended = kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+    ended_trace *added = has_ended && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0
+                             ? MT_TRY_APPEND(found->ended)
+                             : NULL;
+    if (!added)
         return;
-    if (found->count == found->capacity) {
-        ended_trace *larger = realloc(found->ended, (2 * found->capacity + 16) * sizeof *larger);
-        if (!larger)
-            return;
-        found->ended = larger;
-        found->capacity = 2 * found->capacity + 16;
-    }
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return;
-    ended_trace *added = &found->ended[found->count++];
     *added = (ended_trace){.size = (uint64_t)status.st_size, .begun = parts.time, .written = status.st_mtim};
     snprintf(added->name, sizeof added->name, "%s", name);
 }
 
-static void take_census(const char *folder, census *found) {
+static void list_traces(const char *folder, trace_listing *found) {
     char hostname[HOST_NAME_MAX + 1] = "";
     gethostname(hostname, sizeof hostname - 1);
     DIR *listing = opendir(folder);
@@ -91,9 +84,9 @@ static void take_census(const char *folder, census *found) {
         closedir(listing);
 }
 
-/* What is older than this is another job's, in a folder that is used again. A worker's parent is of its job,
- * unless it is an orphan. */
-static time_t start_of_job(const census *found) {
+/* Traces older than this are another job's, in a reused folder. A worker's parent is of its job, unless
+ * the worker is an orphan. */
+static time_t start_of_job(const trace_listing *found) {
     bool has_parent_in_job = found->is_of_worker && found->ancestors[0] != 1;
     int eldest = found->eldest_traced >= 0 ? found->eldest_traced : has_parent_in_job ? 0 : -1;
     uint64_t ticks = eldest < 0 ? 0 : mt_process_start_time(found->ancestors[eldest]);
@@ -121,43 +114,43 @@ static int by_worth(const void *first, const void *second) {
     return (a->written.tv_nsec < b->written.tv_nsec) - (a->written.tv_nsec > b->written.tv_nsec);
 }
 
-static bool is_within(const census *found, uint64_t cap) {
+static bool is_within(const trace_listing *found, uint64_t cap) {
     uint64_t size = 0;
-    for (size_t i = 0; i < found->count; i++)
-        size += found->ended[i].size;
-    return found->count <= MOST_ENDED && size <= cap;
+    for (size_t i = 0; i < found->ended.count; i++)
+        size += found->ended.items[i].size;
+    return found->ended.count <= MOST_ENDED && size <= cap;
 }
 
 /* Leaves only the expendable traces of this job. */
-static void find_expendable(const char *folder, census *found) {
+static void find_expendable(const char *folder, trace_listing *found) {
     time_t since = start_of_job(found);
     char path[PATH_MAX + NAME_MAX];
     size_t kept = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        ended_trace *each = &found->ended[i];
+    for (size_t i = 0; i < found->ended.count; i++) {
+        ended_trace *each = &found->ended.items[i];
         snprintf(path, sizeof path, "%s/%s", folder, each->name);
         if (each->begun < since)
             continue;
         if (strcmp(strstr(each->name, MT_TRACE_SUFFIX), MT_TRACE_SUFFIX MT_DRAFT_SUFFIX) == 0)
             unlink(path); /* Its process was killed while abridging. */
         else if (mt_with_file(path, 0, read_worth, &each->worth) && each->worth)
-            found->ended[kept++] = *each;
+            found->ended.items[kept++] = *each;
     }
-    found->count = kept;
+    found->ended.count = kept;
 }
 
-/* Down to three quarters, so that the next workers need not open every trace again. */
-static bool remove_least_worth(const char *folder, census *found, uint64_t cap) {
+/* Removes down to three quarters of the bound, so that the next workers need not open every trace again. */
+static bool remove_least_worth(const char *folder, trace_listing *found, uint64_t cap) {
     if (!is_within(found, cap))
         find_expendable(folder, found);
-    if (found->count == 0 || is_within(found, cap))
+    if (found->ended.count == 0 || is_within(found, cap))
         return false;
-    qsort(found->ended, found->count, sizeof *found->ended, by_worth);
+    qsort(found->ended.items, found->ended.count, sizeof(ended_trace), by_worth);
     char path[PATH_MAX + NAME_MAX];
     uint64_t size = 0;
-    for (size_t i = 0; i < found->count; i++) {
-        size += found->ended[i].size;
-        snprintf(path, sizeof path, "%s/%s", folder, found->ended[i].name);
+    for (size_t i = 0; i < found->ended.count; i++) {
+        size += found->ended.items[i].size;
+        snprintf(path, sizeof path, "%s/%s", folder, found->ended.items[i].name);
         if (i > 0 && (i >= MOST_ENDED / 4 * 3 || size > cap / 4 * 3))
             unlink(path);
     }
@@ -165,14 +158,14 @@ static bool remove_least_worth(const char *folder, census *found, uint64_t cap) 
 }
 
 static mt_admission make_room(const char *folder, bool is_worker, bool is_ending) {
-    census found = {.eldest_traced = -1, .is_of_worker = is_worker};
+    trace_listing found = {.eldest_traced = -1, .is_of_worker = is_worker};
     find_ancestors(&found);
     if (folder)
-        take_census(folder, &found);
+        list_traces(folder, &found);
     mt_admission admission = {.is_expendable = is_worker || found.eldest_traced >= 0};
     admission.has_removed =
         (admission.is_expendable || is_ending) && remove_least_worth(folder, &found, mt_read_cap());
-    free(found.ended);
+    free(found.ended.items);
     return admission;
 }
 
@@ -209,7 +202,7 @@ void mt_keep_own_trace(void) {
     set_worth(0, false);
 }
 
-/* One more for each doubling past 1 MiB. */
+/* A trace's worth rises by one for each doubling of its tensors past 1 MiB. */
 void mt_note_host_total(uint64_t bytes) {
     uint32_t worth = 64 - (uint32_t)__builtin_clzll(bytes >> 19 | 1);
     if (own_worth && worth > own_worth)

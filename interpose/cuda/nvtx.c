@@ -1,5 +1,7 @@
 /* NVTX's ranges. NVTX is compiled into each library that uses it, and each copy asks us for its functions.
  * The numbers and layouts are those of nvToolsExt.h and nvtxTypes.h. */
+#include "base/hash.h"
+#include "base/words.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
@@ -8,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum { CALLBACKS_TABLE = 1, MODULE_CORE = 1, MODULE_CORE2 = 5 };
 enum { MESSAGE_ASCII = 1, MESSAGE_WIDE, MESSAGE_REGISTERED };
@@ -39,13 +38,8 @@ static _Atomic uint64_t started_ranges;
 
 static const char *to_utf8(const wchar_t *wide, char text[LONGEST_WIDE_NAME]) {
     char *out = text;
-    for (; wide && *wide && out < text + LONGEST_WIDE_NAME - 4; wide++) {
-        uint32_t point = (uint32_t)*wide & 0x1fffff;
-        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        *out++ = (char)((more ? 0xff80 >> more : 0) | point >> 6 * more);
-        while (more-- > 0)
-            *out++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    }
+    for (; wide && *wide && out < text + LONGEST_WIDE_NAME - 4; wide++)
+        out = mt_put_utf8(out, (uint32_t)*wide & 0x1fffff);
     *out = '\0';
     return text;
 }
@@ -59,7 +53,8 @@ static const char *message_of(const attributes *event, char text[LONGEST_WIDE_NA
     return event->message_type == MESSAGE_WIDE ? to_utf8(event->message, text) : event->message;
 }
 
-/* Libraries mark each of their own calls, which are not the user's phases. */
+/* NVIDIA's libraries put a range around each of their own calls. Those are not the user's, and are
+ * ignored. */
 static uint64_t create_domain(const char *name) {
     static const char *const libraries[] = {"NCCL",     "cuBLAS",   "cuDNN",   "CCCL", "cuFFT",
                                             "cuSPARSE", "cuSOLVER", "NVSHMEM", "TSL"};
@@ -73,7 +68,7 @@ static uint64_t create_domain_wide(const wchar_t *name) {
     return create_domain(NARROWED(name));
 }
 
-/* NVTX has no call that frees one. */
+/* The copy is never freed, since NVTX has no call to unregister a string. */
 static const char *register_string(uint64_t domain, const char *text) {
     int saved_errno = errno;
     const char *copy = domain == IGNORED_DOMAIN || !text ? "" : strdup(text);

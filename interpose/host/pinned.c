@@ -1,7 +1,8 @@
 #include "interpose/host/pinned.h"
 
+#include "base/map.h"
+#include "base/text.h"
 #include "interpose/context.h"
-#include "interpose/core/hash.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/recorder.h"
@@ -18,27 +19,26 @@
 #define PIN "_ZN2at6native11_pin_memoryERKNS_6TensorESt8optionalIN3c106DeviceEE"
 #define PIN_FOR_CUDA "_ZN2at6native16_pin_memory_cudaERKNS_6TensorE" /* before PyTorch 2.5 */
 
-/* Where the kernel counts it, in the order of the record's fields. */
-typedef enum { IN_ANONYMOUS, IN_SHARED, ELSEWHERE, PLACES } place;
+/* How the kernel counts a pinned range, in the order of the record's fields. */
+typedef enum { IN_ANONYMOUS, IN_SHARED, ELSEWHERE, PAGE_KINDS } page_kind;
 
 typedef struct {
     uintptr_t address;
     uint64_t size;
-    place counted;
-    UT_hash_handle hh;
+    page_kind counted;
 } pinned_range;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pinned_range *ranges;
-static uint64_t totals[PLACES];
+static mt_map ranges;
+static uint64_t totals[PAGE_KINDS];
 static _Atomic bool has_any;
 
 /* The driver's own allocations are shared mappings of /dev/zero; what is registered may be anything. */
-static place place_of(uintptr_t address, uint64_t size) {
+static page_kind page_kind_of(uintptr_t address, uint64_t size) {
     static const char *const shared[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"};
     mt_mapping_name name = mt_name_of_mapping(address, size);
     for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
-        if (strncmp(name.text, shared[i], strlen(shared[i])) == 0)
+        if (mt_starts_with(name.text, shared[i]))
             return IN_SHARED;
     return *name.text ? ELSEWHERE : IN_ANONYMOUS;
 }
@@ -50,36 +50,34 @@ static void count(const pinned_range *range, uint64_t change) {
 }
 
 static bool remove_range(uintptr_t address) {
-    pinned_range *range;
     pthread_mutex_lock(&lock);
-    HASH_FIND(hh, ranges, &address, sizeof address, range);
+    pinned_range *range = mt_map_find(&ranges, address, sizeof *range);
     if (range) {
-        HASH_DEL(ranges, range);
         count(range, -range->size);
+        mt_map_remove(&ranges, range, sizeof *range);
     }
     pthread_mutex_unlock(&lock);
-    free(range);
     return range != NULL;
 }
 
 void mt_record_pinning(uintptr_t address, uint64_t size) {
-    pinned_range *range = size && mt_records_host() ? malloc(sizeof *range) : NULL;
-    if (!range)
+    if (!size || !mt_records_host())
         return;
     remove_range(address);
-    *range = (pinned_range){address, size, .counted = place_of(address, size)};
+    const pinned_range added = {address, size, page_kind_of(address, size)};
     has_any = true;
     pthread_mutex_lock(&lock);
-    HASH_ADD(hh, ranges, address, sizeof address, range);
-    if (MT_HASH_ADDED(range))
+    pinned_range *range = mt_map_enter_densely(&ranges, address, sizeof *range);
+    if (range) {
+        *range = added;
         count(range, size);
-    else
-        free(range);
+    }
     pthread_mutex_unlock(&lock);
 
     mt_host_block tensor;
     if (!mt_find_host_block(address, &tensor) ||
-        tensor.kind == MT_HOST_PINNED_BLOCK) /* Else pinned in place. */
+        /* An existing tensor that is pinned in place keeps its own block. */
+        tensor.kind == MT_HOST_PINNED_BLOCK)
         mt_add_host_block((mt_host_block){address, size,
                                           .context = mt_capture_context(MT_ASKED_OF_CUDA, MT_HOST_DEVICE),
                                           .kind = MT_HOST_PINNED_BLOCK});
@@ -134,8 +132,9 @@ PIN_HOOK(hook_pin_for_cuda, PIN_FOR_CUDA "St8optionalIN3c106DeviceEE")
 PIN_HOOK(hook_pin_before_std_optional, PIN_FOR_CUDA "N3c108optionalINS4_6DeviceEEE")
 
 void mt_clear_pinned(void) {
-    while (ranges)
-        remove_range(ranges->address);
+    MT_EACH_SLOT(const pinned_range, each, ranges)
+        while (each->address)
+            remove_range(each->address);
 }
 
 void mt_abandon_pinned(void) {

@@ -1,6 +1,7 @@
 #include "interpose/torch/library.h"
 
 #include "base/releases.h"
+#include "base/text.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/message.h"
 #include "interpose/core/rank.h"
@@ -24,7 +25,7 @@ static _Atomic bool is_connected, is_described, is_on_gpu;
 static bool (*_Atomic grad_mode_is_enabled)(void);
 static int (*_Atomic current_graph_task_id)(void);
 
-/* Whether its range callbacks have the layout that ranges.c gives. No symbol's name vouches for it. */
+/* Whether the release's range callbacks have the layout in ranges.c. No mangled name shows that layout. */
 static bool is_known_release(void) {
     long minor = mt_minor_release(release.version, 2);
     return minor >= 0 && minor <= MT_NEWEST_PYTORCH;
@@ -66,7 +67,7 @@ void mt_connect_torch_on_host(void) {
         mt_set_property("torch_folder", release.folder); /* The helper does not run in a worker. */
     }
     if (!mt_is_worker())
-        mt_record_landmarks();
+        mt_record_known_functions();
     mt_on_first_allocation();
 }
 
@@ -80,7 +81,7 @@ void mt_connect_torch_on_gpu(void) {
     settings = settings ? settings : getenv("PYTORCH_ALLOC_CONF");
     if (settings && *settings)
         mt_set_property("allocator_settings", settings);
-    mt_record_landmarks();
+    mt_record_known_functions();
     mt_on_first_gpu_allocation();
 }
 
@@ -110,6 +111,5 @@ bool mt_torch_runs_backward_task(void) {
 
 bool mt_is_torch_file(const char *path, const char *file) {
     size_t length = strlen(path), tail = strlen("torch") + strlen(file);
-    return length >= tail && strncmp(path + length - tail, "torch", strlen("torch")) == 0 &&
-           strcmp(path + length - strlen(file), file) == 0;
+    return length >= tail && mt_starts_with(path + length - tail, "torch") && mt_ends_with(path, file);
 }

@@ -1,6 +1,7 @@
 #include "interpose/torch/ranges.h"
 
 #include "base/rank_list.h"
+#include "base/text.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
 #include "interpose/core/loader.h"
@@ -11,7 +12,6 @@
 #include "interpose/torch/safe_points.h"
 
 #include <errno.h>
-#include <string.h>
 
 #define CONSTRUCT_RANGE "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
 
@@ -37,7 +37,7 @@ static bool record_range(mt_record_type type, const void *range) {
     if (!name)
         return false;
     mt_record_range(type, name, mt_thread_number(), 0);
-    return strncmp(name, MT_RANGE_OPTIMIZER_PREFIX, strlen(MT_RANGE_OPTIMIZER_PREFIX)) == 0;
+    return mt_starts_with(name, MT_RANGE_OPTIMIZER_PREFIX);
 }
 
 static MT_CXX_RESULT on_begin(MT_CXX_RESULT observer, const void *range) {
@@ -64,7 +64,8 @@ void mt_follow_ranges(void) {
     mt_stop_watching_for_callback_lock();
 }
 
-/* A range gets only the callbacks that exist when it is made, and the first may hold the first allocation. */
+/* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the
+ * first may contain the first allocation. */
 void hook_range(void *range, uint8_t scope) MT_EXPORT_AS(CONSTRUCT_RANGE);
 void hook_range(void *range, uint8_t scope) {
     __typeof__(hook_range) *real = MT_SOLE_ORIGINAL(CONSTRUCT_RANGE);

@@ -1,8 +1,6 @@
 #include "report/assembly/hosts.h"
 
-#include "report/findings/rules/host_growth.h"
-#include "report/findings/rules/killed.h"
-#include "report/findings/rules/pinned_rounding.h"
+#include "report/findings/findings.h"
 #include "report/query/hosts/endings.h"
 
 /* Malloc keeps much of what is freed, so the total stays level while tensors come and go. All that is within
@@ -91,46 +89,33 @@ static mt_error describe_host(const mt_machine *machine, bool with_stacks, mt_ho
         *MT_APPEND(host->course) = machine->course.items[i];
     split_at_steady_state(machine, host);
     list_processes(machine, host);
-    mt_holdings holdings;
+    mt_host_allocations live;
     mt_error error =
-        mt_take_holdings(machine, NULL, fullest_time(machine, &host->peak), with_stacks, &holdings);
-    host->step = holdings.step;
-    host->phase = holdings.phase;
-    host->tensors = mt_sum_holdings(&holdings);
-    mt_holdings_free(&holdings);
+        mt_host_allocations_at(machine, NULL, fullest_time(machine, &host->peak), with_stacks, &live);
+    host->step = live.step;
+    host->phase = live.phase;
+    host->tensors = mt_sum_host_allocations(&live);
+    mt_host_allocations_free(&live);
     return error;
 }
 
-static void settle_endings(const mt_host_logs *logs, mt_gpus *gpus) {
-    mt_keys paths = {0};
-    for (size_t i = 0; i < logs->count; i++)
-        mt_key_number(&paths, (const void *)&logs->items[i]->path, sizeof(const char *));
-    for (size_t i = 0; i < gpus->count; i++) {
-        size_t place = mt_find_key(&paths, (const void *)&gpus->items[i].trace, sizeof(const char *));
-        if (place != SIZE_MAX)
-            gpus->items[i].ended = logs->items[place]->ended;
-    }
-    mt_keys_free(&paths);
+static void settle_endings(mt_gpus *gpus) {
+    MT_EACH(gpu, *gpus)
+    gpu->ended = gpu->index->ending.how;
 }
 
 static mt_error examine(mt_machine *machine, const mt_host_logs *logs, bool is_fullest, bool with_stacks,
                         mt_report *report) {
-    mt_notes notes = {0};
-    uint64_t killed_at;
-    mt_error error = mt_find_kill(machine, logs, &report->host_findings, &killed_at);
-    if (!error)
-        error = mt_find_host_growth(machine, &report->host_findings, &notes);
-    if (!error)
-        error = mt_find_pinned_rounding(machine, mt_highest_between(machine, 0, MT_NEVER)->total,
-                                        &report->host_findings);
+    mt_host_search search = {machine, logs, .findings = &report->host_findings};
+    mt_error error = mt_apply_host_rules(&search);
     if (!error && is_fullest) {
         report->host = mt_allocate(1, sizeof *report->host);
-        report->host->is_lower_bound = killed_at != 0;
-        for (size_t i = 0; i < notes.count; i++)
-            *MT_APPEND(report->host->notes) = notes.items[i];
+        report->host->is_lower_bound = search.killed_at != 0;
+        for (size_t i = 0; i < search.notes.count; i++)
+            *MT_APPEND(report->host->notes) = search.notes.items[i];
         error = describe_host(machine, with_stacks, report->host);
     }
-    free(notes.items);
+    free(search.notes.items);
     return error;
 }
 
@@ -145,8 +130,8 @@ mt_error mt_add_hosts(const mt_host_logs *logs, bool with_stacks, mt_report *rep
     mt_error error = NULL;
     for (size_t i = 0; i < machines.count && !error; i++)
         error = examine(&machines.items[i], logs, i == fullest, with_stacks, report);
-    settle_endings(logs, &report->gpus);
-    settle_endings(logs, &report->idle_gpus);
+    settle_endings(&report->gpus);
+    settle_endings(&report->idle_gpus);
     mt_machines_free(&machines);
     return error;
 }

@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "interpose/core/recorder.h"
 #include "interpose/stack/fingerprint.h"
-#include "report/index/replay.h"
+#include "report/index/index.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 
 enum { THREADS = 6, ROUNDS = 90000, BLOCK_SIZE = 512 };
 
-static _Atomic uint64_t next_address = BLOCK_SIZE, handed_over;
+static _Atomic uint64_t blocks, handed_over;
 
 static void *churn(void *unused) {
     static _Thread_local mt_cache contexts;
@@ -25,7 +25,9 @@ static void *churn(void *unused) {
             mt_fingerprint_stack(frame, mt_thread_number());
         const mt_record context = {MT_CONTEXT,
                                    .context = {.thread = round / 100, .flags = MT_CONTEXT_ALLOCATOR}};
-        uint64_t address = atomic_fetch_add(&next_address, BLOCK_SIZE);
+        /* Scattered, so that compression does not keep the trace under its cap. */
+        uint64_t number = ++blocks,
+                 address = (number * number * 0x9e3779b97f4a7c15 >> 49 << 20 | number) * BLOCK_SIZE;
         mt_emit(&(mt_record){MT_BLOCK_ALLOC, .alloc = {address, BLOCK_SIZE,
                                                        .context = mt_define_cached(&contexts, &context)}});
         address = atomic_exchange(&handed_over, address);
@@ -48,17 +50,15 @@ static bool record(const char *path) {
 
 int main(int argc, char **argv) {
     setenv(MT_MAX_SIZE_VARIABLE, "8MiB", 0); /* The least at which the job goes on while it is abridged. */
-    mt_trace trace;
-    if (argc != 2 || !record(argv[1]) || mt_trace_open(argv[1], &trace) != MT_READ_OK)
+    if (argc != 2 || !record(argv[1]))
         return 2;
-    mt_replay *replay = mt_replay_begin(&trace);
-    uint64_t gaps = 0;
-    for (mt_event event; mt_replay_next(replay, &event);)
-        gaps += event.record.type == MT_GAP_END;
-    const mt_totals totals = replay->totals[0];
-    bool is_right = mt_replay_end(replay) == MT_READ_OK && gaps > 0 && totals.allocated == BLOCK_SIZE &&
+    mt_index *index = mt_new_index(argv[1]);
+    bool is_read = mt_advance_index(index) == MT_READ_OK;
+    const mt_totals totals = mt_facts_of(index, 0)->last;
+    uint64_t gaps = index->gaps.count;
+    bool is_right = is_read && gaps > 0 && totals.allocated == BLOCK_SIZE &&
                     totals.allocations == (uint64_t)THREADS * ROUNDS;
-    mt_trace_close(&trace);
+    mt_index_free(index);
     printf("%lu allocations, %ld bytes live, %lu gaps\n", totals.allocations, totals.allocated, gaps);
     return !is_right;
 }

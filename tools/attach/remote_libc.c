@@ -40,8 +40,7 @@ static bool find_tables(library *in) {
     return in->hash_table && in->symbols && in->names;
 }
 
-/* Through the GNU hash table: a header, a filter, the buckets, and a word for each symbol. 0 if it is absent.
- */
+/* Searches the GNU hash table: a header, a filter, the buckets, and a word for each symbol. 0 if absent. */
 static uint64_t find_function(const library *in, const char *name) {
     struct {
         uint32_t buckets, first_symbol, filter_words, shift;
@@ -83,7 +82,7 @@ static bool is_libc(const mt_mapping *mapping) {
            mt_starts_with(basename(mapping->path), "libc-2.");
 }
 
-/* By its code, since the file may also be mapped as mere data. */
+/* libc is found by its executable mapping, since the file may also be mapped as data. */
 bool mt_find_remote_libc(int memory, const mt_mappings *mappings, mt_remote_libc *libc) {
     library found = {.memory = memory};
     for (const mt_mapping *each = mappings->items; each < mappings->items + mappings->count; each++) {

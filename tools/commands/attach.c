@@ -25,7 +25,7 @@ enum {
 };
 
 /* CUPTI and NVML may take seconds to start, and the job may be keeping the GIL. */
-enum { PATIENCE_MS = 60000, LONGEST_DURATION = 365 * 24 * 3600 };
+enum { TIMEOUT_MS = 60000, LONGEST_DURATION = 365 * 24 * 3600 };
 
 static const mt_option options[] = {
     [OPTION_PID] = {"pid", 0, "PID", "the process"},
@@ -95,23 +95,26 @@ static mt_error record(pid_t pid, mt_limit limit, const mt_destination *folder, 
     int connection = mt_connect_to(pid);
     mt_control_message answer = {0};
     if (!mt_control_send(connection, MT_CONTROL_ATTACH, 0, "", folder->descriptor) ||
-        !mt_await_answer(connection, PATIENCE_MS, &answer) || answer.kind != MT_CONTROL_ATTACHED) {
+        !mt_await_answer(connection, TIMEOUT_MS, &answer) || answer.kind != MT_CONTROL_ATTACHED) {
         close(connection);
         return explain_refusal(pid, &answer);
     }
     *trace = mt_format("%s/%s", folder->path, basename(answer.text));
     fprintf(stderr, "memtrace: recording %s to %s %s\n", name_of(pid, answer.rank), mt_quoted(folder->path),
             limit_words(limit));
-    mt_watch(pid, connection, *trace, limit, 0);
+    mt_follower follower = {0};
+    mt_watch(pid, connection, *trace, &follower, limit);
     shutdown(connection, SHUT_WR);
-    bool is_closed = mt_await_answer(connection, PATIENCE_MS, &answer);
+    bool is_closed = mt_await_answer(connection, TIMEOUT_MS, &answer);
     close(connection);
     if (limit.steps && is_closed)
-        mt_keep_steps(*trace, (uint64_t)limit.steps, true);
+        mt_keep_steps(&follower, *trace, (uint64_t)limit.steps, true);
+    mt_follower_free(&follower);
     return NULL;
 }
 
-/* Its own trace says more than a new one could, since every tensor in it has a line. */
+/* Watches a process that records already. Its own trace says more than a new one, as every tensor has a
+ * line. */
 static const char *follow(pid_t pid, mt_limit limit, const mt_control_message *status) {
     const char *trace = mt_intern(mt_path_for_user(status->text));
     if (access(trace, R_OK) != 0)
@@ -119,7 +122,9 @@ static const char *follow(pid_t pid, mt_limit limit, const mt_control_message *s
     fprintf(stderr,
             "memtrace: %s is already recording to %s, so the report covers its whole run. Watching it %s\n",
             name_of(pid, status->rank), mt_quoted(trace), limit_words(limit));
-    mt_watch(pid, -1, trace, limit, limit.steps ? mt_progress_of(trace).finished : 0);
+    mt_follower follower = {0};
+    mt_watch(pid, -1, trace, &follower, limit);
+    mt_follower_free(&follower);
     return trace;
 }
 
@@ -132,7 +137,7 @@ static mt_error print_report(const char *trace, bool as_json) {
         mt_print_report_json(stdout, &report);
     else if (!error)
         mt_print_report_text(stdout, &report, MT_OF_TROUBLE);
-    mt_report_free(&report);
+    mt_close_report(&report);
     return error;
 }
 

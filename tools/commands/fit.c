@@ -2,13 +2,14 @@
 #include "base/run_folder.h"
 #include "base/sandbox_mark.h"
 #include "report/assembly/report.h"
+#include "report/query/verdict.h"
 #include "report/render/json/json.h"
 #include "report/render/text/text.h"
 #include "report/runs/run.h"
 #include "tools/fit/dry_run.h"
+#include "tools/output.h"
 #include "tools/sandbox/scratch.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -33,30 +34,21 @@ static const mt_option options[] = {
 
 static mt_error prepare_folder(const char *named, bool force, const char **folder) {
     char path[PATH_MAX], real[PATH_MAX];
-    const char *parent = getenv("TMPDIR");
     snprintf(path, sizeof path, named ? "%s" : "%s/memtrace-fit-XXXXXX",
-             named               ? named
-             : parent && *parent ? parent
-                                 : "/tmp");
+             named ? named : mt_temporary_folder());
     mt_paths traces = {0};
     char room[PATH_MAX];
     const char *outside = NULL; /* In case fit itself runs under vgpu. */
     if (!(named ? mt_make_folders(path, &(bool){0}) : mkdtemp(path) != NULL) || !realpath(path, real) ||
         !mt_make_folders(outside = mt_real_run_folder(real, room), &(bool){0}) ||
-        !mt_traces_in(outside, &traces)) {
-        const char *cause = strerror(errno);
-        return mt_format("cannot record to %s (%s). Name a folder that you can write with -o.",
-                         mt_quoted(path), cause);
-    }
+        !mt_traces_in(outside, &traces))
+        return mt_cannot_record_to(path);
     *folder = mt_intern(outside);
-    for (size_t i = 0; i < traces.count && force; i++)
-        unlink(traces.items[i]);
+    mt_error error = NULL;
+    for (size_t i = 0; i < traces.count && !error; i++)
+        error = mt_remove_old_trace(traces.items[i], path, force);
     free(traces.items);
-    return traces.count > 0 && !force
-               ? mt_format(
-                     "%s already holds a run. Name another folder with -o, or add --force to replace it.",
-                     mt_quoted(path))
-               : NULL;
+    return error;
 }
 
 static void move_traces(const char *from, const char *to) {
@@ -68,13 +60,13 @@ static void move_traces(const char *from, const char *to) {
     free(traces.items);
 }
 
-/* The job may really write to the folder that it records to, and the user's may hold more than traces. So it
- * gets one inside. */
+/* The sandbox lets the job write to the folder that it records to, and the user's folder may hold more
+ * than traces. So the job gets a subfolder. */
 static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_report *report, bool *has_report) {
     char own[PATH_MAX];
     snprintf(own, sizeof own, "%s/recording-XXXXXX", folder);
     if (!mkdtemp(own))
-        return mt_format("cannot record to %s. Name a folder that you can write with -o.", mt_quoted(folder));
+        return mt_cannot_record_to(folder);
     dry_run->folder = dry_run->permissions.only_run = mt_intern(own);
     mt_error error = mt_do_dry_run(dry_run);
     move_traces(own, folder);
@@ -88,7 +80,7 @@ static mt_error record_dry_run(mt_dry_run *dry_run, const char *folder, mt_repor
     return error;
 }
 
-/* One that was caught counts if the job then failed, or never got through a step. */
+/* An OOM that the job caught counts only if the job then failed, or never finished a step. */
 static bool ran_out(const mt_dry_run *dry_run, const mt_report *report) {
     const mt_gpu *gpu = report->out_of_memory;
     return gpu && (dry_run->status != 0
@@ -116,7 +108,7 @@ static int by_capacity(const void *a, const void *b) {
 }
 
 static mt_error give_verdict(mt_verdict *verdict, int64_t gpus, bool with_json) {
-    mt_cards cards = {0};
+    mt_candidate_cards cards = {0};
     for (size_t i = 0; i < vgpu_card_count; i++)
         *MT_APPEND(cards) = card_of(&vgpu_cards[i], vgpu_card_capacity(&vgpu_cards[i]));
     MT_SORT(cards, by_capacity);
@@ -140,7 +132,7 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
     verdict.report = has_report ? &capped : NULL;
     if (has_report && ran_out(dry_run, &capped)) {
         const mt_oom *oom = &capped.out_of_memory->ooms.items[capped.out_of_memory->ooms.count - 1];
-        verdict.refusal =
+        verdict.oom =
             mt_format("It ran out in %s, when %s asked for %s.", mt_when_words(oom->step, oom->phase),
                       mt_site_words(&oom->site), mt_size_words(oom->request));
         fputs("memtrace: it ran out of memory. Running it once more with no cap, to learn the whole need.\n",
@@ -159,8 +151,8 @@ static mt_error judge(mt_dry_run *dry_run, const char *folder, bool with_json) {
     }
     error = error ? error : give_verdict(&verdict, dry_run->machine.count, with_json);
     mt_remove_notes(folder); /* The verdict has said what they hold. */
-    mt_report_free(&capped);
-    mt_report_free(&whole);
+    mt_close_report(&capped);
+    mt_close_report(&whole);
     return error;
 }
 

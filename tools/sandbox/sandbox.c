@@ -1,5 +1,6 @@
 #include "tools/sandbox/sandbox.h"
 
+#include "base/clock.h"
 #include "base/control.h"
 #include "base/process.h"
 #include "base/run_folder.h"
@@ -17,7 +18,6 @@
 #include "vgpu/sandbox/requests.h"
 
 #include <errno.h>
-#include <time.h>
 #include <unistd.h>
 
 mt_error mt_permissions_from(const mt_arguments *arguments, int first, mt_permissions *permissions) {
@@ -61,7 +61,7 @@ static void plan_paths(mt_sandbox *sandbox, const mt_permissions *permissions, c
     sandbox->likely = mt_likely_paths(command);
 }
 
-/* With no server to reach, they would retry for minutes or fail the job. */
+/* Experiment trackers cannot reach their servers, and would retry for minutes or fail the job. */
 static void turn_off_trackers(const mt_sandbox *sandbox) {
     static const char *const settings[][2] = {
         {"WANDB_MODE", "disabled"},
@@ -94,7 +94,7 @@ static mt_error choose_file_protection(mt_sandbox *sandbox, const mt_permissions
     return NULL;
 }
 
-static mt_error close_in(mt_sandbox *sandbox, mt_served_descriptors *served) {
+static mt_error confine(mt_sandbox *sandbox, mt_served_descriptors *served) {
     if (!mt_set_sandbox_mark(sandbox->mark))
         return "cannot mark the job's processes, since `ulimit -Hx` is not unlimited. Raise that limit.";
     sandbox->has_own_network = sandbox->mark.is_offline && mt_enter_network_namespace();
@@ -142,9 +142,7 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     mt_sandbox sandbox = {
         .mark = {.is_offline = !permissions->network, .lets_runs_out = !permissions->only_run},
         .here = mt_intern(here)};
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    sandbox.mark.salt = (uint64_t)now.tv_nsec & 0x7fffff;
+    sandbox.mark.salt = (uint64_t)mt_clock(CLOCK_REALTIME) & 0x7fffff;
     mt_error error = mt_make_scratch(&sandbox.scratch);
     if (error)
         return error;
@@ -159,7 +157,7 @@ mt_error mt_enter_sandbox(const mt_permissions *permissions, char **command, pid
     setenv(MT_SANDBOX_COMMAND_VARIABLE, mt_format("%d", getpid()), 1);
     mt_served_descriptors served = {-1, -1, -1, -1};
     if (!(error = mt_preload("memtrace/libmemtrace-sandbox.so", MT_AFTER_OTHERS)) &&
-        !(error = close_in(&sandbox, &served)))
+        !(error = confine(&sandbox, &served)))
         error = mt_send_to_guardian(channel, &sandbox, &served);
     if (!error && served.traps >= 0 && sandbox.has_own_network)
         mt_add_dead_end_route(); /* Only now, since the guardian must answer its trapped calls. */

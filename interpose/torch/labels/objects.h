@@ -2,10 +2,23 @@
  * Everything here needs the GIL, takes NULL for "no such object", and gives borrowed references. */
 #pragma once
 
+#include "base/list.h"
 #include "interpose/stack/python_api.h"
-#include "interpose/torch/labels/array.h"
 
-typedef MT_ARRAY(PyObject *) mt_objects;
+typedef MT_LIST(PyObject *) mt_objects;
+
+/* Appends a value to a list, and is false if memory ran out. */
+#define MT_PUSH(list, ...)                                                                                   \
+    __extension__({                                                                                          \
+        __typeof__(*(list).items) value_ = (__VA_ARGS__), *added_ = MT_TRY_APPEND(list);                     \
+        if (added_)                                                                                          \
+            *added_ = value_;                                                                                \
+        added_ != NULL;                                                                                      \
+    })
+
+/* Frees a list and returns its pages to the kernel. malloc would keep them, as part of the job's memory. */
+#define MT_FREE(list) mt_free_pages((list).items, (list).count * sizeof *(list).items)
+void mt_free_pages(void *items, size_t size);
 
 /* The interned string of a literal, made once. */
 #define MT_KEY(literal)                                                                                      \
@@ -18,8 +31,7 @@ typedef MT_ARRAY(PyObject *) mt_objects;
 bool mt_is_instance(const PyObject *object, const PyObject *class);
 bool mt_is_dict(const PyObject *object);
 
-/* Whether it is of one of PyTorch's C++ classes, and not of a Python subclass, so that its methods may run.
- */
+/* Whether its class is one of PyTorch's in C++, and no Python subclass, so that its methods may run. */
 bool mt_is_native_to_torch(const PyObject *object);
 
 /* An instance's own dictionary. */
@@ -36,7 +48,7 @@ PyObject *mt_loaded(const char *module, const char *name);
 /* Goes through a list, a tuple or a dictionary's values; anything else has no items. Start it as {object}. */
 typedef struct {
     PyObject *container;
-    ssize_t position;
+    ssize_t cursor;
     PyObject *key, *value;
 } mt_items;
 bool mt_is_container(const PyObject *object);

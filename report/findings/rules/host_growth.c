@@ -1,22 +1,24 @@
-#include "report/findings/rules/host_growth.h"
+/* Host memory grows: tensors pile up, or memory rises though no tensor explains it. */
+#include "report/findings/rules.h"
 
 #include "report/query/hosts/trend.h"
 
 #include <inttypes.h>
 
-/* The least rise in all that is worth a word. What malloc keeps makes the sampled figure the noisier. */
+/* The least total rise that is worth a finding. Samples are noisier than tensors, since malloc keeps freed
+ * memory. */
 enum { LEAST_IN_TENSORS = 8 << 20, LEAST_UNEXPLAINED = 32 << 20 };
 enum { FEWEST_STEPS_FOR_TENSORS = 4, FEWEST_STEPS_FOR_SAMPLES = 7 };
 
 /* What malloc keeps mostly levels off, so it is a finding only once it has lasted and matters. */
 enum { LASTING_STEPS = 50, MEMORY_IN_HEAPS = 20 };
 
-/* Each epoch may have workers of its own, and reading one again is slow. */
+/* Each epoch may start new workers, and listing a worker's tensors is slow. */
 enum { MOST_WORKERS_READ = 64 };
 
 /* The growth of one rank's tensors at one site, or of its processes of one name. */
 typedef struct {
-    int64_t bytes; /* for each step */
+    int64_t bytes; /* a step */
     const mt_host_log *rank;
     mt_description about;
     mt_host_kind kind;
@@ -33,7 +35,7 @@ typedef MT_LIST(growth) growths;
 typedef struct {
     double rate;
     int64_t by_stretch[MT_STRETCHES];
-    const mt_host_holding *largest;
+    const mt_host_allocation *largest;
 } cohort;
 
 /* What a block born at that step adds to the least-squares slope of the sum of those that survive. */
@@ -43,7 +45,7 @@ static double weight_of(const mt_steps *steps, uint64_t born_at) {
     return 6 * step * (count + 1 - step) / (count * (count + 1) * (count + 2));
 }
 
-static void add_to_cohort(cohort *of, const mt_host_holding *block, const mt_steps *steps) {
+static void add_to_cohort(cohort *of, const mt_host_allocation *block, const mt_steps *steps) {
     size_t stretch = MT_STRETCHES - 1;
     while (stretch > 0 && block->born_at < mt_stretch_start(steps, stretch)->time)
         stretch--;
@@ -64,15 +66,15 @@ static int64_t leak_in(const cohort *of, int64_t rise, int64_t rate) {
 }
 
 /* Returns whether any leaks. */
-static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_t rise, growth found,
+static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, int64_t rise, growth found,
                       growths *all) {
     MT_LIST(cohort) cohorts = {0};
     mt_keys sites = {0};
-    for (size_t i = 0; i < holdings->blocks.count; i++) {
-        const mt_host_holding *block = &holdings->blocks.items[i];
+    for (size_t i = 0; i < live->blocks.count; i++) {
+        const mt_host_allocation *block = &live->blocks.items[i];
         if (block->born_at >= steps->ends[0].time && block->kind != MT_HOST_FILE)
-            add_to_cohort(MT_ROW(cohorts, sites, holdings->descriptions.items[block->description].site),
-                          block, steps);
+            add_to_cohort(MT_ROW(cohorts, sites, live->descriptions.items[block->description].site), block,
+                          steps);
     }
     int64_t kept = 0, most = 0;
     const cohort *main = NULL;
@@ -86,7 +88,7 @@ static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_
     bool leaks = main && (kept > most ? kept : most) >= found.bytes / 10;
     if (leaks) {
         found.bytes = kept > most ? kept : most;
-        found.about = holdings->descriptions.items[main->largest->description];
+        found.about = live->descriptions.items[main->largest->description];
         found.kind = main->largest->kind;
         *MT_APPEND(*all) = found;
     }
@@ -96,7 +98,7 @@ static bool add_leaks(const mt_holdings *holdings, const mt_steps *steps, int64_
 }
 
 static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *log, growths *all,
-                                mt_notes *notes, size_t *workers_read) {
+                                mt_sentences *notes, size_t *workers_read) {
     const mt_host_log *rank = mt_rank_of(machine, log);
     mt_steps steps;
     mt_trend trend = {0};
@@ -112,16 +114,16 @@ static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *lo
     }
     if (!rate || (log->is_worker && (*workers_read)++ >= MOST_WORKERS_READ))
         return NULL;
-    mt_holdings holdings;
+    mt_host_allocations live;
     uint64_t until = steps.ends[steps.count - 1].time;
-    mt_error error = mt_take_holdings(machine, log, until, false, &holdings);
+    mt_error error = mt_host_allocations_at(machine, log, until, false, &live);
     growth found = {rate, rank, .is_in_worker = log->is_worker, .pid = log->pid, .count = 1, .until = until};
-    if (!error && !add_leaks(&holdings, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
+    if (!error && !add_leaks(&live, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
         *MT_APPEND(*notes) =
             mt_format("Tensors in rank %" PRId64 " rise by %s a step, but the oldest are freed: "
                       "that is a queue that is filling, not a leak.",
                       rank->rank, mt_size_words(rate));
-    mt_holdings_free(&holdings);
+    mt_host_allocations_free(&live);
     return error;
 }
 
@@ -132,7 +134,8 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
     if (!mt_steps_between(rank, process->seen_at, process->seen_until, FEWEST_STEPS_FOR_SAMPLES, &steps))
         return;
     uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
-    mt_trend trend = {.may_lag = own != rank}; /* What a fork has copied shows only at a walk. */
+    /* The pages that a forked process has copied are counted only now and then. */
+    mt_trend trend = {.may_lag = own != rank};
     mt_align_trend(&trend, &process->log.private_bytes, &steps);
     mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
     int64_t least = LEAST_UNEXPLAINED;
@@ -264,7 +267,9 @@ static const mt_host_log *longest_running(const mt_machine *machine) {
     return longest;
 }
 
-mt_error mt_find_host_growth(mt_machine *machine, mt_findings *findings, mt_notes *notes) {
+static mt_error find_host_growth(mt_host_search *search) {
+    mt_machine *machine = search->machine;
+    mt_sentences *notes = &search->notes;
     growths all = {0};
     mt_error error = NULL;
     size_t workers_read = 0;
@@ -294,11 +299,15 @@ mt_error mt_find_host_growth(mt_machine *machine, mt_findings *findings, mt_note
                 : "";
         const char *text = mt_format("Host memory grows by %s a step: %s%s%s", mt_size_words(of->bytes),
                                      finding.text, in_all, outlook(machine, of->until, together));
-        mt_finding *added = MT_APPEND(*findings);
-        *added = (mt_finding){"host_growth", text, of->rank->rank, of->bytes, .site = finding.site};
+        mt_finding *added = MT_APPEND(*search->findings);
+        *added =
+            (mt_finding){&mt_host_growth_rule.kind, text, of->rank->rank, of->bytes, .site = finding.site};
         mt_add_advice(added, finding.advice[0]);
     }
     free(all.items);
     free(joined.items);
     return error;
 }
+
+const mt_rule mt_host_growth_rule = {{"host_growth", MT_RISING, .is_alarm = true},
+                                     .on_host = find_host_growth};

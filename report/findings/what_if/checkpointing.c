@@ -9,7 +9,7 @@ typedef struct {
     const char *name;
     const mt_allocation *first, *last, *output;
     int64_t saved;
-    uint64_t first_use, last_use; /* the deaths in backward of what it saved; 0 if there were none */
+    uint64_t first_use, last_use; /* when backward freed the first and last tensor that it saved, or 0 */
 } layer_call;
 
 typedef MT_LIST(layer_call) layer_calls;
@@ -34,11 +34,12 @@ static layer_calls list_calls(const mt_peak_window *window) {
 }
 
 static bool is_saved(const layer_call *call, const mt_allocation *allocation) {
-    return allocation->life.role == MT_ACTIVATIONS && allocation != call->output;
+    return allocation->role == MT_ACTIVATIONS && allocation != call->output;
 }
 
 static void examine(const mt_peak_window *window, layer_call *call) {
-    /* Its last operator may also make a few statistics, as a norm does. */
+    /* The output need not be the last allocation: the last operator may also make a few statistics, as a norm
+     * does. */
     call->output = call->last;
     for (const mt_allocation *allocation = call->last;
          allocation >= call->first &&
@@ -47,7 +48,7 @@ static void examine(const mt_peak_window *window, layer_call *call) {
         if (allocation->bytes / 16 > call->output->bytes)
             call->output = allocation;
     for (const mt_allocation *allocation = call->first; allocation <= call->last; allocation++) {
-        uint64_t died = allocation->life.died;
+        uint64_t died = allocation->died;
         if (!is_saved(call, allocation))
             continue;
         call->saved += allocation->bytes;
@@ -59,7 +60,7 @@ static void examine(const mt_peak_window *window, layer_call *call) {
     }
 }
 
-/* When the backward pass is done with all that came after the call. */
+/* The event at which the backward pass reaches the call, having freed what later calls saved. */
 static uint64_t reached_at(const mt_peak_window *window, const layer_call *call, const layer_call *next) {
     if (next && next->first->birth == call->first->birth && next->last_use &&
         next->last_use < call->first_use)
@@ -68,8 +69,8 @@ static uint64_t reached_at(const mt_peak_window *window, const layer_call *call,
     const mt_allocation *end = window->allocations.items + window->allocations.count;
     for (const mt_allocation *allocation = call->last + 1;
          allocation < end && allocation->birth == call->first->birth; allocation++)
-        if (allocation->life.until > reached && allocation->life.until < call->first_use)
-            reached = allocation->life.until;
+        if (allocation->until > reached && allocation->until < call->first_use)
+            reached = allocation->until;
     return reached;
 }
 
@@ -80,21 +81,18 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
         if (!is_saved(call, allocation))
             continue;
         /* Autocast keeps its copies of the weights until the forward pass is over. */
-        uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->life.born + 1;
-        mt_try_freeing_at(what_if, allocation,
-                          freed < allocation->life.until ? freed : allocation->life.until);
+        uint64_t freed = allocation->is_weight_cast ? allocation->birth->end : call->last->born + 1;
+        mt_try_freeing_at(what_if, allocation, freed < allocation->until ? freed : allocation->until);
         mt_try_adding(what_if, reached,
-                      allocation->life.until < call->last_use ? allocation->life.until : call->last_use,
+                      allocation->until < call->last_use ? allocation->until : call->last_use,
                       allocation->bytes);
     }
     /* A layer that ends in an activation function saves its own output, and so makes that again too. */
     const mt_module_facts *maker = &what_if->window->modules[call->output->module];
-    if (call->last_use && call->output->life.until > call->last_use && maker->name != call->name &&
-        !maker->weight)
+    if (call->last_use && call->output->until > call->last_use && maker->name != call->name && !maker->weight)
         mt_try_adding(what_if, reached, call->first_use, call->output->bytes);
     uint64_t needed_until = call->last_use ? call->last_use : call->first->birth->end;
-    if (previous && previous->first->birth == call->first->birth &&
-        previous->output->life.until < needed_until)
+    if (previous && previous->first->birth == call->first->birth && previous->output->until < needed_until)
         mt_try_freeing_at(what_if, previous->output, needed_until);
 }
 

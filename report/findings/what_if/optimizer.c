@@ -3,7 +3,7 @@
 /* bitsandbytes leaves smaller tensors in 32 bits, and keeps one float for each block of the rest. */
 enum { SMALLEST_QUANTISED = 4096, QUANTISED_BLOCK = 256 };
 
-/* One tensor at a time, an update has a result and its operand live at once. */
+/* An update that goes one tensor at a time has a result and its operand live at once. */
 enum { COPIES_IN_SINGLE_UPDATE = 2 };
 
 static bool is_one_of(const char *name, const char *const *names) {
@@ -12,8 +12,11 @@ static bool is_one_of(const char *name, const char *const *names) {
     return name && *names;
 }
 
-static bool is_run_by_torch(const mt_gpu *gpu) {
-    return !strstr(gpu->ran.frameworks, "DeepSpeed") && !strstr(gpu->ran.frameworks, "Megatron");
+static bool does_framework_own_optimizer(const mt_configuration *ran) {
+    for (mt_framework framework = 0; framework < MT_FRAMEWORKS; framework++)
+        if (ran->frameworks >> framework & 1 && mt_frameworks[framework].owns_optimizer)
+            return true;
+    return false;
 }
 
 static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest) {
@@ -22,7 +25,8 @@ static mt_what_if without_scratch(const mt_peak_window *window, int64_t *largest
         if (!mt_is_optimizer_scratch(allocation))
             continue;
         mt_try_size(&what_if, allocation, 0);
-        *largest = (int64_t)allocation->life.size > *largest ? (int64_t)allocation->life.size : *largest;
+        *largest = (int64_t)mt_larger((uint64_t)*largest,
+                                      (uint64_t)(allocation->is_oom ? window->request : allocation->bytes));
     }
     return what_if;
 }
@@ -41,7 +45,7 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
     MT_EACH_ALLOCATION(allocation, window) {
         if (mt_is_optimizer_scratch(allocation) && allocation->birth != latest) {
             latest = allocation->birth;
-            mt_try_adding(&what_if, allocation->life.since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
+            mt_try_adding(&what_if, allocation->since, latest->end, COPIES_IN_SINGLE_UPDATE * largest);
         }
     }
     return mt_advice_from(&what_if, "no_foreach", mt_format("Pass foreach=False to %s", ran->optimizer));
@@ -50,11 +54,11 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
 mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_configuration *ran = &gpu->ran;
     if (!is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", NULL}) || mt_is_cpu(gpu) ||
-        ran->sharded || !is_run_by_torch(gpu) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
+        ran->sharded || does_framework_own_optimizer(ran) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)
-    if (allocation->life.role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
+    if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
         mt_try_size(&what_if, allocation,
                     allocation->elements + allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
     return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));

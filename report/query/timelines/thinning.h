@@ -5,11 +5,9 @@
  * OOM. */
 #pragma once
 
-#include "report/index/lives.h"
-#include "report/index/survey.h"
 #include "report/model/history.h"
+#include "report/query/query.h"
 
-/* One pass, which also gains the hindsight. Sets the history's points, all but their roles and NVML's terms,
- * and its bookmarks' points. There are about `budget` at most; with none, the bookmarks alone. */
-mt_read_status mt_choose_points(const mt_trace *trace, const mt_survey *survey, unsigned device,
-                                size_t budget, mt_history *history, mt_hindsight *hindsight);
+/* Sets the history's points, with their times and totals alone, and its bookmarks' points. There are about
+ * `budget` at most; with none, the bookmarks alone. */
+void mt_choose_points(const mt_query *query, size_t budget, mt_history *history);

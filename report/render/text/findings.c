@@ -1,16 +1,14 @@
-#include "report/render/text/findings.h"
-
+/* Findings, and their advice. */
 #include "report/render/sentences.h"
 #include "report/render/text/parts.h"
 
 static void put_statement(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {
     const mt_gpu *gpu = finding->gpu;
-    bool is_oom = mt_is_kind(finding, "oom");
+    bool is_oom = finding->kind->is_of_last_oom;
     const char *text = mt_finding_sentence(report, finding);
     if (is_oom && strcmp(report->lead->moment.name, "oom") != 0)
         text = mt_format("%s See that moment with --at oom.", text);
-    mt_put_paragraph(terminal, mt_is_alarm(finding) && (!is_oom || mt_died_of_oom(gpu)) ? MT_RED : MT_PLAIN,
-                     text);
+    mt_put_paragraph(terminal, finding->kind->is_alarm && !finding->was_survived ? MT_RED : MT_PLAIN, text);
     if (is_oom)
         mt_put_stacks(terminal, &gpu->ooms.items[gpu->ooms.count - 1].stacks);
 }
@@ -25,18 +23,13 @@ void mt_put_finding(const mt_terminal *terminal, const mt_report *report, const 
         put_advice(terminal, &finding->advice[i]);
 }
 
-static bool is_new(mt_keys *said, const mt_advice *advice) {
-    size_t known = said->count;
-    return mt_key_number(said, advice->text, strlen(advice->text)) == known;
-}
-
 void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_findings_room room,
                      bool are_urgent) {
     mt_keys said = {0};
     size_t count = 0, shown = 0;
     for (size_t i = 0; i < report->distinct_findings && count < room.findings; i++) {
         const mt_finding *finding = &report->findings.items[i];
-        if (mt_is_kind(finding, "imbalance"))
+        if (finding->kind->shown == MT_WITH_RANKS_INSTEAD)
             continue;
         count++;
         bool is_shown = (mt_urgency_of(finding) != MT_STEADY) == are_urgent;
@@ -48,7 +41,7 @@ void mt_put_findings(const mt_terminal *terminal, const mt_report *report, mt_fi
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
             size_t *given = advice->is_futile ? &futile : &cures;
-            if (*given == room.advice || !is_new(&said, advice))
+            if (*given == room.advice || !mt_is_new_key(&said, advice->text, strlen(advice->text)))
                 continue;
             ++*given;
             if (is_shown)

@@ -1,6 +1,3 @@
-#include "base/text.h"
-#include "report/render/sentences.h"
-#include "report/render/text/findings.h"
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
 
@@ -9,17 +6,16 @@ enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4 };
 static const char *headline(const mt_verdict *verdict) {
     const char *card = mt_format("%s (%s)", verdict->card.name, mt_size_words(verdict->card.capacity));
     const char *needs = mt_size_words(verdict->needs),
-               *gap = mt_size_words(verdict->card.capacity - verdict->needs);
+               *difference = mt_size_words(verdict->card.capacity - verdict->needs);
     if (verdict->fits)
-        return mt_format("It fits %s: it needs %s, with %s to spare.", card, needs, gap);
+        return mt_format("It fits %s: it needs %s, with %s to spare.", card, needs, difference);
     if (verdict->failure)
         return mt_format("It does not fit %s.", card);
     return verdict->needs > verdict->card.capacity
-               ? mt_format("It does not fit %s: it needs %s, which is %s too much.", card, needs, gap)
+               ? mt_format("It does not fit %s: it needs %s, which is %s too much.", card, needs, difference)
                : mt_format("It does not fit %s, though it needs only %s: the allocator's cache took the "
-                           "other %s. Try "
-                           "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                           card, needs, gap);
+                           "other %s. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+                           card, needs, difference);
 }
 
 static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict) {
@@ -28,7 +24,7 @@ static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict
                                        mt_when_words(moment->step, moment->phase)));
     mt_role order[MT_ROLES];
     for (size_t i = 0, count = mt_rank_roles(moment->roles, order); i < count; i++)
-        mt_put_named_row(terminal, moment->roles[order[i]], false, mt_role_names[order[i]], "");
+        mt_put_named_row(terminal, moment->roles[order[i]], false, mt_roles[order[i]].name, "");
     mt_put_paragraph(terminal, MT_BOLD, "Estimated");
     mt_put_named_row(terminal, moment->context, false, "context", "");
     if (moment->libraries > 0)
@@ -80,12 +76,11 @@ static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     mt_terminal terminal = mt_terminal_for(out);
     mt_put_paragraph(&terminal, verdict->fits ? MT_GREEN : MT_RED, headline(verdict));
-    if (verdict->refusal)
-        mt_put_paragraph(&terminal, MT_PLAIN, verdict->refusal);
+    if (verdict->oom)
+        mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
     if (verdict->failure)
         mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
-    const char *facts = mt_facts_sentence(verdict->worst), *settings = mt_settings_sentence(verdict->worst);
-    mt_put_paragraph(&terminal, MT_PLAIN, settings ? mt_format("%s %s", facts, settings) : facts);
+    mt_put_facts(&terminal, verdict->worst);
     for (size_t i = 0; i < verdict->warnings.count; i++)
         mt_put_paragraph(&terminal, MT_RED, verdict->warnings.items[i]);
     mt_put_prediction_notice(&terminal);

@@ -1,9 +1,9 @@
 // Tables of the tensors that the flamegraph's zoom and search leave.
-import { DATA } from "./data.js";
-import { dim, el, fill, percentOf, switcher, table } from "./dom.js";
-import { paintOf, termLabel } from "./terms.js";
-import { Tally } from "./tree.js";
-import { changeWords, countWords, placeWords, shapeWords, sized, withoutFolders } from "./words.js";
+import { DATA } from "page/data.js";
+import { dim, el, fill, percentOf, switcher, table } from "page/dom.js";
+import { paintOf, termLabel } from "page/terms.js";
+import { Tally } from "page/tree.js";
+import { changeWords, countWords, placeWords, shapeWords, sized, withoutFolders } from "page/words.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
@@ -35,8 +35,8 @@ const siteColumn = (shorten) =>
 const roleColumn = (title, roleOf) =>
   textColumn(
     title,
-    (row) => DATA.roles[roleOf(row)],
-    (row) => termLabel(DATA.roles[roleOf(row)]),
+    (row) => DATA.roles[roleOf(row)].name,
+    (row) => termLabel(DATA.roles[roleOf(row)].name),
   );
 
 function modulesCell({ modules }) {
@@ -91,35 +91,18 @@ function withMeter(bytes, largest, words, colour) {
   );
 }
 
+const sizeMeter = (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole].name);
+const changeMeter = (bytes, row, largest) => withMeter(bytes, largest, changeWords, bytes > 0 ? "more" : "less");
+
 const LIVE_FIGURES = [
-  figureColumn(
-    "Size",
-    (row) => row.change,
-    (bytes, row, largest) => withMeter(bytes, largest, undefined, DATA.roles[row.mainRole]),
-  ),
-  figureColumn(
-    "Count",
-    (row) => row.counts[1],
-    (count) => countWords(count),
-  ),
+  figureColumn("Size", (row) => row.change, sizeMeter),
+  figureColumn("Count", (row) => row.counts[1], (count) => countWords(count)),
 ];
 
 const CHANGE_FIGURES = [
-  figureColumn(
-    "Change",
-    (row) => row.change,
-    (bytes, row, largest) => withMeter(bytes, largest, changeWords, bytes > 0 ? "more" : "less"),
-  ),
-  figureColumn(
-    "First",
-    (row) => row.bytes[0],
-    (bytes) => sized(bytes),
-  ),
-  figureColumn(
-    "Second",
-    (row) => row.bytes[1],
-    (bytes) => sized(bytes),
-  ),
+  figureColumn("Change", (row) => row.change, changeMeter),
+  figureColumn("First", (row) => row.bytes[0], (bytes) => sized(bytes)),
+  figureColumn("Second", (row) => row.bytes[1], (bytes) => sized(bytes)),
 ];
 
 function sumRows(items, keyOf) {
