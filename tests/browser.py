@@ -43,7 +43,7 @@ class Page:
     def leave(self):
         """Leaves the tab blank, for another page."""
         self.tab.goto("about:blank")
-        self.tab.mouse.move(0, 0)
+        self.tab.mouse.move(-1, -1)  # Off the next page, as in a new tab.
         for event, listener in self.listeners.items():
             self.tab.remove_listener(event, listener)
 
