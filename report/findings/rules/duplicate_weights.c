@@ -96,11 +96,13 @@ static void find_duplicate_weights(const mt_peak_window *window, mt_gpu *gpu) {
         places[allocation - window->allocations.items] = (size_t)(own - groups.items) + 1;
     }
     group copies = {0};
+    int64_t most = 0;
     MT_EACH(each, groups) {
         each->bytes = is_copy(window, each) ? each->bytes : 0;
         copy_count += each->bytes > 0;
         copies = (group){copies.bytes + each->bytes,
-                         .largest = each->bytes > copies.bytes ? each->largest : copies.largest};
+                         .largest = each->bytes > most ? each->largest : copies.largest};
+        most = each->bytes > most ? each->bytes : most;
     }
     if (copies.largest && mt_matters(window, gpu, copies.bytes, LEAST_SHARE)) {
         mt_what_if what_if = mt_begin_what_if(window);

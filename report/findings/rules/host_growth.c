@@ -132,6 +132,7 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
     uint64_t from = steps.ends[0].time, until = steps.ends[steps.count - 1].time;
     /* The pages that a forked process has copied are counted only now and then. */
     mt_trend trend = {.may_lag = own != rank};
+    mt_align_trend(&trend, &process->log.private_bytes, &steps);
     mt_add_to_trend(&trend, &process->log.private_bytes, &steps, 1);
     int64_t least = LEAST_UNEXPLAINED;
     if (own) {
