@@ -24,8 +24,7 @@ static inline size_t mt_map_capacity(const mt_map *map) {
 }
 
 static inline size_t mt_map_home(const mt_map *map, uint64_t key) {
-    key *= UINT64_C(0x9e3779b97f4a7c15);
-    return (size_t)((key ^ key >> 32) * UINT64_C(0xbf58476d1ce4e5b9) >> 32) & map->mask;
+    return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> __builtin_clzll(map->mask | 1)) & map->mask;
 }
 
 /* The slot that holds the key, or the empty one that would. */

@@ -47,7 +47,10 @@ def lengthen(trace: Path, name: str, events: int, *options: str) -> Path:
 def compare(old: str, short: Path, *options: str) -> bool:
     missed, memory = False, {}
     for events in (SHORT, LONG):
-        new_trace, old_trace = lengthen(short, "new", events, *options), lengthen(short, "old", events, "format-2", *options)
+        new_trace, old_trace = (
+            lengthen(short, "new", events, *options),
+            lengthen(short, "old", events, "format-2", *options),
+        )
         for name, (target, wanted, words) in COMMANDS.items():
             os.sched_setaffinity(0, {max(CORES)})
             if wanted != events and name != "report":

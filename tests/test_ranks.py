@@ -268,18 +268,17 @@ def test_256_ranks(allocate, tmp_path):
         "of 256, the highest is 255: 355.0 MiB, the median 127: 227.0 MiB, and the lowest 0: 100.0 MiB"
         in report_text(tmp_path / "short")
     )
-    on_one_core = execute(
-        "taskset", "-c", min(os.sched_getaffinity(0)), MEMTRACE, "report", tmp_path / "short", "--json"
-    )
+    one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    on_one_core = execute(*one_core, MEMTRACE, "report", tmp_path / "short", "--json")
     assert on_one_core.stdout == memtrace("report", tmp_path / "short", "--json").stdout
 
-    # 10 million events in all, which would take 80 MB if even one word of each were kept.
+    # 10 million events in all, which would take 80 MB if even one word of each were kept. Each core has buffers of its own.
     record_ranks(allocate, tmp_path / "long", [100], "churn")
     (trace,) = (tmp_path / "long").iterdir()
     for rank in range(1, 256):
         os.link(trace, trace.with_stem(f"copy-{rank}"))
     short, long = (
-        int(execute(sys.executable, "-c", PEAK_MEMORY, MEMTRACE, "report", tmp_path / name).stdout)
+        int(execute(*one_core, sys.executable, "-c", PEAK_MEMORY, MEMTRACE, "report", tmp_path / name).stdout)
         for name in ("short", "long")
     )
     assert long < short + 4 * MIB

@@ -21,12 +21,12 @@ typedef struct {
     const char *name;
     bool owns_optimizer;     /* so the user cannot swap in another, such as an 8-bit one */
     bool can_yield_to_fsdp;  /* so sharding with FSDP or ZeRO 3 instead is a cure */
+    bool shards_lazily;      /* only a whole forward pass shows whether it shards */
     const char *bucket_cure; /* how to make gradients views of its buckets; NULL if there is no way */
 
     /* What to call it when it shards nothing, and so each rank holds the whole model. NULL if its ranks may
      * each hold a slice that leaves no sign in the trace. */
     const char *unsharded_name;
-    bool shards_lazily; /* only a whole forward pass shows whether it shards */
 } mt_framework_row;
 
 extern const mt_framework_row mt_frameworks[MT_FRAMEWORKS];

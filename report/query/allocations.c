@@ -3,10 +3,27 @@
 #include "report/query/roles.h"
 #include "report/query/statistics.h"
 
-/* The allocation has its size, its events and its row's own facts. */
-static void add(mt_query *query, const mt_row *row, mt_allocation whole, mt_label label, mt_allocations *to) {
+/* Appends one with what its row gives. */
+static mt_allocation *begin(mt_query *query, const mt_row *row, uint64_t born, uint64_t died,
+                            mt_allocations *to) {
+    if (!query->statistics)
+        mt_statistics_of(query);
     mt_allocation *added = MT_APPEND(*to);
-    *added = whole;
+    added->bytes = (int64_t)row->size;
+    added->born = added->since = born;
+    added->died = died < query->timeline->end ? died : MT_NEVER;
+    added->until = mt_smaller(died, query->index->rows.events);
+    added->address = row->address;
+    added->context = &query->trace->contexts[row->context];
+    added->birth = query->latest_birth = mt_span_from(query->timeline, query->latest_birth, born);
+    added->range = row->range;
+    added->note = row->note;
+    added->host_kind = query->device == MT_HOST_DEVICE && !row->is_direct ? row->kind : MT_HOST_PRIVATE;
+    added->is_collected = row->is_collected;
+    return added;
+}
+
+static void complete(mt_query *query, const mt_row *row, mt_label label, mt_allocation *added) {
     added->role = mt_role_of(query, row, added, &label);
     added->label = (uint8_t)label.kind;
     added->shape = label.shape && label.kind != MT_LABEL_MODULE_ARGUMENT ? label.shape : row->shape;
@@ -17,77 +34,61 @@ static void add(mt_query *query, const mt_row *row, mt_allocation whole, mt_labe
         added->module = label.module ? label.module : (uint32_t)added->context->facts->module;
 }
 
-static void add_parts_of_file(mt_query *query, const mt_row *row, mt_allocation rest,
-                              const mt_file_parts *parts, mt_allocations *to) {
-    MT_EACH(part, *parts) {
-        mt_allocation own = rest;
-        rest.bytes -= own.bytes = (int64_t)part->size;
-        add(query, row, own, part->label, to);
-    }
-    if (rest.bytes > 0)
-        add(query, row, rest, (mt_label){0}, to);
+static void add_part(mt_query *query, const mt_row_cursor *at, uint64_t bytes, mt_label label,
+                     mt_allocations *to) {
+    mt_allocation *added = begin(query, at->row, at->born, at->died, to);
+    added->bytes = (int64_t)bytes;
+    complete(query, at->row, label, added);
 }
 
-/* What a weight was during setup does not count, since requires_grad had not settled. */
-static void add_parts_of_weight(mt_query *query, const mt_row *row, mt_allocation part, const mt_note *note,
+/* Latest first. What a weight was during setup does not count, since requires_grad had not settled. */
+static void add_parts_of_weight(mt_query *query, const mt_row_cursor *at, const mt_note *note,
                                 mt_allocations *to) {
-    size_t first = to->count;
-    for (;;) {
-        const mt_note *former = mt_note_of(&query->index->labels, note->former);
-        bool has_former = note->former && former->given_at >= query->timeline->end_of_setup;
-        part.since = has_former ? former->until : part.born;
-        add(query, row, part, note->label, to);
-        if (!has_former)
-            break;
-        part.until = part.since;
-        note = former;
-    }
-    for (size_t last = to->count - 1; first < last; first++, last--) {
-        part = to->items[first];
-        to->items[first] = to->items[last];
-        to->items[last] = part;
+    for (const mt_note *former; note; note = former) {
+        former = note->former ? mt_note_of(&query->index->labels, note->former) : NULL;
+        former = former && former->given_at >= query->timeline->end_of_setup ? former : NULL;
+        add_part(query, at, at->row->size, note->label, to);
+        MT_LAST(*to)->since = former ? former->until : at->born;
+        MT_LAST(*to)->until = note->until ? note->until : MT_LAST(*to)->until;
     }
 }
 
-static mt_allocation outline(mt_query *query, const mt_row *row, uint64_t born, uint64_t died) {
-    mt_statistics_of(query);
-    query->latest_birth = mt_span_from(query->timeline, query->latest_birth, born);
-    return (mt_allocation){
-        .bytes = (int64_t)row->size,
-        .born = born,
-        .died = died < query->timeline->end ? died : MT_NEVER,
-        .since = born,
-        .until = mt_smaller(died, query->index->rows.events),
-        .address = row->address,
-        .context = &query->trace->contexts[row->context],
-        .birth = query->latest_birth,
-        .range = row->range,
-        .note = row->note,
-        .host_kind = query->device == MT_HOST_DEVICE && !row->is_direct ? row->kind : MT_HOST_PRIVATE,
-        .is_collected = row->is_collected,
-    };
+static void reverse(mt_allocation *first, mt_allocation *last) {
+    for (; first < last; first++, last--) {
+        mt_allocation swapped = *first;
+        *first = *last;
+        *last = swapped;
+    }
 }
 
-void mt_add_allocations(mt_query *query, const mt_row_cursor *at, mt_allocations *allocations) {
+__attribute__((flatten)) void mt_add_allocations(mt_query *query, const mt_row_cursor *at,
+                                                 mt_allocations *allocations) {
     const mt_labels *labels = &query->index->labels;
     const mt_note *note = mt_note_of(labels, at->row->note);
-    mt_allocation whole = outline(query, at->row, at->born, at->died);
+    uint64_t rest = at->row->size;
+    if (note->former && mt_is_weight_label(note->label.kind)) {
+        size_t first = allocations->count;
+        add_parts_of_weight(query, at, note, allocations);
+        reverse(allocations->items + first, MT_LAST(*allocations));
+        return;
+    }
     if (note->file)
-        add_parts_of_file(query, at->row, whole, &labels->files.items[note->file - 1], allocations);
-    else if (note->former && mt_is_weight_label(note->label.kind))
-        add_parts_of_weight(query, at->row, whole, note, allocations);
-    else
-        add(query, at->row, whole, note->label, allocations);
+        MT_EACH(part, labels->files.items[note->file - 1]) {
+            add_part(query, at, part->size, part->label, allocations);
+            rest -= part->size;
+        }
+    if (rest > 0 || !note->file)
+        add_part(query, at, rest, note->label, allocations);
 }
 
 void mt_add_failed_request(mt_query *query, mt_allocations *allocations) {
     const mt_oom_row *oom = MT_LAST(query->facts->ooms);
     const mt_row row = {.context = oom->context, .shape = oom->shape, .died_in_recomputation = true};
-    mt_allocation request = outline(query, &row, oom->event, MT_NEVER);
-    request.bytes = (int64_t)mt_smaller(oom->size, MT_MAX_SIZE); /* So that sums cannot overflow. */
-    request.until = oom->event + 1;
-    request.is_oom = true;
-    add(query, &row, request, (mt_label){0}, allocations);
+    mt_allocation *request = begin(query, &row, oom->event, MT_NEVER, allocations);
+    request->bytes = (int64_t)mt_smaller(oom->size, MT_MAX_SIZE); /* So that sums cannot overflow. */
+    request->until = oom->event + 1;
+    request->is_oom = true;
+    complete(query, &row, (mt_label){0}, request);
 }
 
 mt_allocations mt_allocations_at(mt_query *query, uint64_t position) {

@@ -31,8 +31,10 @@ static bool escaped_labelling(const evidence *of) {
     const mt_labels *labels = &of->query->index->labels;
     if (of->label || of->allocation->is_oom || !outlived_phase(of))
         return false;
+    if (labels->walks.count == 0 || MT_LAST(labels->walks)->position <= of->birth->end)
+        return true;
     size_t earlier = MT_COUNT_BELOW(labels->walks, position, of->birth->end + 1);
-    return earlier == labels->walks.count || labels->walks.items[earlier].position > of->allocation->until;
+    return labels->walks.items[earlier].position > of->allocation->until;
 }
 
 static bool is_unlabelled_gradient(const evidence *of) {

@@ -34,7 +34,7 @@ static void note_death(const mt_query *query, mt_site_statistics *site, const mt
     if (steps == 0)
         return;
     if (at->died < query->end_at)
-        site->longest_life = mt_larger(site->longest_life, steps);
+        site->most_steps_alive = mt_larger(site->most_steps_alive, steps);
     site->is_collected_late |= at->row->is_collected && birth->step > 0;
 }
 

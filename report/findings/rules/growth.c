@@ -45,7 +45,7 @@ static int64_t rate_of_pile(const mt_peak_window *window, viewpoint view, const 
     uint64_t now = tick_of(window, view, view.position - 1), length = of->last_tick - of->first_tick;
     if (of->ticks < FEWEST_TICKS || now - of->last_tick > length / (of->ticks - 1) + 1)
         return 0;
-    uint64_t longest = window->statistics[of->oldest->context->id].longest_life;
+    uint64_t longest = window->statistics[of->oldest->context->id].most_steps_alive;
     /* A queue frees its oldest tensors one by one, and is no leak. */
     bool is_queue = view.is_end && !view.counts_calls ? longest + 1 >= now - of->first_tick && longest > 1
                                                       : tick_of(window, view, of->oldest->until) + 1 <

@@ -35,8 +35,8 @@ static uint32_t stack_of(logger *logging, uint64_t context) {
     return *known - 1;
 }
 
-static void tell(const logger *logging, mt_action action) {
-    logging->log->on_action(logging->log->owner, &action);
+static void tell(const logger *logging, const mt_action *action) {
+    logging->log->on_action(logging->log->owner, action);
 }
 
 static int by_event(const void *a, const void *b) {
@@ -60,8 +60,8 @@ static void tell_segment(logger *logging, const segment_change *change, uint64_t
     const mt_cuda_row *row = change->row;
     int kind = row->is_mapping ? (change->is_birth ? MT_SEGMENT_MAPPED : MT_SEGMENT_UNMAPPED)
                                : (change->is_birth ? MT_SEGMENT_MADE : MT_SEGMENT_FREED);
-    tell(logging, (mt_action){kind, row->address, row->size, microseconds, stack_of(logging, row->context),
-                              .role = MT_OTHER});
+    tell(logging, &(mt_action){kind, row->address, row->size, microseconds, stack_of(logging, row->context),
+                               .role = MT_OTHER});
 }
 
 /* Of a weight that was frozen or thawed, the last before the moment. */
@@ -76,28 +76,26 @@ static mt_role role_of_newborn(logger *logging, uint64_t event) {
     return part->role;
 }
 
+static void tell_of_row(logger *logging, int kind, const mt_changes *changes, mt_role role) {
+    uint32_t stack = stack_of(logging, changes->row->context);
+    tell(logging, &(mt_action){kind, changes->row->address, changes->row->size, changes->microseconds, stack,
+                               .role = role});
+}
+
 static void tell_tensor(logger *logging, const mt_changes *changes) {
     const mt_row *row = changes->row;
     bool is_born = changes->kind == MT_TENSOR_BORN;
     live_tensor *known = mt_checked(mt_map_enter(&logging->live, row->address + 1, sizeof *known));
     if (is_born)
         known->role = role_of_newborn(logging, changes->position - 1);
-    mt_action tensor = {is_born ? MT_TENSOR_MADE : MT_TENSOR_FREED,
-                        row->address,
-                        row->size,
-                        changes->microseconds,
-                        stack_of(logging, row->context),
-                        .role = known->role};
-    mt_action own_segment = tensor;
-    own_segment.kind = is_born ? MT_SEGMENT_MADE : MT_SEGMENT_FREED;
-    own_segment.role = MT_OTHER;
+    mt_role role = known->role;
     if (!is_born)
         mt_map_remove(&logging->live, known, sizeof *known);
     if (is_born && !logging->has_layout)
-        tell(logging, own_segment);
-    tell(logging, tensor);
+        tell_of_row(logging, MT_SEGMENT_MADE, changes, MT_OTHER);
+    tell_of_row(logging, is_born ? MT_TENSOR_MADE : MT_TENSOR_FREED, changes, role);
     if (!is_born && !logging->has_layout)
-        tell(logging, own_segment);
+        tell_of_row(logging, MT_SEGMENT_FREED, changes, MT_OTHER);
 }
 
 static void tell_oom(logger *logging, const mt_changes *changes) {
@@ -108,8 +106,8 @@ static void tell_oom(logger *logging, const mt_changes *changes) {
     const mt_oom_row *oom = &query->facts->ooms.items[logging->ooms++];
     mt_remainder remainder = mt_remainder_at(query, changes->position, changes->microseconds,
                                              mt_accounted(&changes->totals), MT_UNKNOWN);
-    tell(logging, (mt_action){MT_OUT_OF_MEMORY, 0, oom->size, changes->microseconds,
-                              stack_of(logging, oom->context), MT_OTHER, remainder.card_free});
+    tell(logging, &(mt_action){MT_OUT_OF_MEMORY, 0, oom->size, changes->microseconds,
+                               stack_of(logging, oom->context), MT_OTHER, remainder.card_free});
 }
 
 static void tell_all(logger *logging) {

@@ -135,9 +135,9 @@ static inline void add_to_bucket(thinner *thinning, level now) {
         best[HIGHEST] = now;
     else if (now.allocated < best[LOWEST].allocated)
         best[LOWEST] = now;
-    int64_t held = now.reserved + now.libraries,
+    int64_t total = now.reserved + now.libraries,
             most = best[MOST_RESERVED].reserved + best[MOST_RESERVED].libraries;
-    if (held > most || (held == most && now.allocated > best[MOST_RESERVED].allocated))
+    if (total > most || (total == most && now.allocated > best[MOST_RESERVED].allocated))
         best[MOST_RESERVED] = now;
 }
 
