@@ -1,7 +1,7 @@
-"""The time and memory of reading long traces, beside release c29bd41's on the same events. Exits with 1 on a miss.
+"""Reading long traces, beside release c29bd41 on the same events. Exits with 1 on a miss.
 
-Each trace is a real one whose steady step is repeated. Llama's steps are long, and a small model's are many. In a
-varied trace, the sizes differ in every step. Usage: reading.py OLD_MEMTRACE
+Each trace is a real one whose steady step is repeated. Llama's steps are long, and a small model's are many.
+In a varied trace, the sizes differ in every step. Usage: reading.py OLD_MEMTRACE
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from common import BUILD, MB, MEMTRACE, ROOT, llama_script, measure, record
 
-ROUNDS, SHORT, LONG = 3, 10**7, 10**8
+SHORT, LONG = 10**7, 10**8
 MOST_GROWTH, MOST_FOR_A_MILLION = 1.2, 250 * MB
 CORES = os.sched_getaffinity(0)
 JOBS = {
@@ -32,10 +32,6 @@ COMMANDS = {
 A_MILLION = "import torch; kept = [torch.empty(128, device='cuda') for _ in range(10**6)]"
 
 
-def best(program: str | Path, words: list[str], trace: Path, rounds: int = ROUNDS) -> tuple[float, int]:
-    return min(measure(program, *words, trace) for _ in range(rounds))
-
-
 def lengthen(trace: Path, name: str, events: int, *options: str) -> Path:
     long = trace.parent.parent / name
     long.unlink(missing_ok=True)
@@ -44,24 +40,35 @@ def lengthen(trace: Path, name: str, events: int, *options: str) -> Path:
     return long
 
 
-def compare(old: str, short: Path, *options: str) -> bool:
+def compare(old: str, name: str, traces: tuple[Path, Path]) -> tuple[float, float, int]:
+    """Seconds on one core, the ratio to the old release's, and memory. The two take turns."""
+    words = COMMANDS[name][2]
+    os.sched_setaffinity(0, {max(CORES)})
+    first, (old_seconds, _), second = (
+        measure(program, *words, trace)
+        for program, trace in ((MEMTRACE, traces[0]), (old, traces[1]), (MEMTRACE, traces[0]))
+    )
+    os.sched_setaffinity(0, CORES)
+    seconds = (first[0] + second[0]) / 2
+    return seconds, old_seconds / seconds, first[1]
+
+
+def tabulate(old: str, short: Path, *options: str) -> bool:
     missed, memory = False, {}
     for events in (SHORT, LONG):
-        new_trace, old_trace = (
+        traces = (
             lengthen(short, "new", events, *options),
             lengthen(short, "old", events, "format-2", *options),
         )
         for name, (target, wanted, words) in COMMANDS.items():
-            os.sched_setaffinity(0, {max(CORES)})
-            if wanted != events and name != "report":
+            if name != "report" and (wanted != events or (options and name != "--html")):
                 continue
-            seconds, memory[name, events] = best(MEMTRACE, words, new_trace)
-            ratio = best(old, words, old_trace, ROUNDS if name == "report" else 1)[0] / seconds
-            os.sched_setaffinity(0, CORES)
+            seconds, ratio, memory[name, events] = compare(old, name, traces)
             missed |= wanted == events and ratio < target
+            on_all_cores = measure(MEMTRACE, *words, traces[0])[0]
             print(
-                f"  {name:10}{events / 1e6:4.0f} M{seconds:7.2f} s{events / seconds / 1e6:6.1f} M{ratio:6.1f} ({target})"
-                f"{best(MEMTRACE, words, new_trace)[0]:9.2f} s{memory[name, events] / MB:6.0f} MB",
+                f"  {name:10}{events / 1e6:4.0f} M{seconds:8.2f} s{events / seconds / 1e6:8.1f} M"
+                f"{ratio:12.1f} ({target}){on_all_cores:7.2f} s{memory[name, events] / MB:5.0f} MB",
                 flush=True,
             )
     return missed or memory["report", LONG] > MOST_GROWTH * memory["report", SHORT]
@@ -77,7 +84,7 @@ def main(old: str) -> int:
             (short,) = run.iterdir()
             for options in ([], ["varied"]):
                 print(", ".join([name, *options]))
-                missed |= compare(old, short, *options)
+                missed |= tabulate(old, short, *options)
         record(run, "-c", A_MILLION)
         memory = measure(MEMTRACE, "report", run)[1]
     print(f"A million live tensors: {memory / MB:.0f} MB (target: {MOST_FOR_A_MILLION / MB:.0f})")

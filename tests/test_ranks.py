@@ -272,7 +272,8 @@ def test_256_ranks(allocate, tmp_path):
     on_one_core = execute(*one_core, MEMTRACE, "report", tmp_path / "short", "--json")
     assert on_one_core.stdout == memtrace("report", tmp_path / "short", "--json").stdout
 
-    # 10 million events in all, which would take 80 MB if even one word of each were kept. Each core has buffers of its own.
+    # 10 million events in all, which would take 80 MB if even one word of each were kept.
+    # Each core has buffers of its own, so one core is used.
     record_ranks(allocate, tmp_path / "long", [100], "churn")
     (trace,) = (tmp_path / "long").iterdir()
     for rank in range(1, 256):

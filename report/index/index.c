@@ -81,6 +81,11 @@ void mt_park_index(mt_index *index) {
     mt_park_tables(&index->tables);
 }
 
+void mt_drop_tables(mt_index *index) {
+    mt_tables_free(&index->tables);
+    index->has_dropped_tables = true;
+}
+
 void mt_index_free(mt_index *index) {
     if (index)
         empty(index);

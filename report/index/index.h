@@ -37,6 +37,7 @@ typedef MT_TABLE(mt_interval) mt_intervals;
 
 struct mt_index {
     const char *path;
+    bool has_dropped_tables;
     mt_trace trace;
     mt_tables tables;
     mt_rows rows;
@@ -74,6 +75,10 @@ void mt_finish_index(mt_index *index);
 /* For a run of many traces. A parked index, which must be finished, takes next to no memory. Its definitions
  * are loaded again by mt_open_index. */
 void mt_park_index(mt_index *index);
+
+/* For a parked index whose tables take too much disk. It keeps how the process ended and the host's figures,
+ * and a query of it has to index the trace again. */
+void mt_drop_tables(mt_index *index);
 
 /* NULL is allowed. */
 void mt_index_free(mt_index *index);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -12,11 +13,13 @@ enum {
     STEP_IN_FILE = 1 << 20
 };
 
-/* So that a full disk or a limit on file size is a failure here, and no signal later. */
+/* So that a full disk or a limit on file size is a failure here, and no signal later. A file stops growing
+ * once it is as large as the room that is left, since a running job may need that. */
 static bool reserve(int file, size_t from, size_t to) {
     struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && to <= limit.rlim_cur &&
-           posix_fallocate(file, (off_t)from, (off_t)(to - from)) == 0;
+    struct statvfs disk;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && to <= limit.rlim_cur && fstatvfs(file, &disk) == 0 &&
+           to <= disk.f_bavail * disk.f_frsize && posix_fallocate(file, (off_t)from, (off_t)(to - from)) == 0;
 }
 
 static void release(mt_storage *storage) {
@@ -103,7 +106,15 @@ void mt_park_tables(mt_tables *tables) {
     mt_shed(tables);
 }
 
+uint64_t mt_size_of_tables(const mt_tables *tables) {
+    uint64_t size = 0;
+    for (const mt_storage *each = tables->first; each; each = each->next)
+        size += each->capacity;
+    return size;
+}
+
 void mt_tables_free(mt_tables *tables) {
     for (mt_storage *each = tables->first; each; each = each->next)
         release(each);
+    tables->first = NULL;
 }

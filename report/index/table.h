@@ -55,4 +55,5 @@ static inline void mt_note_use(mt_tables *tables, size_t bytes) {
 /* For tables that will not be used for a while: they then take next to no memory, and no descriptor. */
 void mt_park_tables(mt_tables *tables);
 
+uint64_t mt_size_of_tables(const mt_tables *tables);
 void mt_tables_free(mt_tables *tables);

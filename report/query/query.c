@@ -20,17 +20,23 @@ static uint64_t end_of_last_step(const mt_timeline *timeline) {
 }
 
 mt_error mt_begin_query(mt_index *index, unsigned device, mt_query **begun) {
-    bool was_parked = !index->trace.reader;
-    mt_error error = mt_read_error(index->path, mt_open_index(index));
+    bool was_parked = !index->trace.reader, owns_index = index->has_dropped_tables;
+    index = owns_index ? mt_new_index(index->path) : index;
+    mt_error error = mt_read_error(index->path, owns_index ? mt_advance_index(index) : mt_open_index(index));
     mt_query *query = *begun = error ? NULL : mt_allocate(1, sizeof *query);
-    if (!query)
+    if (!query) {
+        mt_index_free(owns_index ? index : NULL);
         return error;
+    }
+    if (owns_index)
+        mt_finish_index(index);
     *query = (mt_query){index,
                         &index->trace,
                         mt_timeline_of(index, device),
                         device,
                         mt_facts_of(index, device),
-                        .was_parked = was_parked};
+                        .was_parked = was_parked,
+                        .owns_index = owns_index};
     query->latest_birth = query->timeline->spans.items;
     query->died_of_oom =
         query->facts->ooms.count > 0 && !mt_was_oom_caught(query, MT_LAST(query->facts->ooms));
@@ -44,7 +50,9 @@ void mt_end_query(mt_query *query) {
         return;
     mt_statistics_free(query->statistics);
     mt_label_inference_free(query->inference);
-    if (query->was_parked)
+    if (query->owns_index)
+        mt_index_free(query->index);
+    else if (query->was_parked)
         mt_park_index(query->index);
     free(query);
 }

@@ -12,7 +12,7 @@ struct mt_query {
     const mt_device_facts *facts;
     bool died_of_oom;
     uint64_t end_at; /* the position of that OOM, or else of the end of the last whole step */
-    bool was_parked;
+    bool was_parked, owns_index;
 
     /* Worked out when they are first needed. */
     struct mt_statistics *statistics;

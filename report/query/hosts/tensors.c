@@ -36,9 +36,9 @@ static void free_receipts(receipts *received) {
     mt_keys_free(&received->creators);
 }
 
-static void list_receipts(reading *of) {
-    MT_EACH(block, of->log->shared_blocks) {
-        mt_note_use(&of->log->index->tables, sizeof *block);
+static void list_receipts(reading *of, mt_index *index) {
+    MT_EACH(block, index->host.shared_blocks) {
+        mt_note_use(&index->tables, sizeof *block);
         if (block->time <= of->time && block->creator != of->log->pid)
             note_receipt(&of->received, block->creator, block->serial);
     }
@@ -94,7 +94,7 @@ static void read_one(size_t number, void *readings) {
     of->live.step = span->step;
     of->live.phase = of->log->has_blocks && mt_is_recomputing_at(query->index, position) ? MT_PHASE_RECOMPUTE
                                                                                          : span->phase;
-    list_receipts(of);
+    list_receipts(of, query->index);
     list_tensors(of, query, position);
     mt_end_query(query);
 }
@@ -106,9 +106,9 @@ typedef struct {
     MT_LIST(mt_shared_block) found;
 } search;
 
-static void find_creations(search *among) {
-    MT_EACH(block, among->creator->shared_blocks) {
-        mt_note_use(&among->creator->index->tables, sizeof *block);
+static void find_creations(search *among, mt_index *index) {
+    MT_EACH(block, index->host.shared_blocks) {
+        mt_note_use(&index->tables, sizeof *block);
         if (block->creator == among->creator->pid &&
             (mt_find_key(&among->wanted, &block->serial, sizeof block->serial) != SIZE_MAX ||
              (block->serial >= among->queued_from && block->time <= among->time)))
@@ -151,7 +151,7 @@ static mt_error ask_creator(search *among, bool with_stacks, mt_host_allocations
     mt_query *query;
     mt_error error = begin_query(among->creator, &query);
     if (query) {
-        find_creations(among);
+        find_creations(among, query->index);
         apply_creations(among, query->trace, with_stacks, live);
     }
     mt_end_query(query);
