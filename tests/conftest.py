@@ -100,8 +100,8 @@ def open_page(chromium, spare_tabs, tmp_path):
     """Opens the page of a memtrace command. Any console message, error, dialog or request fails the test."""
     pages = []
 
-    def open_one(*arguments, width=1280, color_scheme="light"):
-        tab = spare_tabs.pop() if spare_tabs else chromium.new_page()
+    def open_one(*arguments, width=1280, color_scheme="light", in_new_tab=False):
+        tab = spare_tabs.pop() if spare_tabs and not in_new_tab else chromium.new_page()
         tab.set_viewport_size({"width": width, "height": 720})
         tab.emulate_media(color_scheme=color_scheme)
         pages.append(Page(tab, write_page(tmp_path, *arguments)))

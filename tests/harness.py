@@ -248,8 +248,9 @@ def record_once(*command, **options):
 
 
 def record_lora(python, mode, **options):
-    """In a process of its own, since tests read its whole stacks."""
-    return record_once(python, EXAMPLES / "lora.py", mode, "--counters", "truth", fresh=True, **options)
+    """In a process of its own, since tests read its whole stacks, and what it says as it exits."""
+    words = (EXAMPLES / "lora.py", mode, "--counters", "truth")
+    return record_once(python, *words, fresh=True, COLLECT_AT_EXIT=1, **options)
 
 
 def record_rank(run, rank, *command, vgpu=None, status=0, **variables):

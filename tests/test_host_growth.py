@@ -60,7 +60,9 @@ def test_a_prefetch_queue_is_no_leak(program, tmp_path):
 )
 def test_tensors_that_pile_up(variant, per_step, marker, words, tmp_path):
     (finding,) = record(tmp_path, ONE_PYTHON, LOADERS, variant).findings("host_growth")
-    assert finding["bytes"] == pytest.approx(per_step, rel=0.05)
+    # A worker's queue counts a batch before it is in shared memory, so only the pinned queue is surely full.
+    tolerance = 0.05 if variant in ("pinned", "outputs") else 0.15
+    assert finding["bytes"] == pytest.approx(per_step, rel=tolerance)
     assert words in finding["text"]
     assert not marker or finding["site"]["line"] == line_of(LOADERS, marker)
 

@@ -231,7 +231,9 @@ def test_tables_sort(page):
     assert int(page["#tables td:nth-child(2)"].first.inner_text()) == 1
 
 
-def test_the_keyboard_alone(lora, page):
+def test_the_keyboard_alone(lora, open_page):
+    page = open_page("report", lora.run, in_new_tab=True)  # Where the focus is depends on a tab's past.
+
     def tab_to(selector):
         for _ in range(20):
             page.keys("Tab")

@@ -18,9 +18,8 @@ static mt_boundary work_begun_by(const mt_step_counter *counter, const mt_trace 
 }
 
 bool mt_begins_step(const mt_step_counter *counter, const mt_trace *trace, const mt_record *event) {
-    const mt_step_counts *counts = &counter->counts;
-    return work_begun_by(counter, trace, event) &&
-           (counts->updates ? counts->is_after_update : !counts->backwards || counts->is_after_backward);
+    bool counts_calls = !counter->counts.updates && !counter->counts.backwards;
+    return work_begun_by(counter, trace, event) && (counts_calls || mt_is_between_steps(counter));
 }
 
 static mt_boundary count_mark(mt_step_counter *counter, const mt_trace *trace, const mt_record *event) {

@@ -29,6 +29,11 @@ mt_boundary mt_count_steps(mt_step_counter *counter, const mt_trace *trace, cons
  */
 bool mt_begins_step(const mt_step_counter *counter, const mt_trace *trace, const mt_record *event);
 
+/* Whether a step has ended, by the best measure so far, and no work has begun since. */
+static inline bool mt_is_between_steps(const mt_step_counter *counter) {
+    return counter->counts.updates ? counter->counts.is_after_update : counter->counts.is_after_backward;
+}
+
 /* Several optimizers may share one backward pass, which an attach may have missed. They make one step. */
 static inline bool mt_update_joins_last(const mt_step_counter *counter, const mt_trace *trace) {
     return counter->counts.is_after_update &&

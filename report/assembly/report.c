@@ -11,6 +11,10 @@
 /* In a run of more traces, each index is parked between its uses. */
 enum { MOST_KEPT_OPEN = 8 };
 
+/* Once the indexes' tables take this much, those of further traces are dropped after their first use. */
+#define MOST_IN_TABLES (UINT64_C(2) << 30)
+static _Atomic uint64_t bytes_in_tables;
+
 /* One trace's share of the report. */
 typedef struct mt_reading {
     const mt_report_request *request;
@@ -18,7 +22,7 @@ typedef struct mt_reading {
     MT_LIST(mt_query *) queries;
     int64_t rank;
     const char *hostname;
-    bool is_wanted, is_worker, is_parked;
+    bool is_wanted, is_worker, is_parked, drops_tables;
     mt_roll_entry in_roll;
     mt_gpus gpus, cpus;
     mt_host_log *log; /* once it has been read */
@@ -52,6 +56,9 @@ static mt_error read_events(reading *of, bool is_reported) {
         return error;
     mt_finish_index(of->index);
     of->log = &of->index->host;
+    uint64_t own = mt_size_of_tables(&of->index->tables);
+    of->drops_tables = (bytes_in_tables += own) - own > MOST_IN_TABLES;
+    of->is_parked |= of->drops_tables;
     if (is_reported)
         add_devices(of);
     return NULL;
@@ -78,6 +85,8 @@ static mt_error read_trace(reading *of) {
         error = read_events(of, is_reported);
     if (of->is_parked)
         mt_park_index(of->index);
+    if (of->drops_tables)
+        mt_drop_tables(of->index);
     return error;
 }
 
@@ -176,7 +185,7 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);
     report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
-    uint64_t bytes = 0;
+    uint64_t bytes = bytes_in_tables = 0;
     MT_EACH(path, traces) {
         *MT_APPEND(report->readings) =
             (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};

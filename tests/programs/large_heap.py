@@ -15,7 +15,8 @@ where, count = sys.argv[1], int(sys.argv[2])
 
 
 def build():
-    return nn.Sequential(nn.Linear(1024, 1024)).cuda()
+    # On the GPU at once, since malloc may keep the memory of weights that were made on the CPU.
+    return nn.Sequential(nn.Linear(1024, 1024, device="cuda"))
 
 
 def private_bytes():

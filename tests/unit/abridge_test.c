@@ -77,6 +77,12 @@ static void compare(const made_up_job *job, const reading *full, const reading *
     cr_assert_eq(timeline->source, full->query->timeline->source);
     cr_assert_eq(span->step, true_span->step, "style %d", job->style);
     cr_assert(span->phase == true_span->phase || true_span->phase == MT_PHASE_DATA, "style %d", job->style);
+    mt_step_ranges kept = mt_kept_steps(timeline);
+    bool is_kept = job->style == NO_STEPS || job->longest_phase > 100;
+    MT_EACH(range, kept)
+        is_kept |= range->first <= span->step && span->step <= range->last;
+    free(kept.items);
+    cr_assert(is_kept, "style %d lacks the step of its peak", job->style);
     cr_assert_eq(short_one->blocks_at_peak, full->blocks_at_peak);
     cr_assert_eq(short_one->at_peak.allocations, full->at_peak.allocations);
     cr_assert_eq(short_one->at_peak.size_digest, full->at_peak.size_digest);

@@ -117,6 +117,8 @@ static void follow(job_style style, uint64_t steps, uint64_t longest_phase) {
     mt_finish_index(followed);
     mt_park_index(followed);
     check_moments();
+    mt_drop_tables(followed);
+    check_moments();
     end_following();
 }
 

@@ -78,6 +78,12 @@ static void take_step(made_up_job *job) {
         work(job, style == INFERENCE ? EVALUATING : BETWEEN);
         return;
     }
+    if (style == MICRO_BATCHES && job->step == job->steps / 2) { /* The peak, before the step's first work. */
+        while (job->count < 1000)
+            allocate(job, BETWEEN, false);
+        while (job->count > 0)
+            free_one(job);
+    }
     if (style == CLOSURE)
         update_range(job, MT_RANGE_BEGIN);
     for (int batch = 0; batch < (style == MICRO_BATCHES || style == CLOSURE ? 3 : 1); batch++)

@@ -15,6 +15,7 @@ enum { GAP_SIZE = 20, TOTALS_SIZE = 24, MOST_TIMED_GAPS = 256 };
 /* A moment that is kept with its step. */
 typedef struct {
     bool is_set;
+    bool awaits_work; /* it lies between two steps, and so counts as part of the next */
     uint64_t height, at;
     mt_part step;
 } anchor;
@@ -43,7 +44,8 @@ typedef struct {
 } planner;
 
 static void place(planner *planning, size_t index, const mt_scan *scan, uint64_t height) {
-    planning->anchors[index] = (anchor){true, height, scan->offset, {planning->step_began, UNKNOWN}};
+    planning->anchors[index] = (anchor){
+        true, mt_is_between_steps(&scan->steps), height, scan->offset, {planning->step_began, UNKNOWN}};
     planning->has_unended = true;
 }
 
@@ -53,11 +55,14 @@ static void raise_to(planner *planning, size_t index, const mt_scan *scan, uint6
 }
 
 static void begin_step(planner *planning, const mt_scan *scan) {
-    for (anchor *each = planning->anchors; planning->has_unended && each < planning->anchors + ANCHORS;
-         each++)
-        if (each->is_set && each->step.to == UNKNOWN)
-            each->step.to = scan->offset;
+    bool had_unended = planning->has_unended;
     planning->has_unended = false;
+    for (anchor *each = planning->anchors; had_unended && each < planning->anchors + ANCHORS; each++) {
+        if (each->is_set && each->step.to == UNKNOWN && !each->awaits_work)
+            each->step.to = scan->offset;
+        planning->has_unended |= each->awaits_work;
+        each->awaits_work = false;
+    }
     planning->step_began = scan->offset;
     if (scan->offset >= planning->latest_from && !planning->first_latest_step)
         planning->first_latest_step = scan->offset;
