@@ -185,7 +185,8 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
     mt_paths traces = {0};
     mt_error error = mt_find_traces(run, &traces);
     report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
-    uint64_t bytes = bytes_in_tables = 0;
+    uint64_t bytes = 0;
+    bytes_in_tables = 0;
     MT_EACH(path, traces) {
         *MT_APPEND(report->readings) =
             (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};

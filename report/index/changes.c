@@ -46,7 +46,7 @@ bool mt_turn_page(mt_changes *changes) {
     if (number == rows->pages.count || rows->events == 0)
         return false;
     changes->page = mt_view_page(rows, changes->next_page++);
-    const mt_page_entry *page = changes->page.entry;
+    const mt_page_entry *page = &rows->pages.items[number];
     changes->tables[MT_BIRTH] = changes->tables[MT_DEATH_IN_PAGE] = changes->page.rows;
     changes->tables[MT_DEATH_IN_PAGE_BEFORE] = number > 0 ? mt_view_page(rows, number - 1).rows : NULL;
     changes->position = page->start;

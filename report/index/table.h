@@ -31,7 +31,7 @@ typedef struct {
 #define MT_ADD_ROWS(tables, table, added)                                                                    \
     __extension__({                                                                                          \
         size_t first_ = (table).count, bytes_ = ((table).count += (added)) * sizeof *(table).items;          \
-        if (bytes_ > (table).storage.capacity)                                                               \
+        if (!(table).items || bytes_ > (table).storage.capacity)                                             \
             mt_enlarge_table(tables, &(table).storage, (void **)&(table).items, bytes_);                     \
         &(table).items[first_];                                                                              \
     })

@@ -181,7 +181,8 @@ static mt_error ask_creators(const mt_machine *machine, const receipts *received
         size_t row = mt_find_key(&received->creators, &(uint32_t){(uint32_t)log->pid}, sizeof(uint32_t));
         search *among = MT_ROW(searches, keys, log);
         *among = (search){log, among->wanted,
-                          row == SIZE_MAX ? 0 : received->rows.items[row].serial + UINT64_C(1), .time = time};
+                          row < received->rows.count ? received->rows.items[row].serial + UINT64_C(1) : 0,
+                          .time = time};
     }
     mt_error error = NULL;
     MT_EACH(among, searches) {
