@@ -67,7 +67,7 @@ void mt_apply_checkpoints(mt_changes *changes, bool is_after_event);
 
 /* Applies one event. False at the end. */
 static inline bool mt_next_change(mt_changes *changes) {
-    if (changes->position == changes->page_end && !mt_turn_page(changes))
+    if ((changes->position == changes->page_end || !changes->page.entry) && !mt_turn_page(changes))
         return false;
     bool has_checkpoint = changes->position == changes->checkpoint_event;
     if (has_checkpoint)
