@@ -45,11 +45,13 @@ bool mt_turn_page(mt_changes *changes) {
     size_t number = changes->next_page;
     if (number == rows->pages.count || rows->events == 0)
         return false;
-    changes->page = mt_view_page(rows, changes->next_page++);
+    const mt_page_view view = mt_view_page(rows, changes->next_page++);
+    changes->links = view.links;
+    changes->delays = view.delays;
     const mt_page_entry *page = &rows->pages.items[number];
-    changes->tables[MT_BIRTH] = changes->tables[MT_DEATH_IN_PAGE] = changes->page.rows;
+    changes->tables[MT_BIRTH] = changes->tables[MT_DEATH_IN_PAGE] = view.rows;
     changes->tables[MT_DEATH_IN_PAGE_BEFORE] = number > 0 ? mt_view_page(rows, number - 1).rows : NULL;
-    changes->position = page->start;
+    changes->position = changes->page_start = page->start;
     changes->microseconds = page->microseconds;
     changes->page_end = page->start + page->events;
     changes->next_pause = rows->pauses.items + page->first_pause;

@@ -45,11 +45,12 @@ typedef struct {
     const mt_context_traits *contexts;
     unsigned device;
     bool counts_requests;
-    mt_page_view page;
+    const uint32_t *links;
+    const uint16_t *delays;
     const mt_row *tables[MT_DEATH_OF_LONG_LIVED]; /* that each kind of link leads to */
     const mt_long_row *long_rows;
     const uint64_t *next_pause;
-    uint64_t page_end, checkpoint_event;
+    uint64_t page_start, page_end, checkpoint_event;
     size_t next_page, next_checkpoint;
 } mt_changes;
 
@@ -67,16 +68,15 @@ void mt_apply_checkpoints(mt_changes *changes, bool is_after_event);
 
 /* Applies one event. False at the end. */
 static inline bool mt_next_change(mt_changes *changes) {
-    if ((changes->position == changes->page_end || !changes->page.entry) && !mt_turn_page(changes))
+    if (changes->position == changes->page_end && !mt_turn_page(changes))
         return false;
     bool has_checkpoint = changes->position == changes->checkpoint_event;
     if (has_checkpoint)
         mt_apply_checkpoints(changes, false);
-    uint64_t slot = changes->position - changes->page.entry->start;
-    uint16_t delay = changes->page.delays[slot];
+    uint64_t slot = changes->position - changes->page_start;
+    uint16_t delay = changes->delays[slot];
     changes->microseconds = delay == MT_LONG_DELAY ? *changes->next_pause++ : changes->microseconds + delay;
-    uint32_t link = changes->page.links[slot] % (1 << MT_LINK_BITS),
-             place = changes->page.links[slot] >> MT_LINK_BITS;
+    uint32_t link = changes->links[slot] % (1 << MT_LINK_BITS), place = changes->links[slot] >> MT_LINK_BITS;
     const mt_row *row = link == MT_NO_ROW                ? NULL
                         : link == MT_DEATH_OF_LONG_LIVED ? &changes->long_rows[place].row
                                                          : &changes->tables[link][place];

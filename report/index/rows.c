@@ -90,8 +90,8 @@ mt_page_view mt_view_page(const mt_rows *rows, size_t number) {
     const uint64_t *stored = rows->store.items;
     if (number < rows->sealed)
         mt_note_use(rows->tables, page->rows * sizeof(mt_row) / 2 + page->events * sizeof(uint32_t));
-    return number >= rows->sealed ? (mt_page_view){page, open->rows, open->links, open->delays}
-                                  : (mt_page_view){page, (const mt_row *)(stored + page->rows_at),
+    return number >= rows->sealed ? (mt_page_view){open->rows, open->links, open->delays}
+                                  : (mt_page_view){(const mt_row *)(stored + page->rows_at),
                                                    (const uint32_t *)(stored + page->links_at),
                                                    (const uint16_t *)(stored + page->delays_at)};
 }

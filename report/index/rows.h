@@ -149,7 +149,6 @@ static inline uint32_t mt_end_row(mt_rows *rows, uint64_t tag, mt_row *row, uint
 /* Reading, once the rows are published. */
 
 typedef struct {
-    const mt_page_entry *entry;
     const mt_row *rows;
     const uint32_t *links;
     const uint16_t *delays;
