@@ -21,7 +21,7 @@ JOBS = {
     "Llama-7B": llama_script(30),
     "a small model": [str(ROOT / "tests/programs/long_run.py"), "300", "7", "steady"],
 }
-# The target ratio, the events and the words. A snapshot takes about 100 bytes for each event.
+# The target ratio, the events and the words. A snapshot takes about 80 bytes for each event.
 COMMANDS = {
     "report": (3, LONG, ["report"]),
     "--html": (6, LONG, ["report", "--html", "-"]),
