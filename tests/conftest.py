@@ -30,18 +30,7 @@ def is_repeat(item):
     return item.get_closest_marker("thorough") or (wanted and release and release != wanted)
 
 
-# Each worker takes a file at a time. The slowest go first and the quickest last, so that all end together.
-SLOWEST = "ranks attach_safety host_growth findings faults frameworks page workloads vgpu cpu_training"
-QUICKEST = "launchers trace_files ranges explanations h200 ledger host_settings python_stacks help trace_harm"
-
-
-def turn_of(item):
-    name = item.path.stem.removeprefix("test_")
-    return (name in QUICKEST.split()) - (name in SLOWEST.split())
-
-
 def pytest_collection_modifyitems(config, items):
-    items.sort(key=turn_of)
     if not config.getoption("thorough"):
         config.hook.pytest_deselected(items=[item for item in items if is_repeat(item)])
         items[:] = [item for item in items if not is_repeat(item)]

@@ -24,7 +24,7 @@ typedef struct {
     bool is_kept_by_malloc, is_mere_note;
     const char *name; /* of the processes; NULL if it is tensors that grow */
     int64_t pid, count;
-    uint64_t until;
+    uint64_t from, until;
 } growth;
 
 typedef MT_LIST(growth) growths;
@@ -113,7 +113,13 @@ static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *lo
     mt_host_allocations live;
     uint64_t until = steps.ends[steps.count - 1].time;
     mt_error error = mt_host_allocations_at(machine, log, until, false, &live);
-    growth found = {rate, rank, .is_in_worker = log->is_worker, .pid = log->pid, .count = 1, .until = until};
+    growth found = {rate,
+                    rank,
+                    .is_in_worker = log->is_worker,
+                    .pid = log->pid,
+                    .count = 1,
+                    .from = steps.ends[0].time,
+                    .until = until};
     if (!error && !add_leaks(&live, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
         *MT_APPEND(*notes) =
             mt_format("Tensors in rank %" PRId64 " rise by %s a step, but the oldest are freed: "
@@ -150,6 +156,7 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
                     .name = process->log.name,
                     .pid = process->log.pid,
                     .count = 1,
+                    .from = steps.ends[0].time,
                     .until = until};
     if (!found.bytes)
         return;
@@ -168,6 +175,13 @@ static void look_at_process(const mt_machine *machine, mt_machine_process *proce
     }
 }
 
+/* An idle worker gives no sign of life, so two that ran together may seem to end a step or two apart. */
+static bool end_together(const growth *a, const growth *b) {
+    enum { LENGTH_IN_MARGINS = 4 };
+    uint64_t apart = mt_larger(a->until, b->until) - mt_smaller(a->until, b->until);
+    return apart <= mt_smaller(a->until - a->from, b->until - b->from) / LENGTH_IN_MARGINS;
+}
+
 /* Workers that were alive together add up. Of those that followed one another, the later stand for all. */
 static growths join_alike(const growths *all) {
     growths joined = {0};
@@ -180,7 +194,7 @@ static growths join_alike(const growths *all) {
         } key = {each->rank, each->name, each->is_in_worker | (uint64_t)each->is_kept_by_malloc << 1,
                  each->about.site};
         growth *row = MT_ROW(joined, keys, key);
-        if (row->count && row->until == each->until) {
+        if (row->count && end_together(row, each)) {
             row->bytes += each->bytes;
             row->count++;
         } else if (!row->count || each->until > row->until) {
