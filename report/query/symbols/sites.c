@@ -180,6 +180,8 @@ mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context) {
 bool mt_is_of_virtual_gpu(const mt_reader *reader, const mt_context *context) {
     mt_frames frames = mt_python_stack_of(reader, context);
     bool found = passes_through(&frames, "memtrace_vgpu/evaluation.py") ||
+                 passes_through(&frames, "memtrace_vgpu/densities.py") ||
+                 passes_through(&frames, "memtrace_vgpu/fit/samples.py") ||
                  passes_through(&frames, "memtrace_vgpu/shadows.py");
     free(frames.items);
     return found;

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from memtrace_vgpu import guesses, shadows
+from memtrace_vgpu import densities, guesses, shadows
 
 Run = Callable[[], Any]
 
@@ -63,22 +63,29 @@ class Operator:
             return result
         inputs = on_device([value for name, value in given.items() if name not in self.unread])
         outputs = on_device([given.get(name) for name in self.written] or result)
-        if not all(map(shadows.is_small, inputs + outputs)) or not self.evaluate(given, result, inputs):
+        # A row of a large table is small, but only the table's mean is known.
+        is_small = all(map(shadows.is_small, inputs + outputs)) and not any(map(densities.density_of, inputs))
+        if not is_small or not self.evaluate(given, result, inputs):
             for tensor in outputs:
                 shadows.forget(tensor)
+            densities.follow(self, given, inputs, outputs)
+        elif densities.densities:
+            for tensor in outputs:
+                densities.forget(tensor)
         if outputs and shadows.is_small(outputs[-1]):
             self.guess(given, outputs[-1])
         return result
 
     def evaluate(self, given: dict[str, Any], result: Any, inputs: list[Tensor]) -> bool:
         guessed = any(map(shadows.is_guess, inputs))
+        blind = guessed and any(map(densities.is_blind, inputs))
         try:
             twins, computed = self.compute(given)
             if self.written:
                 result, computed = ([side.get(name) for name in self.written] for side in (given, twins))
             for tensor, value in zip(flatten(result), flatten(computed)):
                 if isinstance(tensor, Tensor) and tensor.is_cuda:
-                    shadows.remember(tensor, self.tamed(value) if guessed else value, guessed)
+                    shadows.remember(tensor, self.tamed(value) if guessed else value, guessed, blind)
         except Exception:  # The CPU lacks the operator, or a guessed value made it fail.
             return False
         return True
@@ -92,9 +99,9 @@ class Operator:
 
     def guess(self, given: dict[str, Any], output: Tensor) -> None:
         if self.name == "all" and not shadows.is_known(given["self"]):
-            shadows.remember(
-                output, torch.ones((), dtype=output.dtype, device="cpu"), given["self"].numel() > 0
-            )
+            density = densities.density_of(given["self"])
+            is_all = not density or density.is_blind or density.mean >= 1
+            shadows.remember(output, torch.tensor(is_all, device="cpu"), given["self"].numel() > 0)
         elif CHOICES.fullmatch(self.name) and output.dtype == torch.long:
             indices = guesses.choice_among(self.name, given, output)
             if indices is not None:

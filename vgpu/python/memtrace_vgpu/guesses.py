@@ -12,7 +12,9 @@ from torch import Tensor
 from memtrace_vgpu import shadows
 
 # Names of NVTX ranges, which report/query/guesses.c reads.
-FOLLOWS_VALUES, GUESS = "vgpu:values", "vgpu:guess"
+FOLLOWS_VALUES, GUESS, ROUTING = "vgpu:values", "vgpu:guess", "vgpu:routing"
+
+MOST_EXPERTS, FEWEST_TOKENS = 1024, 64
 
 OURS_OR_STANDARD = (os.path.dirname(__file__), os.path.dirname(torch.__file__) + os.sep, "<frozen ")
 said: set[Any] = set()
@@ -51,6 +53,21 @@ def spread(shape: Any, dimension: int, choices: int) -> Tensor:
     return indices.reshape(moved).transpose(dimension, -1).reshape(shape)
 
 
+def is_routing(scores: Tensor, dimension: int, result: Tensor) -> bool:
+    """Many tokens each choose a few of some experts. A vocabulary is larger."""
+    experts, is_last = scores.shape[-1], dimension % scores.dim() == scores.dim() - 1
+    return bool(
+        is_last and result.shape[-1] < experts <= MOST_EXPERTS and scores.numel() >= FEWEST_TOKENS * experts
+    )
+
+
+def skewed(indices: Tensor, experts: int) -> Tensor:
+    """Half the tokens choose the same first experts, and the rest are still spread evenly."""
+    rows = indices.reshape(-1, indices.shape[-1]).clone()
+    rows[: len(rows) // 2] = torch.arange(rows.shape[1], device="cpu") % experts
+    return rows.reshape(indices.shape)
+
+
 def choice_among(name: str, given: dict[str, Any], result: Any) -> Tensor | None:
     """For an operator that picks the best of some scores: the indices, if the scores tell it nothing."""
     scores = given["self"]
@@ -63,4 +80,11 @@ def choice_among(name: str, given: dict[str, Any], result: Any) -> Tensor | None
         if (values == best).sum() * 2 <= values.numel():
             return None
     choices = scores.numel() if dimension is None else scores.shape[dimension]
-    return spread(result.shape, (dimension or 0) if name in ("topk", "sort") else -1, choices)
+    indices = spread(result.shape, (dimension or 0) if name in ("topk", "sort") else -1, choices)
+    if name == "topk" and is_routing(scores, dimension or 0, result):
+        if ROUTING not in said:
+            said.add(ROUTING)
+            say(ROUTING)
+        if os.environ.get("MEMTRACE_VGPU_ROUTING") == "skewed":
+            return skewed(indices, choices)
+    return indices

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from memtrace_vgpu import dispatch, guesses, shadows
+from memtrace_vgpu import densities, dispatch, guesses, shadows
 from memtrace_vgpu.evaluation import Operator, Run, on_device
 
 # As in vgpu/driver/contents.h.
@@ -55,14 +56,23 @@ def find_nonzero(operator: Operator, given: dict[str, Any], run: Run) -> Tensor:
     mask = given["self"]
     is_computed = shadows.is_small(mask) and shadows.is_known(mask)
     value = shadows.value_of(mask).nonzero() if is_computed else None
-    is_blind = value is None  # With the values unknown, every element counts.
-    if shadows.is_guess(mask):
-        guesses.note("every element" if is_blind else "elements chosen from stand-ins")
-    if not is_blind:
+    is_blind = densities.is_blind(mask)
+    if value is not None and (len(value) > 0 or not is_blind):
+        if shadows.is_guess(mask):
+            guesses.note("elements chosen from stand-ins")
         return placed(value, mask, shadows.is_guess(mask))
-    if mask.numel() * mask.dim() <= shadows.MOST_INTEGERS:
-        return placed(torch.ones(mask.shape, dtype=torch.bool, device="cpu").nonzero(), mask, True)
-    return torch.empty((mask.numel(), mask.dim()), dtype=torch.long, device=mask.device)
+    # With the values unknown every element counts, so that no work is skipped.
+    # A table of zeros may have been filled by a kernel of Triton's.
+    mean = (None if is_blind else densities.mean_of(mask)) or 1.0
+    count = math.ceil(round(mask.numel() * min(abs(mean), 1), 6))
+    guesses.note("every element" if count == mask.numel() else "an even share of the elements")
+    if count * mask.dim() > shadows.MOST_INTEGERS or mask.dim() == 0:
+        return torch.empty((count, mask.dim()), dtype=torch.long, device=mask.device)
+    places, columns = torch.arange(count, device="cpu") * mask.numel() // max(count, 1), []
+    for size in reversed(mask.shape):
+        columns.insert(0, places % max(size, 1))
+        places = places // max(size, 1)
+    return placed(torch.stack(columns).t(), mask, True)
 
 
 def find_unique(operator: Operator, given: dict[str, Any], run: Run) -> tuple[Tensor, ...]:
@@ -99,6 +109,7 @@ def communicate(operator: Operator, given: dict[str, Any], run: Run) -> Any:
     for tensor in received if operator.name != "send" else []:
         if not is_real:
             shadows.forget(tensor)
+            densities.forget(tensor)
             continue
         value = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
         through_driver(value, tensor.detach())

@@ -18,6 +18,7 @@ class Shadow:
     storage: Any
     reference: Any  # Also keeps the storage's key from being reused.
     is_guess: bool
+    is_blind: bool = False  # a guess that follows from stand-ins, and not from indices that were spread
 
 
 shadows: dict[int, Shadow] = {}
@@ -62,6 +63,11 @@ def is_guess(tensor: Tensor) -> bool:
     return tensor.numel() > 0 and (shadow is None or shadow.is_guess)
 
 
+def is_blind(tensor: Tensor) -> bool:
+    shadow = shadows.get(key_of(tensor))
+    return shadow is not None and shadow.is_blind
+
+
 def value_of(tensor: Tensor) -> Tensor:
     shadow = shadows.get(key_of(tensor))
     if shadow:
@@ -81,7 +87,7 @@ def sweep() -> None:
     sweep_at = len(shadows) + max(16, len(shadows) // 8)
 
 
-def remember(tensor: Tensor, value: Tensor, guessed: bool) -> None:
+def remember(tensor: Tensor, value: Tensor, guessed: bool, blind: bool = False) -> None:
     """Nothing is kept of a part of a large storage."""
     storage = tensor.untyped_storage()
     elements = storage.nbytes() // tensor.element_size()
@@ -95,4 +101,5 @@ def remember(tensor: Tensor, value: Tensor, guessed: bool) -> None:
         twin = torch.full((elements,), stand_in(tensor), dtype=tensor.dtype, device="cpu")
         shadow = shadows[key_of(tensor)] = Shadow(twin.untyped_storage(), StorageWeakRef(storage), False)
     shadow.is_guess = guessed or (shadow.is_guess and tensor.numel() < elements)
+    shadow.is_blind = blind or (shadow.is_blind and tensor.numel() < elements)
     view(shadow, tensor).copy_(value)

@@ -1,0 +1,39 @@
+"""What `memtrace fit` does inside the job: it tells what has yet to run, and hurries the job there.
+
+docs/fit.md gives the rules. tools/fit/ decides when to stop.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import Any, Callable
+
+# As in tools/fit/dry_run.c: "steer", or "watch" if the user chose the number of steps.
+MODE = os.environ.get("MEMTRACE_FIT")
+MAY_STEER = MODE == "steer"
+
+
+def calling(*names: str) -> Callable[[Any], None]:
+    """Each name is module.function, within this package. Nothing is imported until it is needed."""
+
+    def act(package: Any) -> None:
+        for name in names:
+            module, function = name.split(".")
+            getattr(importlib.import_module(f"{__name__}.{module}"), function)(package)
+
+    return act
+
+
+# By the module whose import calls for it.
+ACTIONS = {
+    "torch.cuda": calling("status.publish_from_start"),
+    "torch.optim.optimizer": calling("optimizers.watch"),
+    "torch.utils.data.dataloader": calling("loaders.watch"),
+    "torch.serialization": calling("saves.hollow_torch", "errors.quieten"),
+    "safetensors.torch": calling("saves.hollow_safetensors"),
+    "transformers.trainer": calling("trainers.watch_hugging_face"),
+    "transformers.generation.stopping_criteria": calling("generation.watch"),
+    "lightning.pytorch.trainer.trainer": calling("trainers.watch_lightning"),
+    "pytorch_lightning.trainer.trainer": calling("trainers.watch_lightning"),
+}
