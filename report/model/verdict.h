@@ -6,17 +6,46 @@
 typedef struct {
     const char *name;
     int64_t capacity, context;
+    int64_t least_context, most_context; /* the range of that estimate */
+    bool shares_host_memory;
 } mt_card;
 
+/* A part of the need that no allocator counted. */
 typedef struct {
+    const char *name, *remark;
+    int64_t bytes, least, most;
+} mt_estimate;
+
+typedef struct {
+    uint64_t steps;
+    bool evaluation, save, finished;
+    const char *sentence; /* all that ran, in words */
+    mt_sentences untried;
+} mt_coverage_of_job;
+
+typedef struct {
+    /* Set by the caller. */
     mt_card card;
-    int fits;                 /* true, false, or MT_UNKNOWN if the command failed for another reason */
-    const mt_report *report;  /* of the run that finished; NULL if nothing was recorded */
+    const mt_report *report; /* of the run that finished; NULL if nothing was recorded */
+    const char *oom;         /* where it ran out, in words; or NULL */
+    const char *failure;     /* why there is no verdict, or why the need may be too low; or NULL */
+    const char *late_failure; /* the script failed only after it had shown enough; or NULL */
+    bool was_stopped, was_rising;
+    const mt_report *skewed; /* of a mixture of experts whose routing is uneven; or NULL */
+    bool has_skewed_run_out;
+    int fits; /* true, false or MT_UNKNOWN. A yes is taken back if the evidence is short. */
+
     const mt_gpu *worst;      /* the GPU that needs most */
     int64_t needs, estimated; /* `estimated` is the part of the need that no allocator counted */
-    const char *oom;          /* where it ran out, in words; or NULL */
-    const char *failure;      /* why there is no verdict, or why the need may be too low; or NULL */
-    MT_LIST(const char *) roomy, tight; /* cards that hold the job with its cache, and only without it */
-    MT_LIST(mt_advice) cures;           /* each would make it fit by itself */
-    MT_LIST(const char *) warnings;
+    int64_t least, most;      /* the range of the need */
+    int64_t growth;           /* the part of the need that is extended to the job's end */
+    int64_t skewed_needs;     /* or MT_UNKNOWN */
+    bool is_close;            /* the range decides it */
+    bool is_lower_bound;
+    const char *trend; /* how the need was extended, or NULL */
+    MT_LIST(mt_estimate) estimates;
+    mt_coverage_of_job covered;
+    mt_sentences roomy, tight; /* cards that hold the job with its cache, and only without it */
+    MT_LIST(mt_advice) cures;  /* each would make it fit by itself */
+    mt_sentences warnings;
 } mt_verdict;

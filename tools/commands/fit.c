@@ -2,7 +2,7 @@
 #include "base/run_folder.h"
 #include "base/sandbox_mark.h"
 #include "report/assembly/report.h"
-#include "report/query/verdict.h"
+#include "report/query/verdicts/verdict.h"
 #include "report/render/json/json.h"
 #include "report/render/text/text.h"
 #include "report/runs/run.h"

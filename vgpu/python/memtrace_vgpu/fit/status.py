@@ -1,6 +1,6 @@
 """What has run and what has not. It reaches fit as the name of an NVTX range, so the trace has it.
 
-report/query/status.c reads it.
+report/query/verdicts/status.c reads it.
 """
 
 from __future__ import annotations

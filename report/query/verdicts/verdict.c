@@ -1,4 +1,4 @@
-#include "report/query/verdict.h"
+#include "report/query/verdicts/verdict.h"
 
 static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     const mt_gpu *worst = verdict->worst;
