@@ -63,7 +63,7 @@ def test_the_man_page_has_every_variable_of_the_manual(manual):
     ("line", "offers"),
     [
         ("memtrace d", ["diff", "doctor"]),
-        ("memtrace fit --gpu rtx30", ["rtx3060", "rtx3090"]),
+        ("memtrace fit --gpu rtx308", ["rtx3080", "rtx3080ti"]),
         ("memtrace export out --format p", ["perfetto"]),
         ("memtrace report out --at st", ["steady"]),
         ("memtrace run -- python --", []),

@@ -9,11 +9,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const char *known_cards(void) {
-    const char *names = "";
-    for (size_t i = 0; i < vgpu_card_count; i++)
-        names = mt_listed(names, vgpu_cards[i].name);
-    return names;
+/* Those that resemble the spelling, or else all. */
+static const char *known_cards(const char *spelling) {
+    const char *all = "", *alike = "";
+    for (const vgpu_card *card = vgpu_cards; card < vgpu_cards + vgpu_card_count; card++) {
+        all = mt_listed(all, card->name);
+        if (vgpu_card_resembles(card, spelling))
+            alike = mt_listed(alike, card->name);
+    }
+    return *alike ? alike : all;
 }
 
 /* Compilers fold constants and time kernels on the device. What they learn here is wrong, and must never
@@ -72,11 +76,11 @@ mt_error mt_machine_from(const mt_subcommand *subcommand, const mt_arguments *ar
                          mt_virtual_machine *machine) {
     const char *const *values = arguments->values;
     if (!values[MT_OPTION_GPU])
-        return mt_format("%s needs --gpu NAME. Choose one of: %s.", subcommand->name, known_cards());
+        return mt_format("%s needs --gpu NAME. Choose one of: %s.", subcommand->name, known_cards(""));
     const vgpu_card *card = vgpu_find_card(values[MT_OPTION_GPU]);
     if (!card)
         return mt_format("unknown GPU %s. Choose one of: %s; --memory gives any of them another size.",
-                         mt_quoted(values[MT_OPTION_GPU]), known_cards());
+                         mt_quoted(values[MT_OPTION_GPU]), known_cards(values[MT_OPTION_GPU]));
     *machine = (mt_virtual_machine){card, 1, .capacity = vgpu_card_capacity(card)};
     mt_error error = NULL;
     if (values[MT_OPTION_GPUS])

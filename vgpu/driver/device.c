@@ -68,13 +68,20 @@ CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev) {
 CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDev) {
     VGPU_TRY(vgpu_check_device(dev));
     VGPU_TRY(vgpu_check_device(peerDev));
-    *canAccessPeer = dev != peerDev;
+    *canAccessPeer = dev != peerDev && vgpu_get_machine()->model->link != VGPU_THROUGH_HOST;
     return CUDA_SUCCESS;
+}
+
+static int most_blocks(const vgpu_card *card) {
+    if (card->threads_per_multiprocessor == 2048)
+        return 32;
+    return card->major * 10 + card->minor <= 86 ? 16 : 24;
 }
 
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
     VGPU_TRY(vgpu_check_device(dev));
     const vgpu_card *card = vgpu_get_machine()->model;
+    int reserved_kib = card->major >= 8;
     const int values[] = {
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = card->major,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = card->minor,
@@ -82,17 +89,16 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = card->threads_per_multiprocessor,
         [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR] = card->shared_kib_per_multiprocessor
                                                                      << 10,
-        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = (card->shared_kib_per_multiprocessor - 1)
-                                                                  << 10,
-        [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = card->threads_per_multiprocessor == 2048 ? 32
-                                                              : card->minor == 6                       ? 16
-                                                                                                       : 24,
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] =
+            (card->shared_kib_per_multiprocessor - reserved_kib) << 10,
+        [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = reserved_kib << 10,
+        [CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR] = most_blocks(card),
+        [CU_DEVICE_ATTRIBUTE_INTEGRATED] = card->shares_host_memory,
         [CU_DEVICE_ATTRIBUTE_PCI_BUS_ID] = pci_bus(dev),
         [CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH] = card->major >= 9,
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
         [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X] = 1024,
         [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y] = 1024,
-        [CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK] = 1024,
         [CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z] = 64,
         [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = INT32_MAX,
         [CU_DEVICE_ATTRIBUTE_MAX_PITCH] = INT32_MAX,
