@@ -8,7 +8,7 @@ from harness import MIB, ROOT, memtrace, on_vgpu, run_job
 pytestmark = pytest.mark.usual_release(12)
 
 DOCUMENTED = re.findall(
-    r"`([a-z][\w-]+)` \| ([\d.]+)", (ROOT / "docs/virtual-gpu.md").read_text().partition("## Values")[0]
+    r"\| `([a-z][\w-]+)` \| ([\d.]+)", (ROOT / "docs/virtual-gpu.md").read_text().partition("## Values")[0]
 )
 
 TRAINING = """

@@ -60,7 +60,7 @@ refuse_the_rest(vgpu_cublas cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)
 refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
 
 add_vgpu_library(vgpu_runtime memtrace-vgpu.so "vgpu_driver;preload_watch"
-  runtime/*.c libraries/cudnn.c libraries/unsupported.c)
+  runtime/*.c libraries/cudnn*.c libraries/unsupported.c)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
 
 # Not part of the GPU: it makes the sandbox easier for a job to live in.

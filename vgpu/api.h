@@ -22,11 +22,13 @@
         return 0;                                                                                            \
     }
 
-/* Defines a pair of calls that make and free a handle whose contents no idle kernel needs. The size covers
- * the longest that a header shows. */
+/* Covers the longest handle that a header shows. */
+enum { VGPU_OBJECT_SIZE = 256 };
+
+/* Defines a pair of calls that make and free a handle, which starts as zeros. */
 #define VGPU_OBJECT(create, destroy, out_of_memory)                                                          \
     VGPU_EXACT(int, create, (void **object)) {                                                               \
-        *object = calloc(1, 256);                                                                            \
+        *object = calloc(1, VGPU_OBJECT_SIZE);                                                               \
         return *object ? 0 : (out_of_memory);                                                                \
     }                                                                                                        \
     VGPU_EXACT(int, destroy, (void *object)) {                                                               \

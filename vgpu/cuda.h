@@ -22,6 +22,9 @@
  * it, and so does libraries/static_runtime.c. */
 int vgpu_launch(void);
 
+/* Moves on the clock that events read, as a kernel that took so long would. */
+VGPU_API void vgpu_skip_time(unsigned milliseconds);
+
 /* For a library: makes a context current, if the thread has none, and gives its device. */
 bool vgpu_enter_device(CUdevice *device);
 

@@ -40,11 +40,17 @@ CUresult cuEventDestroy(CUevent hEvent) {
     return CUDA_SUCCESS;
 }
 
+static _Atomic uint64_t skipped_ms;
+
+void vgpu_skip_time(unsigned milliseconds) {
+    skipped_ms += milliseconds;
+}
+
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
     if (!hEvent)
         return CUDA_ERROR_INVALID_HANDLE;
     hEvent->capture = vgpu_capture_of(hStream);
-    hEvent->recorded_ms = (double)mt_microseconds() / 1e3;
+    hEvent->recorded_ms = (double)mt_microseconds() / 1e3 + (double)skipped_ms;
     return CUDA_SUCCESS;
 }
 
