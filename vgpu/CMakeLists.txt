@@ -55,13 +55,20 @@ target_include_directories(vgpu_cupti PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_vgpu_library(vgpu_nccl nccl-vgpu.so "vgpu_driver;rt"
   libraries/nccl_*.c libraries/exchange.c libraries/static_runtime.c)
 
-add_vgpu_library(vgpu_cublas cublas-vgpu.so vgpu_driver libraries/cublas.c libraries/static_runtime.c)
+add_vgpu_library(vgpu_cublas cublas-vgpu.so vgpu_driver libraries/cublas*.c libraries/static_runtime.c)
 refuse_the_rest(vgpu_cublas cublas_api.h "cublas[A-Z]" vgpu_refuse_cublas_call)
 refuse_the_rest(vgpu_cublas cublasLt.h "cublasLt[A-Z]" vgpu_refuse_cublas_call)
 
 add_vgpu_library(vgpu_runtime memtrace-vgpu.so "vgpu_driver;preload_watch"
-  runtime/*.c libraries/cudnn*.c libraries/unsupported.c)
+  runtime/*.c libraries/cudnn*.c libraries/cufft.c libraries/cusolver.c libraries/cusparse.c libraries/unsupported.c)
 refuse_the_rest(vgpu_runtime cuda_runtime_api.h "cuda[A-Z]" vgpu_refuse_runtime_call)
+# The build does not need these headers, but with them it covers what programs other than PyTorch may call.
+foreach(header cufft.h cufftXt.h cusolverDn.h cusparse.h)
+  string(REGEX MATCH "^[a-z]+" library ${header})
+  if(EXISTS ${CUDA_INCLUDE}/${header})
+    refuse_the_rest(vgpu_runtime ${header} "${library}[A-Z]" vgpu_refuse_${library}_call)
+  endif()
+endforeach()
 
 # Not part of the GPU: it makes the sandbox easier for a job to live in.
 add_vgpu_library(vgpu_sandbox memtrace-sandbox.so "" sandbox/*.c)

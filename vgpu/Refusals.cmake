@@ -11,12 +11,13 @@ function(refuse_the_rest target header prefix refuse)
   set(name "${prefix}[A-Za-z0-9_]+")
 
   # Functions that return a status. The others (versions, names) need no device.
-  string(REGEX MATCHALL "(CUresult|CUptiResult|cudaError_t|cublasStatus_t)${space}+[A-Z]+API${space}+${name}" calls "${text}")
+  set(status "CUresult|CUptiResult|cudaError_t|cufftResult|cu[a-z]+Status_t")
+  string(REGEX MATCHALL "(${status})${space}+[A-Z]+API${space}+${name}" calls "${text}")
   list(TRANSFORM calls REPLACE ".*${space}" "")
   string(REGEX MATCHALL "define ${name} +(__CUDA[A-Z_]+\\()?${name}_v[0-9]" renamed "${text}")
   list(TRANSFORM renamed REPLACE ".*[ (]" "")
   list(APPEND calls ${renamed})
-  list(FILTER calls EXCLUDE REGEX "_pt(sz|ds)$")
+  list(FILTER calls EXCLUDE REGEX "_pt(sz|ds)$|^cu(fft|sparse)Get(Version|Property)$")
 
   # There is one kind of default stream here, so each per-thread variant is its plain twin, unless it raises
   # a callback of its own.

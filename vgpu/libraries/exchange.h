@@ -13,7 +13,7 @@ typedef struct {
     char name[VGPU_GROUP_NAME_SIZE];
     unsigned long exchanges;
     struct vgpu_board *board;
-    uint64_t buffers; /* their address on the device */
+    struct vgpu_buffers *buffers;
 } vgpu_group;
 
 /* Does not wait for the others. NULL on failure. */

@@ -56,8 +56,9 @@ static void *at_root(const void *buffer, int root, const vgpu_group *group) {
 
 VGPU_API int ncclAllReduce(const void *send, void *receive, size_t count, int type, int reduction,
                            vgpu_group *group) {
-    return collect((vgpu_operation){.deliver = deliver_reduced, .reduction = reduction}, send, receive, count,
-                   type, WHOLE, group);
+    return collect(
+        (vgpu_operation){.route = VGPU_AS_ALL_REDUCE, .deliver = deliver_reduced, .reduction = reduction},
+        send, receive, count, type, WHOLE, group);
 }
 
 VGPU_API int ncclReduce(const void *send, void *receive, size_t count, int type, int reduction, int root,
@@ -84,8 +85,8 @@ VGPU_API int ncclBcast(void *buffer, size_t count, int type, int root, vgpu_grou
 
 VGPU_API int ncclScatter(const void *send, void *receive, size_t count, int type, int root,
                          vgpu_group *group) {
-    return collect((vgpu_operation){.deliver = deliver_from_root, .peer = root}, at_root(send, root, group),
-                   receive, count, type, SPLIT, group);
+    return collect((vgpu_operation){.route = VGPU_FROM_ROOT, .deliver = deliver_from_root, .peer = root},
+                   at_root(send, root, group), receive, count, type, SPLIT, group);
 }
 
 VGPU_API int ncclAllGather(const void *send, void *receive, size_t count, int type, vgpu_group *group) {
@@ -94,12 +95,13 @@ VGPU_API int ncclAllGather(const void *send, void *receive, size_t count, int ty
 
 VGPU_API int ncclGather(const void *send, void *receive, size_t count, int type, int root,
                         vgpu_group *group) {
-    return collect((vgpu_operation){.deliver = deliver_from_each, .peer = root}, send,
+    return collect((vgpu_operation){.route = VGPU_TO_ROOT, .deliver = deliver_from_each, .peer = root}, send,
                    at_root(receive, root, group), count, type, WHOLE, group);
 }
 
 VGPU_API int ncclAlltoAll(const void *send, void *receive, size_t count, int type, vgpu_group *group) {
-    return collect((vgpu_operation){.deliver = deliver_from_each}, send, receive, count, type, SPLIT, group);
+    return collect((vgpu_operation){.route = VGPU_ALL_TO_ALL, .deliver = deliver_from_each}, send, receive,
+                   count, type, SPLIT, group);
 }
 
 VGPU_API int ncclSend(const void *send, size_t count, int type, int peer, vgpu_group *group) {

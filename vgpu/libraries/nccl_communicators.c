@@ -1,4 +1,4 @@
-#include "vgpu/libraries/nccl.h"
+#include "vgpu/libraries/nccl_buffers.h"
 
 #include <stdio.h>
 #include <sys/random.h>
@@ -8,44 +8,6 @@ enum { NO_COLOUR = -1 };
 typedef struct {
     char name[VGPU_GROUP_NAME_SIZE];
 } unique_id;
-
-/* What a communicator holds on its device is taken and given back through the driver's virtual memory calls,
- * in NCCL's order. The size is an estimate; see docs/virtual-gpu.md. */
-enum { ESTIMATE = 576 << 20, PAGE_SIZE = 2 << 20 };
-
-static bool take_buffers(vgpu_group *group) {
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
-    size_t capacity;
-    if (!vgpu_enter_device(&properties.location.id) ||
-        cuDeviceTotalMem(&capacity, properties.location.id) != CUDA_SUCCESS)
-        return false;
-    /* A toy capacity should still leave room for tensors. */
-    size_t size = capacity / 16 < ESTIMATE ? (capacity / 16 / PAGE_SIZE + 1) * PAGE_SIZE : ESTIMATE;
-    CUmemGenericAllocationHandle handle;
-    CUdeviceptr address;
-    if (cuMemCreate(&handle, size, &properties, 0) != CUDA_SUCCESS)
-        return false;
-    if (cuMemAddressReserve(&address, size, 0, 0, 0) != CUDA_SUCCESS ||
-        cuMemMap(address, size, 0, handle, 0) != CUDA_SUCCESS) {
-        cuMemRelease(handle);
-        return false;
-    }
-    group->buffers = address;
-    return true;
-}
-
-static void free_buffers(const vgpu_group *group) {
-    CUmemGenericAllocationHandle handle;
-    size_t size;
-    if (cuMemGetAddressRange(NULL, &size, group->buffers) != CUDA_SUCCESS ||
-        cuMemRetainAllocationHandle(&handle, (void *)group->buffers) != CUDA_SUCCESS)
-        return;
-    cuMemRelease(handle);
-    cuMemUnmap(group->buffers, size);
-    cuMemRelease(handle);
-    cuMemAddressFree(group->buffers, size);
-}
 
 VGPU_API int ncclGetUniqueId(unique_id *id) {
     unsigned long long random;
@@ -63,11 +25,13 @@ VGPU_API int ncclCommInitRank(vgpu_group **group, int ranks, unique_id id, int r
     *group = vgpu_join_group(id.name, rank, ranks);
     if (!*group)
         return NCCL_SYSTEM_ERROR;
-    if (take_buffers(*group))
-        return NCCL_SUCCESS;
-    vgpu_leave_group(*group);
-    *group = NULL;
-    return NCCL_CUDA_ERROR;
+    int status = vgpu_open_buffers(*group);
+    if (status != NCCL_SUCCESS) {
+        vgpu_close_buffers(*group);
+        vgpu_leave_group(*group);
+        *group = NULL;
+    }
+    return status;
 }
 
 VGPU_API int ncclCommInitRankScalable(vgpu_group **group, int ranks, int rank, int id_count,
@@ -116,7 +80,7 @@ VGPU_API int ncclCommSplit(vgpu_group *parent, int colour, int key, vgpu_group *
 
 VGPU_API int ncclCommDestroy(vgpu_group *group) {
     if (group) {
-        free_buffers(group);
+        vgpu_close_buffers(group);
         vgpu_leave_group(group);
     }
     return NCCL_SUCCESS;

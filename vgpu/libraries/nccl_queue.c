@@ -1,6 +1,7 @@
 #include "vgpu/libraries/nccl_queue.h"
 
 #include "base/list.h"
+#include "vgpu/libraries/nccl_buffers.h"
 
 /* The operations of a group go on together: one thread may drive several ranks, or send and receive. */
 static _Thread_local MT_LIST(vgpu_operation) queue;
@@ -91,9 +92,39 @@ static int run_queue(void) {
     return status == NCCL_SUCCESS && has_large ? vgpu_launch() : status;
 }
 
+static int connect_for(const vgpu_operation *operation) {
+    vgpu_group *group = operation->group;
+    int peer = operation->peer;
+    if (operation->kind != VGPU_COLLECTIVE)
+        return vgpu_connect(group, operation->kind == VGPU_SEND ? VGPU_FOR_SENDING : VGPU_FOR_RECEIVING,
+                            peer);
+    if (operation->size == 0)
+        return NCCL_SUCCESS;
+    bool is_root = group->rank == peer;
+    switch (operation->route) {
+    case VGPU_AROUND_RING:
+        return vgpu_connect(group, VGPU_FOR_COLLECTIVE, VGPU_EVERY_PEER);
+    case VGPU_AS_ALL_REDUCE:
+        return vgpu_connect(group, VGPU_FOR_ALL_REDUCE, VGPU_EVERY_PEER);
+    case VGPU_TO_ROOT:
+    case VGPU_FROM_ROOT: {
+        bool sends = is_root == (operation->route == VGPU_FROM_ROOT);
+        return vgpu_connect(group, sends ? VGPU_FOR_SENDING : VGPU_FOR_RECEIVING,
+                            is_root ? VGPU_EVERY_PEER : peer);
+    }
+    default: {
+        int status = vgpu_connect(group, VGPU_FOR_SENDING, VGPU_EVERY_PEER);
+        return status == NCCL_SUCCESS ? vgpu_connect(group, VGPU_FOR_RECEIVING, VGPU_EVERY_PEER) : status;
+    }
+    }
+}
+
 int vgpu_submit(vgpu_operation operation) {
     if (!operation.group || operation.peer < 0 || operation.peer >= operation.group->ranks)
         return NCCL_INVALID_ARGUMENT;
+    int status = connect_for(&operation);
+    if (status != NCCL_SUCCESS)
+        return status;
     vgpu_operation *added = MT_TRY_APPEND(queue);
     if (!added)
         return NCCL_SYSTEM_ERROR;

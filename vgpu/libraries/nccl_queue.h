@@ -15,6 +15,9 @@ struct vgpu_operation {
     char *target;       /* NULL takes nothing */
     int peer;           /* or the root */
 
+    /* How NCCL would move a collective's data, which decides the connections that it takes. */
+    enum { VGPU_AROUND_RING, VGPU_AS_ALL_REDUCE, VGPU_TO_ROOT, VGPU_FROM_ROOT, VGPU_ALL_TO_ALL } route;
+
     /* For a collective, once every rank's payload is there. */
     int (*deliver)(const vgpu_operation *operation);
     size_t first, count;
