@@ -13,6 +13,7 @@
 static const char *const names[MT_NOTE_KINDS] = {
     [MT_NOTE_FAILURE] = "exit-status.note",
     [MT_NOTE_LOST_PRELOAD] = "lost-preload.note",
+    [MT_NOTE_UNSUPPORTED] = "unsupported.note",
 };
 
 /* A write past the job's limit on file size would kill it with SIGXFSZ. */

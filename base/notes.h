@@ -8,6 +8,7 @@
 typedef enum {
     MT_NOTE_FAILURE,      /* the exit status of the command that memtrace started, which is not 0 */
     MT_NOTE_LOST_PRELOAD, /* the name of a program that was started without memtrace's libraries */
+    MT_NOTE_UNSUPPORTED,  /* under `fit`, a call that the virtual GPU refused */
     MT_NOTE_KINDS,
 } mt_note_kind;
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #define MT_OUTPUT_VARIABLE "MEMTRACE_OUTPUT"
+#define MT_FIT_VARIABLE "MEMTRACE_FIT"     /* set in the job that `fit` runs */
 #define MT_QUIET_VARIABLE "MEMTRACE_QUIET" /* 1: the job does not name the folder */
 
 /* memtrace-DATE-TIME-PID */

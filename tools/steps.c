@@ -40,8 +40,8 @@ static bool may_yet_update(const mt_index *index, const mt_timeline *timeline) {
 }
 
 mt_progress mt_progress_of(mt_follower *follower, const char *trace) {
-    mt_progress progress = {0};
     mt_index *index = catch_up(follower, trace);
+    mt_progress progress = {.index = index};
     if (!index)
         return progress;
     const mt_timeline *timeline = mt_main_timeline(index);

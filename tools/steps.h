@@ -10,6 +10,7 @@ typedef struct {
     uint64_t ooms;
     bool counts_calls; /* it has not trained, so its steps are module calls */
     bool uses_gpu;
+    struct mt_index *index; /* until the next look; or NULL */
 } mt_progress;
 
 /* Keeps an index of each trace that it is asked about, so that a look reads only what is new. Start it

@@ -96,6 +96,7 @@ mt_error mt_enter_machine(const mt_virtual_machine *machine) {
     setenv(VGPU_CARD_VARIABLE, machine->card->name, 1);
     setenv(VGPU_COUNT_VARIABLE, mt_format("%" PRId64, machine->count), 1);
     setenv(VGPU_MEMORY_VARIABLE, mt_format("%" PRIu64, machine->capacity), 1);
+    setenv(VGPU_OVERDRAW_VARIABLE, machine->overdraws ? "1" : "0", 1);
     if (machine->follows_values)
         mt_extend_path("PYTHONPATH", mt_library_path("memtrace-vgpu"), MT_BEFORE_OTHERS);
     use_private_caches(machine->follows_values);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t count;
     uint64_t capacity;
     bool follows_values;
+    bool overdraws; /* a card gives more than it has, but still reports its capacity */
 } mt_virtual_machine;
 
 /* From the first three options. Also checks that there is a command. */

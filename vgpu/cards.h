@@ -9,6 +9,7 @@
 
 #define VGPU_COUNT_VARIABLE "MEMTRACE_VGPU_COUNT"
 #define VGPU_MEMORY_VARIABLE "MEMTRACE_VGPU_MEMORY"
+#define VGPU_OVERDRAW_VARIABLE "MEMTRACE_VGPU_OVERDRAW"
 
 /* A process that has a context maps this, as it would /dev/nvidia0, so that it can be told from outside. */
 #define VGPU_DEVICE_FILE "memtrace-vgpu-device"

@@ -123,7 +123,8 @@ void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     MT_SORT(gpu->findings, by_importance);
     find_cause_of_oom(window, gpu);
     excuse_recovered_oom(gpu);
-    if (window->died_of_oom && window->peak > 0 && window->has_calls)
+    if ((window->died_of_oom || has_finding(gpu, &mt_shortfall_rule)) && window->peak > 0 &&
+        window->has_calls)
         judge_smaller_batch(window, gpu);
 }
 

@@ -6,6 +6,7 @@
 #include "base/keys.h"
 #include "base/text.h"
 #include "report/model/finding.h"
+#include "report/model/progress.h"
 #include "report/model/words.h"
 
 typedef enum { MT_NO_STEPS, MT_STEPS_BY_OPTIMIZER, MT_STEPS_BY_BACKWARD, MT_STEPS_BY_MODULE } mt_step_source;
@@ -109,6 +110,8 @@ struct mt_gpu {
     MT_LIST(mt_failed_call) failed_calls;
     MT_LIST(mt_blind_spot) unseen;
     MT_LIST(mt_guess) guesses;
+    mt_status status; /* this and the next only on the virtual GPU */
+    mt_rise rise;
     mt_range_rows ranges;
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */
     mt_moment moment;
@@ -122,8 +125,6 @@ struct mt_gpu {
 };
 
 typedef MT_LIST(mt_gpu) mt_gpus;
-
-typedef MT_LIST(const char *) mt_sentences;
 
 /* How much of its job a run holds. */
 typedef struct {

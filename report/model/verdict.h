@@ -26,22 +26,23 @@ typedef struct {
 typedef struct {
     /* Set by the caller. */
     mt_card card;
-    const mt_report *report; /* of the run that finished; NULL if nothing was recorded */
-    const char *oom;         /* where it ran out, in words; or NULL */
-    const char *failure;     /* why there is no verdict, or why the need may be too low; or NULL */
+    const mt_report *report;  /* of the run that finished; NULL if nothing was recorded */
+    const char *oom;          /* where it ran out, in words; or NULL */
+    const char *failure;      /* why there is no verdict, or why the need may be too low; or NULL */
     const char *late_failure; /* the script failed only after it had shown enough; or NULL */
     bool was_stopped, was_rising;
     const mt_report *skewed; /* of a mixture of experts whose routing is uneven; or NULL */
-    bool has_skewed_run_out;
-    int fits; /* true, false or MT_UNKNOWN. A yes is taken back if the evidence is short. */
+    int fits;                /* true, false or MT_UNKNOWN. A yes is taken back if the evidence is short. */
 
     const mt_gpu *worst;      /* the GPU that needs most */
     int64_t needs, estimated; /* `estimated` is the part of the need that no allocator counted */
     int64_t least, most;      /* the range of the need */
     int64_t growth;           /* the part of the need that is extended to the job's end */
+    int64_t fallback;         /* cuDNN's workspace at the peak, which PyTorch can do without */
     int64_t skewed_needs;     /* or MT_UNKNOWN */
     bool is_close;            /* the range decides it */
     bool is_lower_bound;
+    bool has_failed;   /* for another reason than memory, so there is nothing more to say */
     const char *trend; /* how the need was extended, or NULL */
     MT_LIST(mt_estimate) estimates;
     mt_coverage_of_job covered;

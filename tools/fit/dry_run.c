@@ -17,18 +17,18 @@
 
 /* What a child tells its parent, in one write. */
 typedef struct {
-    int number; /* the guardian's pid, from the command; the command's status, from the supervisor */
-    char error[PIPE_BUF - sizeof(int)];
-} outcome;
+    pid_t guardian;     /* from the command */
+    mt_outcome outcome; /* from the supervisor */
+    char error[PIPE_BUF / 2];
+} message;
 
-static bool tell_parent(int channel, int number, mt_error error) {
-    outcome said = {.number = number};
+static bool tell_parent(int channel, message said, mt_error error) {
     snprintf(said.error, sizeof said.error, "%s", error ? error : "");
     return write(channel, &said, sizeof said) == sizeof said && !error;
 }
 
 /* Starts a child, and waits until it has told its outcome. */
-static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pid_t *child, int *number) {
+static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pid_t *child, message *said) {
     int ends[2];
     fflush(NULL);
     if (pipe2(ends, O_CLOEXEC) != 0 || (*child = fork()) < 0)
@@ -36,12 +36,11 @@ static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pi
     if (*child == 0)
         become(dry_run, ends[1]);
     close(ends[1]);
-    outcome said = {.error = MT_INTERRUPTED};
-    while (read(ends[0], &said, sizeof said) < 0 && errno == EINTR)
+    *said = (message){.error = MT_INTERRUPTED};
+    while (read(ends[0], said, sizeof *said) < 0 && errno == EINTR)
         kill(*child, SIGTERM);
     close(ends[0]);
-    *number = said.number;
-    return said.error[0] ? mt_intern(said.error) : NULL;
+    return said->error[0] ? mt_intern(said->error) : NULL;
 }
 
 static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
@@ -50,10 +49,14 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     mt_error error = mt_enter_machine(&dry_run->machine);
     error = error ? error : mt_preload(MT_LIBRARY_NAME, MT_BEFORE_OTHERS);
     error = error ? error : mt_enter_sandbox(&dry_run->permissions, dry_run->command, &guardian);
-    if (!tell_parent(to_parent, guardian, error))
+    if (!tell_parent(to_parent, (message){.guardian = guardian}, error))
         _exit(MT_EXIT_ERROR);
     setenv(MT_OUTPUT_VARIABLE, dry_run->folder, 1);
     setenv(MT_QUIET_VARIABLE, "1", 1);
+    /* These are for vgpu/python/memtrace_vgpu. */
+    setenv(MT_FIT_VARIABLE, dry_run->has_chosen_steps ? "watch" : "steer", 1);
+    setenv("MEMTRACE_FIT_RAN_OUT", dry_run->ran_out ? dry_run->ran_out : "", 1);
+    setenv("MEMTRACE_VGPU_ROUTING", dry_run->is_skewed ? "skewed" : "even", 1);
     unsetenv(MT_RANKS_VARIABLE);
     unsetenv(MT_DORMANT_VARIABLE);
     if (!dry_run->keeps_stdout)
@@ -66,11 +69,12 @@ static _Noreturn void become_supervisor(mt_dry_run *dry_run, int to_parent) {
     pid_t fit = getppid();
     mt_prepare_to_supervise();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    pid_t command = -1, guardian = 0;
-    mt_error start_error = start(become_command, dry_run, &command, &guardian);
-    mt_error error = command > 0 ? mt_supervise(dry_run, command, guardian) : NULL;
+    pid_t command = -1;
+    message said = {0};
+    mt_error start_error = start(become_command, dry_run, &command, &said);
+    mt_error error = command > 0 ? mt_supervise(dry_run, command, said.guardian) : NULL;
     signal(SIGPIPE, SIG_IGN);
-    tell_parent(to_parent, dry_run->status, start_error ? start_error : error);
+    tell_parent(to_parent, (message){.outcome = dry_run->outcome}, start_error ? start_error : error);
     if (getppid() != fit) /* Nobody is left to read the run. */
         mt_remove_tree(dry_run->temporary_run ? dry_run->temporary_run : dry_run->folder);
     _exit(0);
@@ -86,7 +90,9 @@ mt_error mt_do_dry_run(mt_dry_run *dry_run) {
     sigaction(SIGTERM, &interrupting, NULL);
     sigaction(SIGHUP, &interrupting, NULL);
     pid_t supervisor = -1;
-    mt_error error = start(become_supervisor, dry_run, &supervisor, &dry_run->status);
+    message said = {0};
+    mt_error error = start(become_supervisor, dry_run, &supervisor, &said);
+    dry_run->outcome = said.outcome;
     if (supervisor > 0)
         waitpid(supervisor, NULL, 0);
     signal(SIGINT, SIG_DFL);

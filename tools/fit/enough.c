@@ -48,7 +48,7 @@ static void add_trace(const mt_dry_run *dry_run, mt_follower *follower, const ch
     if (!progress.index || dry_run->has_chosen_steps)
         return;
     const mt_timeline *timeline = mt_main_timeline(progress.index);
-    mt_status status = mt_status_of(progress.index->trace.reader);
+    mt_status status = mt_status_of(progress.index);
     all->has_begun |= timeline->steps > 0;
     all->lacks_update |= status.awaits.count > 0 && timeline->source != MT_STEPS_BY_OPTIMIZER;
     if (!mt_has_exited(progress.index->trace.reader)) {
@@ -68,8 +68,8 @@ bool mt_has_seen_enough(mt_dry_run *dry_run, mt_watch *watch) {
     MT_EACH(trace, traces)
         add_trace(dry_run, &watch->follower, *trace, &all);
     free(traces.items);
-    /* A process that holds tensors but makes no step may be a slow rank, or a helper. The others wait for it a
-     * while. */
+    /* A process that holds tensors but makes no step may be a slow rank, or a helper. The others wait for it
+     * a while. */
     bool has_least = (all.is_any_past && !all.is_any_behind) || all.is_any_far_past;
     if (all.is_stuck || dry_run->has_chosen_steps)
         return all.is_stuck || has_least;
@@ -80,7 +80,7 @@ bool mt_has_seen_enough(mt_dry_run *dry_run, mt_watch *watch) {
                    : all.lingers || all.is_rising  ? LINGERING_SECONDS
                    : dry_run->machine.overdraws    ? 0
                                                    : CHEAP_SECONDS;
-    dry_run->was_rising = all.is_rising;
+    dry_run->outcome.was_rising = all.is_rising;
     return (all.is_doomed && !all.awaits && !all.has_fresh_oom) ||
            ((has_least || all.lacks_update) && seconds >= due);
 }
@@ -106,8 +106,8 @@ bool mt_cut_traces(const mt_dry_run *dry_run, mt_watch *watch, bool was_stopped)
         if (dry_run->has_chosen_steps)
             mt_keep_steps(&watch->follower, *trace, wanted_of(dry_run, &progress), false);
         else if (was_stopped && is_rest_idle(progress.index, progress.finished - 1))
-            mt_keep_steps(&watch->follower, *trace, mt_larger(progress.finished - 1, wanted_of(dry_run, &progress)),
-                          true);
+            mt_keep_steps(&watch->follower, *trace,
+                          mt_larger(progress.finished - 1, wanted_of(dry_run, &progress)), true);
         was_cut = true;
     }
     free(traces.items);

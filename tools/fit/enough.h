@@ -10,9 +10,10 @@ typedef struct {
     uint64_t first_step_at; /* in microseconds; 0 until a step is over */
 } mt_watch;
 
-/* If so, it also sets the dry run's `was_rising`. */
+/* If so, it also sets the outcome's `was_rising`. */
 bool mt_has_seen_enough(mt_dry_run *dry_run, mt_watch *watch);
 
 /* Cuts each trace after its last whole step, or the one that the user chose, so that it does not matter how
- * soon the end came. Returns whether any had gone on past its steps. */
+ * soon the end came. Returns whether any had gone on past the user's choice, after which nothing that it did
+ * counts. */
 bool mt_cut_traces(const mt_dry_run *dry_run, mt_watch *watch, bool was_stopped);

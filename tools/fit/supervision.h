@@ -1,4 +1,4 @@
-/* Watches a dry run's traces, and ends all its processes once it has made its steps. */
+/* Watches a dry run's traces, and ends all its processes once it has shown enough. */
 #pragma once
 
 #include "tools/fit/dry_run.h"
@@ -10,6 +10,6 @@
 /* Before the command starts: orphans then become this process's, and Ctrl-C is only noted. */
 void mt_prepare_to_supervise(void);
 
-/* Sets the status. The traces are cut after those steps, so that it does not matter how soon the end came.
- * The sandbox's guardian, which is one of the orphans, is left to clear up, and waited for. */
+/* Sets the outcome. The sandbox's guardian, which is one of the orphans, is left to clear up, and waited for.
+ */
 mt_error mt_supervise(mt_dry_run *dry_run, pid_t child, pid_t guardian);

@@ -1,5 +1,8 @@
 #include "vgpu/driver/driver.h"
 
+#include "base/notes.h"
+#include "base/run_folder.h"
+
 #include <stdio.h>
 
 #define ERROR(code, in_runtime, text) {code, #code, text},
@@ -18,6 +21,9 @@ static _Thread_local char last_refusal[128];
 void vgpu_report_unsupported(const char *call) {
     snprintf(last_refusal, sizeof last_refusal, "unsupported call: %s", call);
     fprintf(stderr, "memtrace vgpu: %s\n", last_refusal);
+    const char *run = getenv(MT_OUTPUT_VARIABLE);
+    if (run && getenv(MT_FIT_VARIABLE))
+        mt_write_note(run, MT_NOTE_UNSUPPORTED, call);
 }
 
 int vgpu_refuse_driver_call(const char *call) {

@@ -8,6 +8,8 @@
 /* The one mark by which a tool may tell this driver from NVIDIA's. */
 VGPU_API const int memtrace_virtual_gpu = 1;
 
+#define MOST_OVERDRAWN (UINT64_C(4) << 40)
+
 static vgpu_machine machine;
 static _Atomic uint64_t used[VGPU_MAX_DEVICES];
 static _Atomic int contexts[VGPU_MAX_DEVICES];
@@ -26,6 +28,8 @@ static void read_environment(void) {
     uint64_t cards = number_from(VGPU_COUNT_VARIABLE, 1);
     machine.cards = cards < VGPU_MAX_DEVICES ? (int)cards : VGPU_MAX_DEVICES;
     machine.capacity = number_from(VGPU_MEMORY_VARIABLE, vgpu_card_capacity(machine.model));
+    machine.limit =
+        number_from(VGPU_OVERDRAW_VARIABLE, 0) ? MOST_OVERDRAWN + machine.capacity : machine.capacity;
     /* A toy capacity should still leave room for tensors. */
     uint64_t estimate = (uint64_t)(machine.model->context_gib * 1024) << 20;
     machine.context_size = estimate < machine.capacity / 16 ? estimate : machine.capacity / 16;
@@ -88,6 +92,11 @@ uint64_t vgpu_card_used(int card) {
     return used[card];
 }
 
+uint64_t vgpu_card_free(int card) {
+    uint64_t taken = used[card];
+    return taken < machine.capacity ? machine.capacity - taken : 0;
+}
+
 bool vgpu_card_has_context(int card) {
     return contexts[card] > 0;
 }
@@ -100,7 +109,7 @@ bool vgpu_charge(int device, uint64_t bytes) {
     _Atomic uint64_t *counter = &used[machine.card_of_device[device]];
     uint64_t before = *counter;
     do {
-        if (bytes > machine.capacity - before)
+        if (bytes > machine.limit - before)
             return false;
     } while (!atomic_compare_exchange_weak(counter, &before, before + bytes));
     return true;

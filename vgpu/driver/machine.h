@@ -12,6 +12,7 @@ enum { VGPU_DRIVER_VERSION = 13020, VGPU_UUID_SIZE = 16 };
 typedef struct {
     const vgpu_card *model;
     uint64_t capacity;
+    uint64_t limit; /* more than the capacity when `fit` learns a whole need */
     uint64_t context_size;
     int cards;   /* 0 if the environment names no known card */
     int devices; /* those that CUDA_VISIBLE_DEVICES showed at cuInit; 0 before */
@@ -26,6 +27,7 @@ void vgpu_choose_devices(void);
 VGPU_API void vgpu_card_uuid(int card, unsigned char uuid[VGPU_UUID_SIZE]);
 VGPU_API void vgpu_card_uuid_text(int card, char *text, size_t size);
 VGPU_API uint64_t vgpu_card_used(int card);
+VGPU_API uint64_t vgpu_card_free(int card);
 
 /* NVML lists a process only while it has a context on the card. */
 VGPU_API bool vgpu_card_has_context(int card);

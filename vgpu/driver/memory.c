@@ -17,7 +17,7 @@ CUresult vgpu_allocate(vgpu_region_kind kind, uint64_t size, CUdeviceptr *addres
     VGPU_TRY(vgpu_adopt_region(&region));
     if (!address || size == 0)
         return CUDA_ERROR_INVALID_VALUE;
-    if (size > vgpu_get_machine()->capacity)
+    if (size > vgpu_get_machine()->limit)
         return CUDA_ERROR_OUT_OF_MEMORY;
     uint64_t unit = size > VGPU_PAGE_SIZE / 2 ? VGPU_PAGE_SIZE : VGPU_SMALL_ALIGNMENT;
     region.size = vgpu_round_up(size, unit);
@@ -131,7 +131,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
     VGPU_TRY(cuCtxGetDevice(&device));
     const vgpu_machine *machine = vgpu_get_machine();
     if (available)
-        *available = machine->capacity - vgpu_card_used(machine->card_of_device[device]);
+        *available = vgpu_card_free(machine->card_of_device[device]);
     if (total)
         *total = machine->capacity;
     return CUDA_SUCCESS;

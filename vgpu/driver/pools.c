@@ -69,7 +69,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool) {
     if (size == 0)
         return CUDA_SUCCESS;
     vgpu_region region = {.size = size, .kind = VGPU_POOL_MEMORY, .device = pool->device, .owner = pool};
-    if (size > vgpu_get_machine()->capacity || !vgpu_place_region(&region, VGPU_SMALL_ALIGNMENT))
+    if (size > vgpu_get_machine()->limit || !vgpu_place_region(&region, VGPU_SMALL_ALIGNMENT))
         return CUDA_ERROR_OUT_OF_MEMORY;
     pthread_mutex_lock(&lock);
     bool fits = take(pool, size);

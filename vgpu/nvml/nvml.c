@@ -73,7 +73,7 @@ VGPU_API int nvmlDeviceGetName(device_handle device, char *name, unsigned size) 
 
 VGPU_API int nvmlDeviceGetMemoryInfo(device_handle device, memory_info *memory) {
     uint64_t total = vgpu_get_machine()->capacity, used = vgpu_card_used(card_of(device));
-    *memory = (memory_info){total, total - used, used};
+    *memory = (memory_info){total, vgpu_card_free(card_of(device)), used};
     return SUCCESS;
 }
 

@@ -1,8 +1,5 @@
 #include "report/query/verdicts/evidence.h"
 
-#include "report/query/verdicts/rise.h"
-#include "report/query/verdicts/status.h"
-
 /* A rise that would take longer than this to fill the card does not matter. */
 enum { LONGEST_JOB = 1000000 };
 
@@ -31,7 +28,7 @@ static int64_t steps_left(const mt_verdict *verdict, const mt_status *status, bo
 static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_status *status) {
     bool counts_calls = gpu->step_source == MT_STEPS_BY_MODULE;
     const mt_finding *growth = growth_of(gpu);
-    mt_rise rise = mt_rise_of(gpu->index, gpu->device);
+    mt_rise rise = gpu->rise;
     bool is_generating = counts_calls && status->tokens != MT_UNKNOWN && verdict->was_stopped && rise.rate;
     int64_t rate = is_generating ? rise.rate : growth ? growth->bytes : verdict->was_rising ? rise.rate : 0;
     int64_t left = is_generating || growth ? steps_left(verdict, status, counts_calls) : MT_UNKNOWN;
@@ -43,8 +40,9 @@ static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_status 
     if (left == MT_UNKNOWN) {
         int64_t until_full = (verdict->card.capacity - verdict->estimated - top) / rate;
         if (until_full < LONGEST_JOB)
-            doubt(verdict, mt_format("%s, so the card is full in about %s more, and the job's end is not known.",
-                                     rises, mt_count_words(mt_higher(until_full, 1))));
+            doubt(verdict,
+                  mt_format("%s, so the card is full in about %s more, and the job's end is not known.",
+                            rises, mt_count_words(mt_higher(until_full, 1))));
         verdict->trend = verdict->fits == false ? mt_format("%s, with no known end.", rises) : verdict->trend;
         return;
     }
@@ -60,10 +58,10 @@ static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_status 
 static const char *what_ran(const mt_verdict *verdict, const mt_status *status) {
     const mt_coverage_of_job *covered = &verdict->covered;
     bool counts_calls = verdict->worst->step_source == MT_STEPS_BY_MODULE;
-    const char *parts = covered->steps == 0 ? ""
-                                            : mt_format("%s %s%s", mt_count_words((int64_t)covered->steps),
-                                                        counts_calls ? "model call" : "step",
-                                                        covered->steps == 1 ? "" : "s");
+    const char *parts = covered->steps == 0
+                            ? ""
+                            : mt_format("%s %s%s", mt_count_words((int64_t)covered->steps),
+                                        counts_calls ? "model call" : "step", covered->steps == 1 ? "" : "s");
     MT_EACH_POINTER(phrase, status->ran)
         parts = mt_listed(parts, phrase);
     parts = covered->evaluation ? mt_listed(parts, "an evaluation") : parts;
@@ -77,27 +75,18 @@ static const char *what_ran(const mt_verdict *verdict, const mt_status *status) 
     return *parts ? mt_format("It ran %s. %s%s", parts, missed, end) : end;
 }
 
-static bool has_evaluated(const mt_gpu *gpu) {
-    const mt_timeline *timeline = mt_timeline_of(gpu->index, gpu->device);
-    MT_EACH_SPAN(span, timeline)
-        if (span->phase == MT_PHASE_EVAL && span->step > 1 && timeline->source != MT_STEPS_BY_MODULE)
-            return true;
-    return false;
-}
-
 static void weigh_rank(mt_verdict *verdict, const mt_gpu *gpu, mt_keys *said) {
-    mt_status status = mt_status_of(gpu->index->trace.reader);
+    const mt_status *status = &gpu->status;
     mt_coverage_of_job *covered = &verdict->covered;
-    covered->evaluation |= status.has_evaluated || has_evaluated(gpu);
-    covered->save |= status.has_saved;
+    covered->evaluation |= status->has_evaluated;
+    covered->save |= status->has_saved;
     /* What a script has not done by its end, it does not do; unless its loops were cut short. */
-    if (status.awaits.count > 0 && (!covered->finished || status.was_shortened))
-        doubt(verdict, status.awaits.items[0]);
-    MT_EACH_POINTER(sentence, status.untried)
+    if (status->awaits.count > 0 && (!covered->finished || status->was_shortened))
+        doubt(verdict, status->awaits.items[0]);
+    MT_EACH_POINTER(sentence, status->untried)
         if (mt_is_new_key(said, sentence, strlen(sentence)))
             *MT_APPEND(covered->untried) = sentence;
-    extend_rise(verdict, gpu, &status);
-    mt_status_free(&status);
+    extend_rise(verdict, gpu, status);
 }
 
 void mt_weigh_evidence(mt_verdict *verdict) {
@@ -106,16 +95,12 @@ void mt_weigh_evidence(mt_verdict *verdict) {
     covered->finished = !verdict->was_stopped && !verdict->failure && !verdict->late_failure;
     mt_keys said = {0};
     int fits = verdict->fits;
-    MT_EACH(gpu, verdict->report->gpus) {
-        mt_query_of_gpu(gpu);
+    MT_EACH(gpu, verdict->report->gpus)
         weigh_rank(verdict, gpu, &said);
-    }
     mt_keys_free(&said);
     if (verdict->late_failure)
         *MT_APPEND(covered->untried) = verdict->late_failure;
-    mt_status status = mt_status_of(verdict->worst->index->trace.reader);
-    covered->sentence = what_ran(verdict, &status);
-    mt_status_free(&status);
+    covered->sentence = what_ran(verdict, &verdict->worst->status);
 
     verdict->needs += verdict->growth;
     verdict->least += verdict->growth;
@@ -125,6 +110,7 @@ void mt_weigh_evidence(mt_verdict *verdict) {
         verdict->fits = false;
         verdict->failure = NULL;
     }
-    if (verdict->has_skewed_run_out)
+    verdict->is_close = verdict->fits == true && verdict->skewed_needs > verdict->card.capacity;
+    if (verdict->is_close)
         doubt(verdict, "It fits if tokens are spread evenly over the experts, and not if routing is skewed.");
 }

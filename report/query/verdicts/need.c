@@ -33,7 +33,8 @@ static void add_estimate(mt_verdict *verdict, mt_estimate estimate) {
 static void add_shared_memory(mt_verdict *verdict) {
     const mt_host *host = verdict->report->host;
     int64_t ram = host ? host->peak.total : 0, paged = verdict->worst->managed;
-    add_estimate(verdict, (mt_estimate){"the job's RAM", "which comes from the same memory", ram, ram / 2, ram});
+    add_estimate(verdict,
+                 (mt_estimate){"the job's RAM", "which comes from the same memory", ram, ram / 2, ram});
     add_estimate(verdict, (mt_estimate){"paged state", "which has nowhere else to go", paged, paged, paged});
     add_estimate(verdict, (mt_estimate){"the system", "with its desktop and services", MOST_FOR_SYSTEM / 2, 0,
                                         MOST_FOR_SYSTEM});
@@ -53,13 +54,15 @@ void mt_count_need(mt_verdict *verdict) {
                                         (int64_t)(scale * (double)card->least_context),
                                         (int64_t)(scale * (double)card->most_context)});
     int64_t error = moment->libraries / LIBRARIES_IN_ERROR;
-    add_estimate(verdict, (mt_estimate){"libraries", "such as NCCL", moment->libraries, moment->libraries - error,
-                                        moment->libraries + error});
+    add_estimate(verdict, (mt_estimate){"libraries", "such as NCCL", moment->libraries,
+                                        moment->libraries - error, moment->libraries + error});
     if (card->shares_host_memory)
         add_shared_memory(verdict);
     /* PyTorch falls back on an engine with no workspace. */
     MT_EACH(row, moment->sites)
-        verdict->least -= row->library && strcmp(row->library, "cuDNN") == 0 ? row->roles[MT_WORKSPACE] : 0;
+        verdict->fallback +=
+            row->library && strcmp(row->library, "cuDNN") == 0 ? row->roles[MT_WORKSPACE] : 0;
+    verdict->least -= verdict->fallback;
     const mt_gpu *skewed = verdict->skewed ? worst_of(verdict->skewed) : NULL;
     if (skewed)
         verdict->skewed_needs = verdict->needs + mt_higher(need_of(skewed) - need_of(worst), 0);

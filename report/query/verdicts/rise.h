@@ -3,11 +3,6 @@
 #pragma once
 
 #include "report/index/index.h"
-
-typedef struct {
-    int64_t rate; /* in bytes a step; 0 if it is level */
-    int64_t top;  /* the peak that rises at that rate */
-    bool is_sure; /* it rose over enough steps to be extended */
-} mt_rise;
+#include "report/model/progress.h"
 
 mt_rise mt_rise_of(mt_index *index, unsigned device);

@@ -11,11 +11,11 @@ static void add_fact(mt_status *status, const char *key, const char *value) {
         int64_t *number;
         bool *flag;
     } fields[] = {
-        {"awaits", .list = &status->awaits},     {"ran", .list = &status->ran},
-        {"untried", .list = &status->untried},   {"left", .number = &status->left},
-        {"tokens", .number = &status->tokens},   {"skipped", .number = &status->skipped},
-        {"lingers", .flag = &status->lingers},   {"evaluation", .flag = &status->has_evaluated},
-        {"save", .flag = &status->has_saved},    {"shortened", .flag = &status->was_shortened},
+        {"awaits", .list = &status->awaits},   {"ran", .list = &status->ran},
+        {"untried", .list = &status->untried}, {"left", .number = &status->left},
+        {"tokens", .number = &status->tokens}, {"skipped", .number = &status->skipped},
+        {"lingers", .flag = &status->lingers}, {"evaluation", .flag = &status->has_evaluated},
+        {"save", .flag = &status->has_saved},  {"shortened", .flag = &status->was_shortened},
     };
     status->ran_out = strcmp(key, "ran_out") == 0 ? value : status->ran_out;
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
@@ -30,8 +30,17 @@ static void add_fact(mt_status *status, const char *key, const char *value) {
     }
 }
 
-mt_status mt_status_of(const mt_reader *reader) {
-    mt_status status = {.left = MT_UNKNOWN, .tokens = MT_UNKNOWN};
+static bool has_evaluated(const mt_timeline *timeline) {
+    MT_EACH_SPAN(span, timeline)
+        if (span->phase == MT_PHASE_EVAL && span->step > 1 && timeline->source != MT_STEPS_BY_MODULE)
+            return true;
+    return false;
+}
+
+mt_status mt_status_of(mt_index *index) {
+    const mt_reader *reader = index->trace.reader;
+    mt_status status = {
+        .left = MT_UNKNOWN, .tokens = MT_UNKNOWN, .has_evaluated = has_evaluated(mt_main_timeline(index))};
     const char *latest = "";
     for (uint64_t id = 1; id <= mt_definition_count(reader, MT_STRING); id++) {
         const char *text = mt_string(reader, id);
@@ -41,14 +50,8 @@ mt_status mt_status_of(const mt_reader *reader) {
     for (const char *line = strchr(latest, '\n'); line; line = strchr(line, '\n')) {
         int key = (int)strcspn(++line, "\t\n"), whole = (int)strcspn(line, "\n");
         if (key < whole)
-            add_fact(&status, mt_format("%.*s", key, line), mt_format("%.*s", whole - key - 1, line + key + 1));
+            add_fact(&status, mt_format("%.*s", key, line),
+                     mt_format("%.*s", whole - key - 1, line + key + 1));
     }
     return status;
-}
-
-void mt_status_free(mt_status *status) {
-    free((void *)status->awaits.items);
-    free((void *)status->ran.items);
-    free((void *)status->untried.items);
-    *status = (mt_status){0};
 }

@@ -1,9 +1,13 @@
 #include "report/query/verdicts/verdict.h"
 
+#include "report/query/verdicts/evidence.h"
+
 static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     const mt_gpu *worst = verdict->worst;
     MT_EACH(card, *cards) {
-        int64_t room = card->capacity - card->context - worst->moment.libraries;
+        if (card->shares_host_memory && !verdict->card.shares_host_memory) /* Only a run on it can tell. */
+            continue;
+        int64_t room = card->capacity - card->context - worst->moment.libraries - verdict->growth;
         bool was_tried = card->capacity == verdict->card.capacity && card->context == verdict->card.context;
         if (was_tried ? verdict->fits == true : room >= worst->max_reserved)
             *MT_APPEND(verdict->roomy) = card->name;
@@ -12,9 +16,13 @@ static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     }
 }
 
+/* A what-if is of the steps that ran, so only the cure of the growth itself holds for those that did not. */
 static void list_cures(mt_verdict *verdict) {
     mt_keys seen = {0};
+    bool rises = verdict->growth > 0 || verdict->trend;
     MT_EACH(finding, verdict->worst->findings) {
+        if (rises && strcmp(finding->kind->name, "growth") != 0)
+            continue;
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
             if (advice->peak != MT_UNKNOWN && advice->saves > 0 && !advice->is_futile &&
@@ -28,50 +36,52 @@ static void list_cures(mt_verdict *verdict) {
 
 static void list_warnings(mt_verdict *verdict, int64_t gpus) {
     const mt_gpu *worst = verdict->worst;
+    mt_sentences *warnings = &verdict->warnings;
     if (worst->uses_torch && (worst->step_source != MT_STEPS_BY_OPTIMIZER || worst->steps == 0))
-        *MT_APPEND(verdict->warnings) =
+        *MT_APPEND(*warnings) =
             "No optimizer step was seen. If this job trains, it needs more than is shown.";
     else if (worst->uses_torch && worst->steps == 1)
-        *MT_APPEND(verdict->warnings) = "Only one step ran. The second usually needs more, since the "
-                                        "optimizer's state is there from its start.";
+        *MT_APPEND(*warnings) = "Only one step ran. The second usually needs more, since the "
+                                "optimizer's state is there from its start.";
     if (worst->uses_torch && !worst->follows_values)
-        *MT_APPEND(verdict->warnings) =
+        *MT_APPEND(*warnings) =
             "No values were computed, so each branch on one followed a zero. Python must not be started with "
             "-E, -I or -S, or with another PYTHONPATH.";
     if (verdict->fits == true && worst->ooms.count > 0)
-        *MT_APPEND(verdict->warnings) = "It fits only by catching an OOM and going on.";
-    for (size_t i = 0; i < verdict->report->distinct_findings && verdict->fits == true; i++) {
+        *MT_APPEND(*warnings) = "It fits only by catching an OOM and going on.";
+    for (size_t i = 0; i < verdict->report->distinct_findings && verdict->fits != false; i++) {
         const mt_finding *finding = &verdict->report->findings.items[i];
         if (finding->gpu && finding->kind->urgency == MT_RISING)
-            *MT_APPEND(verdict->warnings) = mt_format("It may not fit for long. %s", finding->text);
+            *MT_APPEND(*warnings) = finding->text;
     }
+    if (worst->managed > 0 && !verdict->card.shares_host_memory &&
+        verdict->needs + worst->managed > verdict->card.capacity)
+        *MT_APPEND(*warnings) = mt_format("Not all of the %s of paged memory fits beside it. The rest moves "
+                                          "to and from RAM, which is slow.",
+                                          mt_size_words(worst->managed));
     if ((int64_t)verdict->report->gpus.count < gpus)
-        *MT_APPEND(verdict->warnings) =
+        *MT_APPEND(*warnings) =
             mt_format("It used %zu of the %" PRId64
                       " GPUs. To use them all, start it with torchrun --nproc-per-node %" PRId64 ".",
                       verdict->report->gpus.count, gpus, gpus);
 }
 
 void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, int64_t gpus) {
-    const mt_report *report = verdict->report;
-    verdict->needs = verdict->estimated = MT_UNKNOWN;
-    if (!report)
+    verdict->needs = verdict->estimated = verdict->least = verdict->most = verdict->skewed_needs = MT_UNKNOWN;
+    if (verdict->report)
+        mt_count_need(verdict);
+    verdict->has_failed = verdict->fits == MT_UNKNOWN;
+    if (!verdict->worst || verdict->has_failed)
         return;
-    MT_EACH(gpu, report->gpus) {
-        int64_t estimated = gpu->moment.libraries + gpu->moment.context;
-        if (gpu->max_allocated + estimated > verdict->needs) {
-            verdict->worst = gpu;
-            verdict->estimated = estimated;
-            verdict->needs = gpu->max_allocated + estimated;
-        }
-    }
-    if (!verdict->worst || verdict->fits == MT_UNKNOWN)
-        return;
+    verdict->is_lower_bound = verdict->failure != NULL;
+    mt_weigh_evidence(verdict);
+    int64_t capacity = verdict->card.capacity;
+    verdict->is_close = verdict->is_close || (verdict->fits != MT_UNKNOWN && verdict->least <= capacity &&
+                                              verdict->most - verdict->fallback > capacity);
     list_warnings(verdict, gpus);
-    if (verdict->failure)
-        return;
-    list_cards(verdict, others);
-    if (!verdict->fits)
+    if (!verdict->is_lower_bound)
+        list_cards(verdict, others);
+    if (verdict->fits == false && !verdict->failure)
         list_cures(verdict);
 }
 
@@ -79,5 +89,7 @@ void mt_verdict_free(mt_verdict *verdict) {
     free((void *)verdict->roomy.items);
     free((void *)verdict->tight.items);
     free((void *)verdict->warnings.items);
+    free((void *)verdict->covered.untried.items);
+    free(verdict->estimates.items);
     free(verdict->cures.items);
 }

@@ -387,7 +387,20 @@ void mt_print_verdict_json(FILE *out, const mt_verdict *verdict) {
     MT_SET("capacity", json_integer(verdict->card.capacity));
     MT_SET("needs", mt_json_number(verdict->needs));
     MT_SET("estimated", mt_json_number(verdict->estimated));
+    MT_SET("range", verdict->least == MT_UNKNOWN
+                        ? json_null()
+                        : json_pack("[II]", (json_int_t)verdict->least, (json_int_t)verdict->most));
+    MT_SET("close", json_boolean(verdict->is_close));
+    MT_SET("at_least", json_boolean(verdict->is_lower_bound));
+    MT_SET("extended", json_integer(verdict->growth));
+    MT_SET("skewed_needs", mt_json_number(verdict->skewed_needs));
+    MT_SET("paged", json_integer(verdict->worst ? verdict->worst->managed : 0));
     MT_SET("failure", mt_json_text(verdict->failure));
+    const mt_coverage_of_job *covered = &verdict->covered;
+    MT_SET("covered", json_pack("{sI sb sb sb so so}", "steps", (json_int_t)covered->steps, "evaluation",
+                                covered->evaluation, "save", covered->save, "finished", covered->finished,
+                                "text", mt_json_text(covered->sentence), "untried",
+                                MT_ARRAY_OF(covered->untried, text_item_json)));
     MT_SET("cards", MT_ARRAY_OF(verdict->roomy, text_item_json));
     MT_SET("tight_cards", MT_ARRAY_OF(verdict->tight, text_item_json));
     MT_SET("cures", MT_ARRAY_OF(verdict->cures, advice_json));

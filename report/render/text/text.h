@@ -17,7 +17,7 @@ typedef enum {
 
 void mt_print_report_text(FILE *out, const mt_report *report, mt_text_subject subject);
 
-/* `fits` must not be MT_UNKNOWN. */
+/* Not for a job that has failed. */
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict);
 
 void mt_print_diff_text(FILE *out, const mt_diff *diff);

@@ -1,21 +1,46 @@
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
 
-enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4 };
+enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4, CARDS_SHOWN = 8 };
 
 static const char *headline(const mt_verdict *verdict) {
     const char *card = mt_format("%s (%s)", verdict->card.name, mt_size_words(verdict->card.capacity));
-    const char *needs = mt_size_words(verdict->needs),
+    const char *needs = mt_size_words(verdict->needs), *at_least = verdict->is_lower_bound ? "at least " : "",
                *difference = mt_size_words(verdict->card.capacity - verdict->needs);
+    if (verdict->fits == MT_UNKNOWN)
+        return mt_format("Cannot tell whether it fits %s: it needs at least %s.", card, needs);
     if (verdict->fits)
         return mt_format("It fits %s: it needs %s, with %s to spare.", card, needs, difference);
-    if (verdict->failure)
-        return mt_format("It does not fit %s.", card);
-    return verdict->needs > verdict->card.capacity
-               ? mt_format("It does not fit %s: it needs %s, which is %s too much.", card, needs, difference)
-               : mt_format("It does not fit %s, though it needs only %s: the allocator's cache took the "
-                           "other %s. Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                           card, needs, difference);
+    if (verdict->needs > verdict->card.capacity)
+        return mt_format("It does not fit %s: it needs %s%s, which is %s too much.", card, at_least, needs,
+                         difference);
+    return verdict->is_lower_bound
+               ? mt_format("It does not fit %s.", card)
+               : mt_format(
+                     "It does not fit %s, though it needs only %s: the allocator's cache took the other %s.",
+                     card, needs, difference);
+}
+
+static void put_evidence(const mt_terminal *terminal, const mt_verdict *verdict) {
+    if (verdict->is_close && verdict->fits != MT_UNKNOWN)
+        mt_put_paragraph(
+            terminal, MT_RED,
+            mt_format("It is close: by the estimates below it needs %s to %s, so a real card may go "
+                      "either way.",
+                      mt_size_words(verdict->least), mt_size_words(verdict->most)));
+    mt_put_paragraph(terminal, MT_PLAIN, verdict->failure);
+    mt_put_paragraph(terminal, MT_PLAIN, verdict->oom);
+    mt_put_paragraph(terminal, MT_PLAIN, verdict->trend);
+    const char *covered = verdict->covered.sentence;
+    MT_EACH_POINTER(sentence, verdict->covered.untried)
+        covered = mt_format("%s %s", covered, sentence);
+    mt_put_paragraph(terminal, MT_PLAIN, covered);
+    if (verdict->skewed_needs != MT_UNKNOWN)
+        mt_put_paragraph(
+            terminal, MT_PLAIN,
+            mt_format("That is with tokens spread evenly over the experts, which is the best case. If "
+                      "half of them choose the same experts, it needs %s.",
+                      mt_size_words(verdict->skewed_needs)));
 }
 
 static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict) {
@@ -26,19 +51,31 @@ static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict
     for (size_t i = 0, count = mt_rank_roles(moment->roles, order); i < count; i++)
         mt_put_named_row(terminal, moment->roles[order[i]], false, mt_roles[order[i]].name, "");
     mt_put_paragraph(terminal, MT_BOLD, "Estimated");
-    mt_put_named_row(terminal, moment->context, false, "context", "");
-    if (moment->libraries > 0)
-        mt_put_named_row(terminal, moment->libraries, false, "libraries", ", such as NCCL");
-    mt_put_named_row(terminal, 0, false, "cuDNN's workspace",
-                     ", of which a real card takes some for convolutions");
+    MT_EACH(estimate, verdict->estimates)
+        mt_put_named_row(terminal, estimate->bytes, false, estimate->name,
+                         mt_format(", %s: %s to %s", estimate->remark, mt_size_words(estimate->least),
+                                   mt_size_words(estimate->most)));
+    if (verdict->growth > 0)
+        mt_put_named_row(terminal, verdict->growth, false, "growth", ", to the job's end");
+    if (verdict->fallback > 0)
+        mt_put_paragraph(
+            terminal, MT_DIM,
+            mt_format("Of the workspace, %s is an estimate for cuDNN, which takes less on a full card.",
+                      mt_size_words(verdict->fallback)));
+    if (verdict->worst->managed_note && !verdict->card.shares_host_memory)
+        mt_put_paragraph(terminal, MT_PLAIN, verdict->worst->managed_note);
+}
+
+static const char *smallest_of(const mt_sentences *cards) {
+    const char *names = "";
+    MT_EACH_POINTER(name, *MT_FIRST(*cards, CARDS_SHOWN))
+        names = mt_listed(names, name);
+    return cards->count > CARDS_SHOWN ? mt_format("%s and %zu more", names, cards->count - CARDS_SHOWN)
+                                      : names;
 }
 
 static void put_cards(const mt_terminal *terminal, const mt_verdict *verdict) {
-    const char *roomy = "", *tight = "";
-    MT_EACH_POINTER(name, verdict->roomy)
-        roomy = mt_listed(roomy, name);
-    MT_EACH_POINTER(name, verdict->tight)
-        tight = mt_listed(tight, name);
+    const char *roomy = smallest_of(&verdict->roomy), *tight = smallest_of(&verdict->tight);
     fputc('\n', terminal->out);
     mt_put_paragraph(terminal, MT_PLAIN,
                      mt_format("%s%s",
@@ -54,8 +91,10 @@ static void put_cures(const mt_terminal *terminal, const mt_verdict *verdict) {
     MT_EACH(cure, verdict->cures)
         mt_put_item(terminal, MT_GREEN, cure->text);
     const mt_report *report = verdict->report;
-    for (size_t i = 0; verdict->cures.count == 0 && i < report->distinct_findings && i < FINDINGS_SHOWN; i++)
-        mt_put_finding(terminal, report, &report->findings.items[i]);
+    size_t shown = 0;
+    for (size_t i = 0; verdict->cures.count == 0 && i < report->distinct_findings; i++)
+        if (report->findings.items[i].advice_count > 0 && shown++ < FINDINGS_SHOWN)
+            mt_put_finding(terminal, report, &report->findings.items[i]);
 }
 
 static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
@@ -70,15 +109,14 @@ static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
 
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     mt_terminal terminal = mt_terminal_for(out);
-    mt_put_paragraph(&terminal, verdict->fits ? MT_GREEN : MT_RED, headline(verdict));
-    mt_put_paragraph(&terminal, MT_PLAIN, verdict->oom);
-    mt_put_paragraph(&terminal, MT_PLAIN, verdict->failure);
+    mt_put_paragraph(&terminal, verdict->fits == true ? MT_GREEN : MT_RED, headline(verdict));
+    put_evidence(&terminal, verdict);
     mt_put_facts(&terminal, verdict->worst);
     MT_EACH_POINTER(warning, verdict->warnings)
         mt_put_paragraph(&terminal, MT_RED, warning);
     mt_put_paragraph(&terminal, MT_DIM, MT_PREDICTION_NOTICE);
     put_breakdown(&terminal, verdict);
-    if (!verdict->failure)
+    if (!verdict->is_lower_bound)
         put_cards(&terminal, verdict);
     if (!verdict->fits && verdict->report->findings.count > 0)
         put_cures(&terminal, verdict);

@@ -1,0 +1,32 @@
+/* How far a job on the virtual GPU had got, and where it was heading. `fit` judges by these. */
+#pragma once
+
+#include "report/model/moment.h"
+
+typedef MT_LIST(const char *) mt_sentences;
+
+/* What the job said of itself. vgpu/python/memtrace_vgpu/fit/ writes it into the trace. */
+typedef struct {
+    mt_sentences awaits;  /* on what must run before there can be a yes */
+    mt_sentences ran;     /* phrases */
+    mt_sentences untried; /* sentences */
+    const char *ran_out;  /* where an earlier run with the card's real limit failed, or NULL */
+    int64_t left, tokens; /* of a trainer's steps and of generate(); MT_UNKNOWN if none is running */
+    int64_t skipped;      /* steps that were left out; MT_UNKNOWN if they have no end */
+    bool lingers;         /* more may come that is worth a wait */
+    bool has_evaluated, has_saved, was_shortened;
+    bool routes; /* tokens to experts, by a guess */
+} mt_status;
+
+typedef struct {
+    int64_t rate; /* in bytes a step; 0 if memory is level */
+    int64_t top;  /* the peak that rises at that rate */
+    bool is_sure; /* it rose over enough steps to be extended */
+} mt_rise;
+
+static inline void mt_status_free(mt_status *status) {
+    free((void *)status->awaits.items);
+    free((void *)status->ran.items);
+    free((void *)status->untried.items);
+    *status = (mt_status){0};
+}
