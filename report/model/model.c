@@ -51,7 +51,7 @@ static void free_gpu(mt_gpu *gpu) {
     free(gpu->failed_calls.items);
     free(gpu->unseen.items);
     free(gpu->guesses.items);
-    mt_status_free(&gpu->status);
+    mt_job_status_free(&gpu->status);
     free(gpu->ranges.items);
     free(gpu->summary.items);
     free(gpu->holders.items);

@@ -110,7 +110,7 @@ struct mt_gpu {
     MT_LIST(mt_failed_call) failed_calls;
     MT_LIST(mt_blind_spot) unseen;
     MT_LIST(mt_guess) guesses;
-    mt_status status; /* this and the next only on the virtual GPU */
+    mt_job_status status; /* this and the next only on the virtual GPU */
     mt_rise rise;
     mt_range_rows ranges;
     bool has_moment; /* another rank may have the moment that was asked for, and this one not */

@@ -16,7 +16,7 @@ typedef struct {
     bool lingers;         /* more may come that is worth a wait */
     bool has_evaluated, has_saved, was_shortened;
     bool routes; /* tokens to experts, by a guess */
-} mt_status;
+} mt_job_status;
 
 typedef struct {
     int64_t rate; /* in bytes a step; 0 if memory is level */
@@ -24,9 +24,9 @@ typedef struct {
     bool is_sure; /* it rose over enough steps to be extended */
 } mt_rise;
 
-static inline void mt_status_free(mt_status *status) {
+static inline void mt_job_status_free(mt_job_status *status) {
     free((void *)status->awaits.items);
     free((void *)status->ran.items);
     free((void *)status->untried.items);
-    *status = (mt_status){0};
+    *status = (mt_job_status){0};
 }

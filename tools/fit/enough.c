@@ -24,8 +24,8 @@ static bool is_past_last_step(const mt_dry_run *dry_run, const mt_progress *prog
     return progress->finished + progress->has_next_begun > wanted_of(dry_run, progress);
 }
 
-static void add_device(const mt_dry_run *dry_run, mt_index *index, unsigned device, const mt_status *status,
-                       standing *all) {
+static void add_device(const mt_dry_run *dry_run, mt_index *index, unsigned device,
+                       const mt_job_status *status, standing *all) {
     const mt_device_facts *facts = index->devices.facts[device];
     const mt_timeline *timeline = mt_timeline_of(index, device);
     all->has_fresh_oom |=
@@ -48,7 +48,7 @@ static void add_trace(const mt_dry_run *dry_run, mt_follower *follower, const ch
     if (!progress.index || dry_run->has_chosen_steps)
         return;
     const mt_timeline *timeline = mt_main_timeline(progress.index);
-    mt_status status = mt_status_of(progress.index);
+    mt_job_status status = mt_job_status_of(progress.index);
     all->has_begun |= timeline->steps > 0;
     all->lacks_update |= status.awaits.count > 0 && timeline->source != MT_STEPS_BY_OPTIMIZER;
     if (!mt_has_exited(progress.index->trace.reader)) {
@@ -58,7 +58,7 @@ static void add_trace(const mt_dry_run *dry_run, mt_follower *follower, const ch
     for (unsigned device = 0; device < MT_HOST_DEVICE; device++)
         if (progress.index->devices.facts[device])
             add_device(dry_run, progress.index, device, &status, all);
-    mt_status_free(&status);
+    mt_job_status_free(&status);
 }
 
 bool mt_has_seen_enough(mt_dry_run *dry_run, mt_watch *watch) {

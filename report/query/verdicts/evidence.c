@@ -19,13 +19,13 @@ static const mt_finding *growth_of(const mt_gpu *gpu) {
     return NULL;
 }
 
-static int64_t steps_left(const mt_verdict *verdict, const mt_status *status, bool counts_calls) {
+static int64_t steps_left(const mt_verdict *verdict, const mt_job_status *status, bool counts_calls) {
     if (!verdict->was_stopped && !verdict->late_failure)
         return status->skipped;
     return counts_calls && status->tokens != MT_UNKNOWN ? status->tokens : status->left;
 }
 
-static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_status *status) {
+static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_job_status *status) {
     bool counts_calls = gpu->step_source == MT_STEPS_BY_MODULE;
     const mt_finding *growth = growth_of(gpu);
     mt_rise rise = gpu->rise;
@@ -55,7 +55,7 @@ static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_status 
                                mt_count_words(left), unit);
 }
 
-static const char *what_ran(const mt_verdict *verdict, const mt_status *status) {
+static const char *what_ran(const mt_verdict *verdict, const mt_job_status *status) {
     const mt_coverage_of_job *covered = &verdict->covered;
     bool counts_calls = verdict->worst->step_source == MT_STEPS_BY_MODULE;
     const char *parts = covered->steps == 0
@@ -72,11 +72,13 @@ static const char *what_ran(const mt_verdict *verdict, const mt_status *status) 
     const char *missed = covered->evaluation || covered->save || covered->finished || counts_calls
                              ? ""
                              : "No evaluation or save was seen. ";
+    if (verdict->fits == false && *parts)
+        return mt_format("It ran %s.", parts);
     return *parts ? mt_format("It ran %s. %s%s", parts, missed, end) : end;
 }
 
 static void weigh_rank(mt_verdict *verdict, const mt_gpu *gpu, mt_keys *said) {
-    const mt_status *status = &gpu->status;
+    const mt_job_status *status = &gpu->status;
     mt_coverage_of_job *covered = &verdict->covered;
     covered->evaluation |= status->has_evaluated;
     covered->save |= status->has_saved;
@@ -100,7 +102,6 @@ void mt_weigh_evidence(mt_verdict *verdict) {
     mt_keys_free(&said);
     if (verdict->late_failure)
         *MT_APPEND(covered->untried) = verdict->late_failure;
-    covered->sentence = what_ran(verdict, &verdict->worst->status);
 
     verdict->needs += verdict->growth;
     verdict->least += verdict->growth;
@@ -113,4 +114,5 @@ void mt_weigh_evidence(mt_verdict *verdict) {
     verdict->is_close = verdict->fits == true && verdict->skewed_needs > verdict->card.capacity;
     if (verdict->is_close)
         doubt(verdict, "It fits if tokens are spread evenly over the experts, and not if routing is skewed.");
+    covered->sentence = what_ran(verdict, &verdict->worst->status);
 }

@@ -4,7 +4,7 @@
 #define STATUS "vgpu:status "
 #define ROUTING "vgpu:routing"
 
-static void add_fact(mt_status *status, const char *key, const char *value) {
+static void add_fact(mt_job_status *status, const char *key, const char *value) {
     const struct {
         const char *key;
         mt_sentences *list;
@@ -37,9 +37,9 @@ static bool has_evaluated(const mt_timeline *timeline) {
     return false;
 }
 
-mt_status mt_status_of(mt_index *index) {
+mt_job_status mt_job_status_of(mt_index *index) {
     const mt_reader *reader = index->trace.reader;
-    mt_status status = {
+    mt_job_status status = {
         .left = MT_UNKNOWN, .tokens = MT_UNKNOWN, .has_evaluated = has_evaluated(mt_main_timeline(index))};
     const char *latest = "";
     for (uint64_t id = 1; id <= mt_definition_count(reader, MT_STRING); id++) {

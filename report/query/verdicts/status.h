@@ -4,4 +4,4 @@
 #include "report/index/index.h"
 #include "report/model/progress.h"
 
-mt_status mt_status_of(mt_index *index);
+mt_job_status mt_job_status_of(mt_index *index);

@@ -57,9 +57,15 @@ def is_awaited() -> bool:
     return ("awaits", __name__) in status.facts
 
 
+def is_compiling() -> bool:
+    if hasattr(torch.compiler, "is_compiling"):
+        return bool(torch.compiler.is_compiling())
+    return bool(torch._utils.is_compiling())
+
+
 def after_step(optimizer: Any) -> None:
     global updates
-    if torch._utils.is_compiling():
+    if is_compiling():
         optimizer._memtrace_compiled = True
         return
     count = optimizer._memtrace_updates = getattr(optimizer, "_memtrace_updates", 0) + 1

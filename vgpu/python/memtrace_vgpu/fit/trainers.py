@@ -1,4 +1,4 @@
-"""Has Hugging Face's Trainer or Lightning's evaluate, save and stop, once training has shown what it needs."""
+"""Has Trainer or Lightning evaluate, save and stop, once training has shown what it needs."""
 
 from __future__ import annotations
 
