@@ -51,10 +51,10 @@ static void add_trace(const mt_dry_run *dry_run, mt_follower *follower, const ch
     mt_job_status status = mt_job_status_of(progress.index);
     all->has_begun |= timeline->steps > 0;
     all->lacks_update |= status.awaits.count > 0 && timeline->source != MT_STEPS_BY_OPTIMIZER;
-    if (!mt_has_exited(progress.index->trace.reader)) {
-        all->awaits |= status.awaits.count > 0;
-        all->lingers |= status.lingers || status.tokens != MT_UNKNOWN;
-    }
+    /* Once one program is over, the command is about to end, or to start another. */
+    bool has_exited = mt_has_exited(progress.index->trace.reader);
+    all->awaits |= status.awaits.count > 0 && !has_exited;
+    all->lingers |= status.lingers || status.tokens != MT_UNKNOWN || (has_exited && progress.uses_gpu);
     for (unsigned device = 0; device < MT_HOST_DEVICE; device++)
         if (progress.index->devices.facts[device])
             add_device(dry_run, progress.index, device, &status, all);

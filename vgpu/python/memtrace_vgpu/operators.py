@@ -19,7 +19,7 @@ from memtrace_vgpu.evaluation import Operator
 # Operators whose results decide no branch, or are not values at all.
 LEFT_ALONE = re.compile(
     "_?(scaled_|flash_|efficient_|cudnn|miopen|sparse|nested|fft|linalg_(?!vector_norm)"
-    "|native_|batch_norm|fused_rms|triton)|.*(conv|pool|upsample|backward|attention|grouped_mm|_pad[123]d)"
+    "|native_|batch_norm|fused_rms|triton)|(?!unfold_backward).*(conv|pool|upsample|backward|attention|grouped_mm|_pad[123]d)"
     "|empty|resize|set_|is_|record_stream|_?to_"
 )
 
