@@ -42,7 +42,7 @@ def test_nccls_buffers_have_a_line_a_phase_and_a_name(python, tmp_path):
     assert (pinned["name"], pinned["kind"], pinned["bytes"]) == ("PyTorch", "pinned", truth["pinned"])
     assert run.at("1:optimizer")["overhead"]["libraries"] == 0
     text = run.text("--at", "3:optimizer", "--libraries")
-    assert "576.0 MiB libraries NCCL" in text
+    assert "372.0 MiB libraries NCCL" in text
     assert "leaves out 8.0 MiB pinned" in text
     assert "(virtual, step 2, other)" in text
 

@@ -92,8 +92,8 @@ print(torch.zeros(4).pin_memory().is_pinned(), torch.zeros(4).is_pinned())
 
 
 def test_an_unsupported_call_fails_by_name(run_python):
-    result = run_python("torch.fft.fft(torch.ones(8, device='cuda'))", status=1)
-    assert "unsupported call: cufftCreate" in result.stderr
+    result = run_python("torch._cslt_compress(torch.ones(64, 64, device='cuda').half())", status=1)
+    assert "unsupported call: cusparseLtInit" in result.stderr
 
 
 def test_no_call_of_pytorchs_falls_through_to_nvidias_libraries(python):
@@ -103,10 +103,14 @@ def test_no_call_of_pytorchs_falls_through_to_nvidias_libraries(python):
     imported = symbols((site_packages(python) / "torch/lib").glob("*.so"), "--undefined-only")
     ours = symbols((ROOT / "build/lib/memtrace").glob("*.so*"), "--defined-only")
     wanted = {
-        name for name in imported if re.match(r"(__cuda|cuda|cu(?!File)|cublas|cudnn|cupti|nccl)[A-Z]", name)
+        name
+        for name in imported
+        if re.match(r"(__cuda|cuda|cu(?!File)|cublas|cudnn|cufft|cusolver|cusparse|cupti|nccl)[A-Z]", name)
     }
     assert len(wanted) > 200
-    needs_no_device = r"(cublasLt|cudnn|nccl)Get(Version|CudartVersion|Property|ErrorString|LastErrorString)"
+    needs_no_device = (
+        r"(cublasLt|cudnn|cusparse|nccl)Get(Version|CudartVersion|Property|ErrorString|LastErrorString)"
+    )
     assert {name for name in wanted - ours if not re.fullmatch(needs_no_device, name)} == set()
 
 

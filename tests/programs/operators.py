@@ -37,7 +37,7 @@ def autocast_lstm():
 def ctc(device, dtype, flat):
     targets = torch.randint(1, 32, (16 * 10,) if flat else (16, 10), dtype=dtype).to(device)
     lengths = [torch.full([16], length, dtype=dtype).to(device) for length in (50, 10)]
-    return F.ctc_loss(data(50, 16, 32).log_softmax(2), targets, *lengths)
+    return F.ctc_loss(data(50, 16, 32).log_softmax(2), targets, *lengths, reduction="sum")
 
 
 def stft():

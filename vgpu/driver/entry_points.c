@@ -56,3 +56,16 @@ VGPU_EXACT(CUresult, cuGetProcAddress, (const char *symbol, void **function, int
     VGPU_TRY(vgpu_exact_cuGetProcAddress_v2(symbol, function, version, flags, NULL));
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
+
+/* NVIDIA's libraries reach the driver's undocumented tables by this. NVRTC asks too, but compiles just as
+ * well without, so that is no failure to speak of. */
+CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId) {
+    (void)pExportTableId;
+    if (ppExportTable)
+        *ppExportTable = NULL;
+    Dl_info caller;
+    if (dladdr(__builtin_return_address(0), &caller) && caller.dli_fname &&
+        strstr(caller.dli_fname, "libnvrtc"))
+        return CUDA_ERROR_NOT_SUPPORTED;
+    return vgpu_refuse_driver_call("cuGetExportTable");
+}
