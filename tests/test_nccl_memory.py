@@ -56,7 +56,7 @@ def size_of(tmp_path_factory):
 
 
 def test_sizes_agree_with_public_reports(size_of):
-    """NVIDIA/nccl issue 1685 has 3.3 GB for an all-to-all on eight H100s. Users give 544 to 688 MB on four A100s."""
+    """3.3 GB for an all-to-all on eight H100s (NVIDIA/nccl issue 1685), and 544 to 688 MB on four A100s."""
     assert (KERNELS + size_of("h100", 8, 0, 7)[0]) * 2**20 == pytest.approx(3.3e9, rel=0.05)
     assert 544e6 < size_of("a100-80gb", 4, 1, 0)[0] * 2**20 < 688e6
 

@@ -1,4 +1,4 @@
-"""Runs the operators that stand on cuDNN's older interface, cuFFT, cuSOLVER and cuSPARSE, forward and backward."""
+"""Runs recurrent networks, transforms, solvers and sparse products, forward and backward."""
 
 import sys
 import warnings

@@ -87,9 +87,10 @@ static int take_what_is_due(const vgpu_group *group) {
 
 static bool load_kernels(CUdevice device) {
     static _Atomic bool are_loaded[VGPU_MAX_DEVICES];
-    if (!atomic_exchange(&are_loaded[device], true) && !map_memory(device, to_scale(VGPU_NCCL_KERNELS)))
-        return are_loaded[device] = false;
-    return true;
+    if (atomic_exchange(&are_loaded[device], true) || map_memory(device, to_scale(VGPU_NCCL_KERNELS)))
+        return true;
+    are_loaded[device] = false;
+    return false;
 }
 
 int vgpu_open_buffers(vgpu_group *group) {
