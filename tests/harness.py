@@ -129,6 +129,13 @@ def diff(first, second, *options):
     return json.loads(memtrace("diff", first, second, "--json", *options).stdout)
 
 
+def fit(folder, card, *words, status, **variables):
+    result = memtrace(
+        "fit", "--json", "--gpu", card, *words, cwd=folder, status=status, TMPDIR=folder, **variables
+    )
+    return json.loads(result.stdout)
+
+
 def unpack_fixture(name, folder):
     trace = folder / "fixture.mtrace"
     trace.write_bytes(lzma.decompress((FIXTURES / f"{name}.mtrace.xz").read_bytes()))

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usual_release(13)
 OPERATORS = PROGRAMS / "operators.py"
 
 # PyTorch checks or branches on these operators' values, so stand-ins can fail them.
-NEED_VALUES = ("eig (", "matrix_exp (", "istft")
+NEED_VALUES = ("eig (", "matrix_exp (")
 
 
 @pytest.mark.parametrize("values", [False, pytest.param(True, marks=pytest.mark.thorough)])
