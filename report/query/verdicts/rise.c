@@ -9,13 +9,16 @@ typedef struct {
     int64_t low, high;
 } part;
 
-static int64_t least_rise(const part *parts, size_t count, bool of_highs) {
-    int64_t least = INT64_MAX;
+/* From one part to the next; 0 unless each is above the one before. */
+static int64_t mean_rise(const part *parts, size_t count, bool of_highs) {
+    int64_t sum = 0;
     for (size_t i = 1; i < count; i++) {
         int64_t rise = of_highs ? parts[i].high - parts[i - 1].high : parts[i].low - parts[i - 1].low;
-        least = rise < least ? rise : least;
+        if (rise <= 0)
+            return 0;
+        sum += rise;
     }
-    return least;
+    return sum / (int64_t)(count - 1);
 }
 
 /* The later half of the steps is cut into parts, each of which must be above the one before. Step 1 makes
@@ -41,8 +44,7 @@ mt_rise mt_rise_of(mt_index *index, unsigned device) {
     for (size_t i = 0; i < count; i++)
         if (parts[i].high == 0)
             return (mt_rise){0};
-    int64_t rate =
-        mt_higher(least_rise(parts, count, false), least_rise(parts, count, true)) / (int64_t)length;
+    int64_t rate = mt_higher(mean_rise(parts, count, false), mean_rise(parts, count, true)) / (int64_t)length;
     bool counts_calls = timeline->source == MT_STEPS_BY_MODULE;
     /* A prompt's peak does not grow with the tokens that follow it. */
     return (mt_rise){rate >= LEAST_RATE ? rate : 0, counts_calls ? parts[count - 1].high : steady,

@@ -25,6 +25,7 @@ class Density:
     reference: Any
     is_uniform: bool = False  # random floats between 0 and 1
     is_blind: bool = False  # it follows from stand-ins, so the real one may be anything
+    columns: Tensor | None = None  # for a one-hot table, each column's own mean
 
 
 densities: dict[int, Density] = {}
@@ -40,7 +41,7 @@ def forget(tensor: Tensor) -> None:
     densities.pop(shadows.key_of(tensor), None)
 
 
-def remember(tensor: Tensor, mean: float, **facts: bool) -> None:
+def remember(tensor: Tensor, mean: float, **facts: Any) -> None:
     global sweep_at
     storage = tensor.untyped_storage()
     if tensor.numel() * tensor.element_size() < storage.nbytes():
@@ -64,7 +65,12 @@ def mean_of(value: Any) -> float | None:
         return float(value)
     if value.is_cuda and not shadows.is_known(value):
         density = density_of(value)
-        return density.mean if density and not density.is_uniform else None
+        if not density or density.is_uniform:
+            return None
+        is_column = all(stride != 1 for size, stride in zip(value.shape, value.stride()) if size > 1)
+        if density.columns is not None and is_column:
+            return float(density.columns[value.storage_offset() % len(density.columns)])
+        return density.mean
     return float(sample_of(value, value.shape).double().mean())
 
 
@@ -88,9 +94,18 @@ def mean_after_scatter(given: dict[str, Any], before: Density | None) -> float |
     return float(before.mean + added * given["index"].numel() / given["self"].numel())
 
 
+def columns_after_scatter(given: dict[str, Any], before: Density | None, mean: float | None) -> Tensor | None:
+    table, index = given["self"], given["index"]
+    is_along_rows = given["dim"] % table.dim() == table.dim() - 1 and table.is_contiguous()
+    if not before or before.mean != 0 or not mean or not is_along_rows or not shadows.is_known(index):
+        return None
+    counts = shadows.value_of(index).flatten().bincount(minlength=table.shape[-1]).double()
+    return counts * (mean / counts.mean())
+
+
 def follow_large(operator: Any, given: dict[str, Any], inputs: list[Tensor], output: Tensor) -> None:
     name, before = operator.name, density_of(given["self"]) if isinstance(given.get("self"), Tensor) else None
-    mean, blind = None, any(map(is_blind, inputs))
+    mean, columns, blind = None, None, any(map(is_blind, inputs))
     if name == "uniform_" and (given.get("from", 0), given.get("to", 1)) == (0, 1):
         remember(output, 0.5, is_uniform=True)
         return
@@ -98,6 +113,7 @@ def follow_large(operator: Any, given: dict[str, Any], inputs: list[Tensor], out
         mean = mean_of(given.get("value", 0))
     elif name.startswith("scatter"):
         mean, blind = mean_after_scatter(given, before), False
+        columns = columns_after_scatter(given, before, mean)
     elif name in COPIES and inputs and (not shadows.is_float(inputs[0]) or density_of(inputs[0])):
         mean, blind = mean_of(inputs[0]), is_blind(inputs[0])
     elif not shadows.is_float(output) and torch.Tag.pointwise in operator.overload.tags:
@@ -109,7 +125,7 @@ def follow_large(operator: Any, given: dict[str, Any], inputs: list[Tensor], out
         mean = float((twins[operator.written[0]] if operator.written else result).double().mean())
     forget(output)
     if mean is not None:
-        remember(output, mean, is_blind=blind)
+        remember(output, mean, is_blind=blind, columns=columns)
 
 
 def follow_reduction(name: str, given: dict[str, Any], source: Tensor, output: Tensor) -> None:
@@ -121,9 +137,13 @@ def follow_reduction(name: str, given: dict[str, Any], source: Tensor, output: T
         return
     else:
         value = mean * share if name.endswith("sum") else mean if name == "mean" else -(-mean // 1)
-    exact = value if shadows.is_float(output) else -(-round(value, 6) // 1)
+    values, density = torch.tensor(value, dtype=torch.float64, device="cpu"), density_of(source)
+    if name == "sum" and density and density.columns is not None and output.numel() == len(density.columns):
+        values = (density.columns * share).reshape(output.shape)
     blind = name not in ("histc", "bincount") and is_blind(source)
-    shadows.remember(output, torch.tensor(exact, device="cpu"), True, blind)
+    shadows.remember(
+        output, values if shadows.is_float(output) else values.round(decimals=6).ceil(), True, blind
+    )
 
 
 def follow(operator: Any, given: dict[str, Any], inputs: list[Tensor], outputs: list[Tensor]) -> None:
