@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any, Callable
 
+from memtrace_vgpu import autotuning
+
 
 def follow_values(torch: Any) -> None:
     def install() -> None:
@@ -49,3 +51,4 @@ class Watcher:
 
 def watch_imports() -> None:
     sys.meta_path.insert(0, Watcher({"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}))
+    sys.meta_path.insert(0, Watcher(dict(autotuning.ACTIONS)))
