@@ -1,6 +1,7 @@
 """Repeats on the virtual GPU what others measured on real cards, and rewrites the table in docs/fit.md.
 
-A job's result is kept until its script, its packages or the virtual GPU change. Exits with 1 if a target is missed.
+A job's result is kept until its script, its packages or the virtual GPU change.
+Exits with 1 if the target is missed.
 """
 
 from __future__ import annotations
@@ -114,8 +115,8 @@ def table(results: dict[Row, Any]) -> str:
         "",
         f"- **All rows:** {tally(errors)}",
         f"- **Without the rows marked †:** {tally(unfitted)}",
-        f"- **The target,** {SHARE_CLOSE:.0%} of rows within {CLOSE:.0%} and none more than {-LOWEST:.0%} low, "
-        f"is {'met' if is_on_target(errors) else 'not met'}.",
+        f"- **The target,** {SHARE_CLOSE:.0%} of rows within {CLOSE:.0%} and none more than "
+        f"{-LOWEST:.0%} low, is {'met' if is_on_target(errors) else 'not met'}.",
         f"- **Peak reserved,** where a source gives it beside the row's figure: {tally(reserved)}",
         "",
         *(f"[{name}]: {address}" for name, address in SOURCES.items()),

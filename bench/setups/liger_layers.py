@@ -1,6 +1,6 @@
 """Single layers, forward and backward, as in the benchmarks of linkedin/Liger-Kernel.
 
-Usage: liger_layers.py LAYER SIZE. They publish the median peak of ten passes, with gradients kept between them.
+Usage: liger_layers.py LAYER SIZE. They publish the median peak of ten passes, keeping the gradients.
 """
 
 from __future__ import annotations

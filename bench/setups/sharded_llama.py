@@ -1,5 +1,5 @@
-"""Llama 3 8B as torchtitan trained it in its issue 929: FSDP2 on 8 GPUs, 8192 tokens, selective checkpointing,
-each block compiled, and expandable segments. One rank runs, on PyTorch's fake process group."""
+"""Llama 3 8B as torchtitan trained it in its issue 929: FSDP2 on 8 GPUs, 8192 tokens, selective
+checkpointing, each block compiled, and expandable segments. One rank runs, on a fake process group."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """GPT-2 small after steps 7 to 10 of rasbt/LLMs-from-scratch, ch05/10_llm-training-speed.
 
-Usage: tuned_gpt2.py eager|compiled VOCABULARY BATCH. The figure is what is reserved after an epoch and a sample.
+Usage: tuned_gpt2.py eager|compiled VOCABULARY BATCH. The figure is read after an epoch and a sample.
 """
 
 from __future__ import annotations

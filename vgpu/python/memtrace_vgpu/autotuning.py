@@ -1,8 +1,8 @@
 """Makes Triton's and Inductor's autotuning quick and repeatable.
 
-Both compile many variants of a kernel and keep the fastest, but here a timing is only the host's noise. So every
-variant takes the same time, the first wins, and few are compiled. One is still tried in earnest, since the
-copies of its arguments and the buffer that clears the L2 cache take memory on a real card too.
+Both compile many variants of a kernel and keep the fastest, but here a timing is only the host's noise. So
+all variants take the same time, the first wins, and few are compiled. One is still tried in earnest, since
+the copies of its arguments and the buffer that clears the L2 cache take memory on a real card too.
 
 All of this reaches into private names. Where a release lacks one, that part of it tunes in full.
 """
