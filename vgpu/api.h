@@ -22,11 +22,13 @@
         return 0;                                                                                            \
     }
 
-/* Defines a pair of calls that make and free a handle whose contents no idle kernel needs. The size covers
- * the longest that a header shows. */
+/* Covers the longest handle that a header shows. */
+enum { VGPU_OBJECT_SIZE = 256 };
+
+/* Defines a pair of calls that make and free a handle, which starts as zeros. */
 #define VGPU_OBJECT(create, destroy, out_of_memory)                                                          \
     VGPU_EXACT(int, create, (void **object)) {                                                               \
-        *object = calloc(1, 256);                                                                            \
+        *object = calloc(1, VGPU_OBJECT_SIZE);                                                               \
         return *object ? 0 : (out_of_memory);                                                                \
     }                                                                                                        \
     VGPU_EXACT(int, destroy, (void *object)) {                                                               \
@@ -47,3 +49,9 @@ int vgpu_refuse_driver_call(const char *call);
 int vgpu_refuse_runtime_call(const char *call);
 int vgpu_refuse_cublas_call(const char *call);
 int vgpu_refuse_cupti_call(const char *call);
+int vgpu_refuse_cudnn_call(const char *call);
+int vgpu_refuse_nccl_call(const char *call);
+int vgpu_refuse_cufft_call(const char *call);
+int vgpu_refuse_cusolver_call(const char *call);
+int vgpu_refuse_cusparse_call(const char *call);
+int vgpu_refuse_curand_call(const char *call);
