@@ -94,13 +94,24 @@ def compare_totals(folder: Path) -> Outcome:
     return ("FAILED", "; ".join(wrong)) if wrong else ("ok", "totals equal PyTorch's")
 
 
+def count_figures(file: Path) -> Outcome:
+    """An error is a finding too, as when a workspace does not fit, unless there is nothing else."""
+    calls = [json.loads(line)["first"] for line in file.read_text().splitlines()]
+    errors = sum("error" in call for call in calls)
+    return "ok" if errors < len(
+        calls
+    ) else "FAILED", f"{len(calls)} operators, of which {errors} raised an error"
+
+
 def attempt(trial: Trial, folder: Path, seconds: float) -> Outcome:
     if seconds < SHORTEST_TRIAL:
         return "untried", "no time was left"
     folder.mkdir(parents=True)
     status = execute(trial, folder, min(seconds, trial.seconds))
     output = (folder / "output.txt").read_text(errors="replace").strip()
-    last_line = output.rpartition("\n")[2][:200]
+    # A recording ends with memtrace's own summary, which does not say what went wrong.
+    lines = [line for line in output.splitlines() if not line.startswith("memtrace: peak")]
+    last_line = lines[-1][:200] if lines else ""
     if status is None:
         return (
             ("cut", "no time was left") if seconds < trial.seconds else ("FAILED", "it did not end in time")
@@ -115,6 +126,8 @@ def attempt(trial: Trial, folder: Path, seconds: float) -> Outcome:
     if "run" not in trial.command:
         return "ok", last_line
     outcome, detail = compare_totals(folder)
+    if outcome == "ok" and (folder / "figures.jsonl").exists():
+        return count_figures(folder / "figures.jsonl")
     return outcome, detail + ", up to an OOM" * is_too_large
 
 

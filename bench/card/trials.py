@@ -85,5 +85,5 @@ def parts(gpus: int) -> list[Part]:
         Part("cases", 0.25, cases()),
         Part("workspace", 0.25, workspaces()),
         Part("unannounced", 0.08, [recorded("stages", f"{launcher} bench/card/unannounced.py", 90)]),
-        Part("overhead", 0.07, [Trial("interleaved", python("bench/card/pace.py 20"), 60)]),
+        Part("overhead", 0.07, [Trial("interleaved", python("bench/card/pace.py 12"), 60)]),
     ]
