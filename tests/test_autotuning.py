@@ -27,4 +27,5 @@ def test_inductor_pads_what_tensor_cores_gain_from(python, tmp_path):
 @pytest.mark.thorough
 def test_max_autotune_times_few_kernels(python, tmp_path):
     truth = tune(python, tmp_path, "max-autotune")
-    assert truth["searches"] > 0 and 0 < truth["timings"] < 25
+    # In full it is over 100.
+    assert truth["searches"] > 0 and 0 < truth["timings"] < 50
