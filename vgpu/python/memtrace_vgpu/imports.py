@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, Callable
 
-from memtrace_vgpu import fit
+from memtrace_vgpu import autotuning, fit
 
 
 def follow_values(torch: Any) -> None:
@@ -51,5 +51,6 @@ class Watcher:
 
 def watch_imports() -> None:
     sys.meta_path.insert(0, Watcher({"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}))
+    sys.meta_path.insert(0, Watcher(dict(autotuning.ACTIONS)))
     if fit.MODE:
         sys.meta_path.insert(0, Watcher(dict(fit.ACTIONS)))
