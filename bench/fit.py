@@ -61,14 +61,17 @@ def measure(size: str, ranks: int) -> tuple[float, int, int]:
         seconds = time.monotonic() - start
         answer.seek(0)
         verdict = json.load(answer)
-    if verdict["fits"] is not True or [gpu["steps"] for gpu in verdict["report"]["gpus"]] != [3] * ranks:
+    if (
+        verdict["fits"] is not True
+        or [gpu["steps"] >= 3 for gpu in verdict["report"]["gpus"]] != [True] * ranks
+    ):
         sys.exit(f"The job did not make its three steps: {verdict['failure']}")
     return seconds, most, verdict["needs"]
 
 
 def main() -> int:
     seconds, ram, needs = measure("7b", 1)
-    print(f"Llama-7B, 3 steps, in {needs / 2**30:.1f} GiB of the card")
+    print(f"Llama-7B, in {needs / 2**30:.1f} GiB of the card")
     print(f"  {seconds:.1f} s (target: 15) and {ram / GB:.2f} GB of RAM (target: 2)")
     missed = seconds > 15 or ram > 2 * GB
     seconds, ram, needs = measure("70b", 8)

@@ -110,8 +110,12 @@ def follow_large(operator: Any, given: dict[str, Any], inputs: list[Tensor], out
         remember(output, 0.5, is_uniform=True)
         return
     if name in ("zero_", "fill_"):
-        mean = mean_of(given.get("value", 0))
+        # Gradients begin as zeros, and autograd does not add in place to a storage that Python has seen.
+        mean = None if shadows.is_float(output) else mean_of(given.get("value", 0))
     elif name.startswith("scatter"):
+        before = before or (
+            Density(0, None) if given.get("value") == 1 and shadows.is_float(output) else None
+        )
         mean, blind = mean_after_scatter(given, before), False
         columns = columns_after_scatter(given, before, mean)
     elif name in COPIES and inputs and (not shadows.is_float(inputs[0]) or density_of(inputs[0])):

@@ -50,7 +50,6 @@ class Watcher:
 
 
 def watch_imports() -> None:
-    sys.meta_path.insert(0, Watcher({"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}))
-    sys.meta_path.insert(0, Watcher(dict(autotuning.ACTIONS)))
-    if fit.MODE:
-        sys.meta_path.insert(0, Watcher(dict(fit.ACTIONS)))
+    own = {"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}
+    for actions in own, autotuning.ACTIONS, fit.ACTIONS if fit.MODE else {}:
+        sys.meta_path.insert(0, Watcher(dict(actions)))
