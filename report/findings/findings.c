@@ -1,5 +1,6 @@
 #include "report/findings/findings.h"
 
+#include "report/findings/plans/plans.h"
 #include "report/findings/rules.h"
 
 /* How many findings the one-screen report shows. */
@@ -61,12 +62,6 @@ static void rank_waste(const mt_peak_window *window, mt_gpu *gpu) {
             finding->is_minor |= finding->advice[0].saves < window->peak / PEAK_IN_MAJOR_WASTE;
 }
 
-/* After the finding's own cures, whatever it saves. */
-static void append_advice(mt_finding *finding, mt_advice advice) {
-    if (finding->advice_count < MT_MOST_ADVICE)
-        finding->advice[finding->advice_count++] = advice;
-}
-
 /* A leak or large waste makes a little fragmentation fatal, and is then the truer cause. */
 static void find_cause_of_oom(const mt_peak_window *window, mt_gpu *gpu) {
     mt_finding *oom = gpu->findings.items, *cause = oom + 1, *end = oom + gpu->findings.count;
@@ -81,7 +76,7 @@ static void find_cause_of_oom(const mt_peak_window *window, mt_gpu *gpu) {
     MT_SORT(gpu->findings, by_importance);
     oom->cause = cause = oom + 1;
     for (size_t i = 0; i < oom->advice_count; i++)
-        append_advice(cause, oom->advice[i]);
+        mt_append_advice(cause, oom->advice[i]);
     oom->advice_count = 0;
 }
 
@@ -102,7 +97,17 @@ static void judge_smaller_batch(const mt_peak_window *window, mt_gpu *gpu) {
     mt_finding *oom = gpu->findings.items, *last = oom->cause ? oom + 1 : oom, offered = {0};
     mt_offer(window, &offered, mt_advise_smaller_batch(window, gpu));
     if (offered.advice_count > 0)
-        append_advice(last, offered.advice[0]);
+        mt_append_advice(last, offered.advice[0]);
+}
+
+/* The shortfall comes first, and has the changes that are each enough. */
+static void add_plans(const mt_peak_window *window, mt_gpu *gpu) {
+    if (!gpu->uses_torch || has_finding(gpu, &mt_growth_rule)) /* No change of size cures a leak. */
+        return;
+    mt_make_plans(window, gpu);
+    MT_EACH(plan, gpu->plans)
+        if (plan->count == 1 && !mt_is_advised(gpu, plan->changes[0].kind))
+            mt_append_advice(gpu->findings.items, plan->changes[0]);
 }
 
 void mt_explain_last_oom(mt_gpu *gpu) {
@@ -126,6 +131,8 @@ void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     if ((window->died_of_oom || has_finding(gpu, &mt_shortfall_rule)) && window->peak > 0 &&
         window->has_calls)
         judge_smaller_batch(window, gpu);
+    if (has_finding(gpu, &mt_shortfall_rule))
+        add_plans(window, gpu);
 }
 
 mt_error mt_apply_host_rules(mt_host_search *search) {

@@ -3,6 +3,8 @@
 
 #include "report/model/holder.h"
 
+#define MT_EXPANDABLE_SETTING "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+
 /* Findings are ranked by this, and then by their bytes. */
 typedef enum { MT_FATAL, MT_CAUSE_OF_FATAL, MT_RISING, MT_WASTE, MT_STEADY } mt_urgency;
 
@@ -22,9 +24,35 @@ typedef struct {
     bool is_futile;      /* it names a change that will not help */
     const char *setting; /* what to type, or NULL */
     int64_t reserved;    /* the new peak of reserved memory; 0 if it is not predicted */
+    const char *action;  /* the text without its figures, or NULL */
+    int64_t value;       /* the new batch, length or number of GPUs; or 0 */
+    int64_t ram;         /* that it moves to the host */
+    bool was_tried;      /* the job was run with it */
 } mt_advice;
 
-enum { MT_MOST_ADVICE = 8 };
+enum { MT_MOST_ADVICE = 10, MT_MOST_CHANGES = 6 };
+
+/* Changes that make a job fit when they are made together. */
+typedef struct {
+    mt_advice changes[MT_MOST_CHANGES];
+    size_t count;
+    int64_t peak, beside; /* of tensors; and what the changes add to the context and libraries */
+    bool was_tried;
+    const char *remark; /* why it could not be tried, or NULL */
+} mt_plan;
+
+typedef MT_LIST(mt_plan) mt_plans;
+
+typedef enum { MT_COSTS_NOTHING, MT_COSTS_TIME, MT_COSTS_RESULT, MT_COSTS_GPUS } mt_cost;
+
+mt_cost mt_cost_of(const mt_advice *advice);
+
+/* "nothing"; and the advice's text with a sentence on that, unless it is nothing. */
+const char *mt_cost_name(mt_cost cost);
+const char *mt_text_with_cost(const mt_advice *advice);
+
+/* Free, and so added to any plan that is near the card's limit. */
+mt_advice mt_expandable_segments(int64_t peak);
 
 typedef struct mt_gpu mt_gpu;
 
@@ -51,6 +79,9 @@ static inline mt_urgency mt_urgency_of(const mt_finding *finding) {
 
 /* Inserts advice in order. Advice with no text is ignored. */
 void mt_add_advice(mt_finding *finding, mt_advice advice);
+
+/* After the advice that helps, whatever it saves. */
+void mt_append_advice(mt_finding *finding, mt_advice advice);
 
 static inline mt_advice mt_futile_advice(const char *kind, const char *text) {
     return (mt_advice){kind, text, 0, MT_UNKNOWN, .is_futile = true};

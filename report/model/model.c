@@ -51,6 +51,7 @@ static void free_gpu(mt_gpu *gpu) {
     free(gpu->failed_calls.items);
     free(gpu->unseen.items);
     free(gpu->guesses.items);
+    free(gpu->plans.items);
     mt_job_status_free(&gpu->status);
     free(gpu->ranges.items);
     free(gpu->summary.items);

@@ -107,6 +107,8 @@ struct mt_gpu {
     mt_site first_site;
     mt_configuration ran;
     mt_findings findings; /* most important first */
+    mt_plans plans;       /* if it has a shortfall; least disruptive first */
+    const char *obstacle; /* why there are none, or NULL */
     MT_LIST(mt_failed_call) failed_calls;
     MT_LIST(mt_blind_spot) unseen;
     MT_LIST(mt_guess) guesses;

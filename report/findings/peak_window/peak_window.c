@@ -33,6 +33,18 @@ static void add_failed_request(mt_query *query, mt_peak_window *window) {
     window->request = request.bytes;
 }
 
+static mt_sentences list_files(const mt_reader *reader) {
+    mt_sentences files = {0};
+    mt_keys seen = {0};
+    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_PYTHON_FRAME); id++) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        if (mt_is_new_key(&seen, &frame->file, sizeof frame->file))
+            *MT_APPEND(files) = mt_string(reader, frame->file);
+    }
+    mt_keys_free(&seen);
+    return files;
+}
+
 mt_peak_window mt_peak_window_of(mt_query *query) {
     mt_peak_window window = {
         .query = query,
@@ -50,6 +62,7 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
     };
     for (uint64_t id = 1; id < mt_context_count(query); id++)
         window.has_graphs |= query->trace->contexts[id].is_graphed;
+    window.files = list_files(query->trace->reader);
     gather_allocations(query, &window);
     if (window.died_of_oom)
         add_failed_request(query, &window);
@@ -64,6 +77,7 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
 }
 
 void mt_peak_window_free(mt_peak_window *window) {
+    free((void *)window->files.items);
     free(window->extents.list.items);
     free(window->allocations.items);
     free(window->modules);

@@ -37,6 +37,7 @@ typedef struct {
     mt_module_facts *modules;   /* by id */
     mt_weights weights;
     mt_tensor_kind batch;
+    mt_sentences files; /* of the job's Python frames */
 } mt_peak_window;
 
 mt_peak_window mt_peak_window_of(mt_query *query);

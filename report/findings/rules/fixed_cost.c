@@ -1,4 +1,5 @@
 /* Most of the peak does not depend on the batch. */
+#include "report/findings/plans/plans.h"
 #include "report/findings/rules.h"
 
 #define LEAST_SHARE (2.0 / 3)
@@ -64,6 +65,7 @@ static void find_fixed_cost(const mt_peak_window *window, mt_gpu *gpu) {
         mt_offer(window, finding,
                  mt_futile_advice("more_gpus",
                                   "A second GPU under DDP will not help: each holds the whole model."));
+    MT_OFFER_CHANGES(window, gpu, finding, MT_OFFLOAD_OPTIMIZER, MT_4_BIT_WEIGHTS, MT_8_BIT_WEIGHTS, MT_LORA);
 }
 
 const mt_rule mt_fixed_cost_rule = {{"fixed_cost", MT_STEADY, .is_alarm = false}, .on_gpu = find_fixed_cost};

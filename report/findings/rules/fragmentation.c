@@ -41,7 +41,9 @@ static mt_advice advise_expandable_segments(const mt_moment *moment, const mt_oo
     int64_t saves = mt_higher(moment->allocated + moment->cache - mapped_for(&moment->segments), 0);
     int64_t peak = moment->allocated + moment->cache + oom->request - saves;
     return (mt_advice){"expandable_segments",
-                       mt_format("Set " MT_EXPANDABLE_SETTING ": saves %s of cache, for %s reserved.",
+                       mt_format("Set " MT_EXPANDABLE_SETTING
+                                 ": saves %s of cache, so that this request fits in %s. "
+                                 "The rest of the step may need more.",
                                  mt_size_words(saves), mt_size_words(peak)),
                        saves,
                        peak,

@@ -1,6 +1,7 @@
 /* A few tensors dwarf the rest. What they are, by their shape and the operator that made them, decides the
  * cure. */
 #include "report/findings/peak_window/families.h"
+#include "report/findings/plans/plans.h"
 #include "report/findings/waste/waste.h"
 
 #define LEAST_SHARE 0.25
@@ -175,7 +176,8 @@ static bool is_for_backward(const mt_peak_window *window, const mt_family *of) {
 }
 
 /* Returns a sentence on what they are, which may be empty. */
-static const char *advise_on_giants(const mt_peak_window *window, const mt_family *of, mt_finding *finding) {
+static const char *advise_on_giants(const mt_peak_window *window, const mt_gpu *gpu, const mt_family *of,
+                                    mt_finding *finding) {
     const avoidable *how = avoidable_of(window, of);
     int64_t words = vocabulary_of(window, of);
     if (how) {
@@ -183,7 +185,10 @@ static const char *advise_on_giants(const mt_peak_window *window, const mt_famil
         finding->site = mt_site_of_allocation(window, made_by(window, of, how));
         return mt_format(" %s", how->remark);
     }
-    if (is_for_backward(window, of)) {
+    if (is_for_backward(window, of) && words && mt_has_run(window, "transformers/loss/")) {
+        MT_OFFER_CHANGES(window, gpu, finding, MT_FUSED_LOSS);
+    } else if (is_for_backward(window, of) &&
+               !mt_is_made_under(window, of->widest, "diffusers/models/autoencoders/", "")) {
         mt_offer(window, finding, advise_chunks(window, of, words));
     } else if (words && !computes_loss(window, of)) {
         mt_offer(window, finding, advise_last_position(window, of, words));
@@ -239,7 +244,7 @@ static void find_large_tensor(const mt_peak_window *window, mt_gpu *gpu) {
         mt_what_if what_if = with_family_cut(window, of, INT64_MAX);
         mt_offer(window, finding, mt_advice_from(&what_if, "fused_attention", attention_cure(window, of)));
     } else {
-        remark = advise_on_giants(window, of, finding);
+        remark = advise_on_giants(window, gpu, of, finding);
     }
     mt_tensor_kind kind = mt_kind_of_allocation(window, of->widest);
     finding->text = mt_format(

@@ -1,4 +1,5 @@
 /* Activations take much of the peak, and no gradient checkpointing ran. */
+#include "report/findings/plans/plans.h"
 #include "report/findings/rules.h"
 
 #define LEAST_SHARE 0.4
@@ -7,14 +8,6 @@ enum { SHORTEST_PADDED = 512, ROUND_LENGTH = 128 };
 
 static bool is_saved(const mt_allocation *allocation) {
     return mt_is_activation(allocation) && !allocation->is_unused_graph && !allocation->is_explained;
-}
-
-/* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. */
-static bool has_checkpoints(const mt_peak_window *window) {
-    bool found = false;
-    MT_EACH_ALLOCATION(allocation, window)
-        found |= allocation->context->is_checkpointed;
-    return found && !window->has_backward;
 }
 
 /* What earlier steps left behind is a leak, which checkpoints would not cure. */
@@ -40,26 +33,34 @@ static mt_advice advise_less_padding(const mt_tensor_kind *batch) {
 
 static void find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
     bool trains = window->has_backward || window->died_of_oom;
-    if (gpu->recomputed != false || !trains || has_checkpoints(window) ||
+    /* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. Compiled
+     * layers that are checkpointed one by one show it too. */
+    bool is_compiled = gpu->recomputed == MT_UNKNOWN;
+    if (gpu->recomputed == true || !trains ||
+        ((is_compiled || !window->has_backward) && mt_has_checkpoints(window)) ||
         !mt_matters(window, gpu, saved_in_step(window), LEAST_SHARE))
         return;
     mt_portion saved = mt_portion_of_peak(window, is_saved);
     mt_site site = mt_site_of_allocation(window, saved.example);
     const char *asked = mt_property(window->trace->reader, MT_ASKS_FOR_CHECKPOINTS);
     bool is_in_eval = asked && strcmp(asked, MT_ASKS_IN_EVAL) == 0;
+    mt_advice advice = mt_advise_checkpointing(
+        window, is_in_eval ? "Call .train() on that model, even if it is frozen" : NULL);
+    if (is_compiled && !mt_is_worth_it(window, &advice))
+        return;
     const char *text = mt_format("Activations take %s, and no checkpointing ran, %s. The most are from %s.",
                                  mt_share_of_peak(window, saved.bytes),
-                                 is_in_eval ? "because the model that has it turned on is in eval mode"
-                                            : "whatever the settings say",
+                                 is_in_eval    ? "because the model that has it turned on is in eval mode"
+                                 : is_compiled ? "unless the compiler hides it"
+                                               : "whatever the settings say",
                                  mt_site_words(&site));
     mt_finding *finding =
         mt_add_finding(window, gpu, &mt_no_recompute_rule, saved.bytes, saved.example, text);
-    mt_advice advice = mt_advise_checkpointing(
-        window, is_in_eval ? "Call .train() on that model, even if it is frozen" : NULL);
     advice.setting = is_in_eval ? "model.train()" : advice.setting;
     mt_offer(window, finding, advice);
     mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
     mt_add_advice(finding, advise_less_padding(&gpu->ran.batch));
+    MT_OFFER_CHANGES(window, gpu, finding, MT_MIXED_PRECISION, MT_OFFLOAD_ACTIVATIONS, MT_SHORTER_SEQUENCE);
 }
 
 const mt_rule mt_no_recompute_rule = {{"no_recompute", MT_STEADY, .is_alarm = false},

@@ -21,7 +21,10 @@ static const struct {
       ".cpu() tensors from predict_step",
       "return_predictions=False"}},
     {"transformers.trainer_pt_utils.",
-     {"keep_on_cpu", "Set eval_accumulation_steps=1, or shrink the logits with preprocess_logits_for_metrics",
+     {"keep_on_cpu",
+      "Shrink the logits with preprocess_logits_for_metrics, or set eval_accumulation_steps=1, which moves "
+      "them "
+      "all to RAM",
       "eval_accumulation_steps=1"}},
 };
 

@@ -95,7 +95,7 @@ mt_finding *mt_report_waste(const mt_waste *waste, mt_gpu *gpu, const mt_rule *r
     finding->holder = group->holder;
     if (cure.action) {
         mt_advice advice = mt_advice_for(waste->window, waste->cured, cure.kind, cure.action);
-        advice.setting = cure.setting;
+        advice.setting = cure.setting ? cure.setting : advice.setting;
         mt_add_advice(finding, advice);
     }
     return finding;

@@ -1,4 +1,4 @@
-#include "report/findings/what_if/advice.h"
+#include "report/findings/plans/plans.h"
 
 /* If less than this share of the peak depends on the batch, the batch is the wrong thing to change. */
 #define LEAST_SHARE_OF_BATCH 0.15
@@ -26,6 +26,18 @@ static bool has_failed_with(const mt_gpu *gpu, uint64_t size) {
     return false;
 }
 
+int64_t mt_micro_batches(const mt_peak_window *window) {
+    const mt_timeline *timeline = window->timeline;
+    return timeline->steps ? mt_higher((int64_t)(timeline->backwards.count / timeline->steps), 1) : 1;
+}
+
+void mt_try_accumulating(mt_what_if *what_if) {
+    MT_EACH_ALLOCATION(allocation, what_if->window)
+        if (allocation->role == MT_GRADIENTS && allocation->birth->phase == MT_PHASE_BACKWARD &&
+            allocation->birth[-1].phase == MT_PHASE_FORWARD && mt_micro_batches(what_if->window) == 1)
+            mt_try_adding(what_if, allocation->birth[-1].start, allocation->born + 1, allocation->bytes);
+}
+
 mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gpu) {
     const mt_tensor_kind *batch = &gpu->ran.batch;
     uint64_t size = batch->dimensions > 1 ? batch->size[0] : 0, half = size / 2;
@@ -33,6 +45,8 @@ mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gp
     bool is_futile = fixed > 1 - LEAST_SHARE_OF_BATCH;
     if ((size == 1 || (half && has_failed_with(gpu, half))) && !is_futile)
         return (mt_advice){0};
+    if (size > 1 && !is_futile && mt_has_terms(window, "smaller_batch", false))
+        return mt_advise_micro_batches(window, gpu);
     mt_what_if what_if = with_batch_times(window, size == 1 ? 1 : size ? (double)half / (double)size : 0.5);
     const char *action =
         size ? mt_format("Cut the batch from %" PRIu64 " to %" PRIu64, size, half) : "Halve the batch";

@@ -94,27 +94,60 @@ static void checkpoint(mt_what_if *what_if, const layer_call *call, const layer_
         mt_try_freeing_at(what_if, previous->output, needed_until);
 }
 
-mt_advice mt_advise_checkpointing(const mt_peak_window *window, const char *action) {
+bool mt_has_checkpoints(const mt_peak_window *window) {
+    MT_EACH_ALLOCATION(allocation, window)
+        if (allocation->context->is_checkpointed)
+            return true;
+    return false;
+}
+
+/* Those that save anything. Free the items. */
+static layer_calls examine_calls(const mt_peak_window *window, bool *saves_any) {
     layer_calls calls = list_calls(window);
-    const layer_call *largest = NULL;
     MT_EACH(call, calls) {
         examine(window, call);
-        largest = call->saved > (largest ? largest->saved : 0) ? call : largest;
+        *saves_any |= call->saved > 0;
     }
-    mt_advice advice = {0};
-    if (largest) {
-        mt_what_if what_if = mt_begin_what_if(window);
-        for (size_t i = 0; i < calls.count; i++)
-            if (calls.items[i].saved > 0)
-                checkpoint(&what_if, &calls.items[i], i > 0 ? &calls.items[i - 1] : NULL,
-                           i + 1 < calls.count ? &calls.items[i + 1] : NULL);
-        const char *pattern = mt_module_pattern(largest->name);
-        advice =
-            mt_advice_from(&what_if, "checkpointing",
-                           action ? action
-                                  : mt_format("Checkpoint each of %s",
-                                              pattern == largest->name ? "the model's layers" : pattern));
-    }
+    return calls;
+}
+
+void mt_try_checkpointing(mt_what_if *what_if) {
+    layer_calls calls = examine_calls(what_if->window, &(bool){0});
+    for (size_t i = 0; i < calls.count; i++)
+        if (calls.items[i].saved > 0)
+            checkpoint(what_if, &calls.items[i], i > 0 ? &calls.items[i - 1] : NULL,
+                       i + 1 < calls.count ? &calls.items[i + 1] : NULL);
     free(calls.items);
+}
+
+/* The figure is for every list of layers, so each is named. */
+const char *mt_checkpointing_words(const mt_peak_window *window) {
+    if (mt_has_terms(window, "checkpointing", false))
+        return "Turn on gradient checkpointing";
+    layer_calls calls = examine_calls(window, &(bool){0});
+    mt_keys seen = {0};
+    const char *patterns = "";
+    MT_EACH(call, calls) {
+        const char *pattern = mt_module_pattern(call->name);
+        pattern = pattern == call->name ? "the model's layers" : pattern;
+        if (call->saved > 0 && mt_is_new_key(&seen, pattern, strlen(pattern)))
+            patterns = mt_listed(patterns, pattern);
+    }
+    mt_keys_free(&seen);
+    free(calls.items);
+    return mt_format("Checkpoint each of %s", patterns);
+}
+
+mt_advice mt_advise_checkpointing(const mt_peak_window *window, const char *action) {
+    bool saves_any = false;
+    free(examine_calls(window, &saves_any).items);
+    if (!saves_any)
+        return (mt_advice){0};
+    mt_what_if what_if = mt_begin_what_if(window);
+    mt_try_checkpointing(&what_if);
+    /* With an action of the caller's, the framework's setting is on already. */
+    mt_advice advice = mt_advice_from(&what_if, action ? "" : "checkpointing",
+                                      action ? action : mt_checkpointing_words(window));
+    advice.kind = "checkpointing";
     return advice;
 }

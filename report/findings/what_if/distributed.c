@@ -62,24 +62,49 @@ static void add_gathers(mt_what_if *what_if, int64_t ranks) {
     }
 }
 
+bool mt_can_shard(const mt_peak_window *window, const mt_gpu *gpu) {
+    mt_framework_set ran = gpu->ran.frameworks;
+    bool can_change = !ran || mt_sole_framework(ran).can_yield_to_fsdp || ran >> MT_DEEPSPEED & 1;
+    return !mt_is_cpu(gpu) && window->weights.count > 0 && (can_change || gpu->ran.sharded == MT_SHARDS_ALL);
+}
+
+static unsigned part_of(const mt_peak_window *window, const mt_allocation *allocation) {
+    mt_role role = allocation->role;
+    return mt_is_weights(role)    ? (mt_is_weight_of_model(window, allocation) ? MT_SHARDS_WEIGHTS : 0)
+           : role == MT_GRADIENTS ? MT_SHARDS_GRADIENTS
+           : mt_role_has(role, MT_IS_MODEL_STATE) || mt_is_optimizer_scratch(allocation) ? MT_SHARDS_STATE
+                                                                                         : 0;
+}
+
+void mt_try_sharding(mt_what_if *what_if, const mt_gpu *gpu, int64_t ranks, uint64_t since) {
+    const mt_peak_window *window = what_if->window;
+    MT_EACH_ALLOCATION(allocation, window) {
+        unsigned part = part_of(window, allocation);
+        int64_t whole = allocation->bytes * (gpu->ran.sharded & part ? gpu->world_size : 1);
+        if (allocation->role == MT_COMMUNICATION && !gpu->ran.sharded)
+            mt_try_size(what_if, allocation, 0);
+        else if (part)
+            mt_try_adding(what_if, mt_larger(allocation->since, since), allocation->until,
+                          whole / ranks - allocation->bytes);
+    }
+    if (!(gpu->ran.sharded & MT_SHARDS_WEIGHTS))
+        add_gathers(what_if, ranks);
+}
+
+const char *mt_sharding_words(const mt_gpu *gpu, int64_t ranks) {
+    return mt_format(gpu->ran.sharded == MT_SHARDS_ALL ? "Run it on %" PRId64 " GPUs"
+                                                       : "Shard each layer over %" PRId64
+                                                         " GPUs with FSDP or ZeRO 3",
+                     ranks);
+}
+
 mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu) {
-    bool can_use_fsdp = !gpu->ran.frameworks || mt_sole_framework(gpu->ran.frameworks).can_yield_to_fsdp;
-    if (gpu->ran.sharded || mt_is_cpu(gpu) || !can_use_fsdp || window->weights.count == 0)
+    if (gpu->ran.sharded || gpu->ran.frameworks >> MT_DEEPSPEED & 1 || !mt_can_shard(window, gpu))
         return (mt_advice){0};
     int64_t ranks = gpu->world_size > 1 ? gpu->world_size : 2;
-    uint64_t sharded_at = window->timeline->spans.items[0].end; /* The model is built before it is sharded. */
     mt_what_if what_if = mt_begin_what_if(window);
-    MT_EACH_ALLOCATION(allocation, window) {
-        mt_role role = allocation->role;
-        if (role == MT_COMMUNICATION)
-            mt_try_size(&what_if, allocation, 0);
-        else if (mt_is_weight_of_model(window, allocation) ||
-                 (mt_role_has(role, MT_IS_MODEL_STATE) && !mt_is_weights(role)) ||
-                 mt_is_optimizer_scratch(allocation))
-            mt_try_adding(&what_if, mt_larger(allocation->since, sharded_at), allocation->until,
-                          allocation->bytes / ranks - allocation->bytes);
-    }
-    add_gathers(&what_if, ranks);
-    return mt_advice_from(&what_if, "sharding",
-                          mt_format("Shard each layer over %" PRId64 " GPUs with FSDP or ZeRO 3", ranks));
+    /* The model is built before it is sharded. */
+    mt_try_sharding(&what_if, gpu, ranks, window->timeline->spans.items[0].end);
+    return mt_advice_in_terms(window, mt_peak_of(&what_if), "sharding", mt_sharding_words(gpu, ranks),
+                              (mt_terms){.n = ranks});
 }

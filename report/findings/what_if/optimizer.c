@@ -50,16 +50,26 @@ mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gp
     return mt_advice_from(&what_if, "no_foreach", mt_format("Pass foreach=False to %s", ran->optimizer));
 }
 
-mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu) {
+bool mt_can_use_8_bit_optimizer(const mt_gpu *gpu) {
     const mt_configuration *ran = &gpu->ran;
-    if (!is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", NULL}) || mt_is_cpu(gpu) ||
-        ran->sharded || does_framework_own_optimizer(ran) || mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) <= 8)
+    return is_one_of(ran->optimizer, (const char *const[]){"Adam", "AdamW", NULL}) && !mt_is_cpu(gpu) &&
+           !ran->sharded && !does_framework_own_optimizer(ran) &&
+           mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) > 8;
+}
+
+int64_t mt_size_in_8_bits(const mt_allocation *state) {
+    return state->elements < SMALLEST_QUANTISED
+               ? state->bytes
+               : state->elements + state->elements / QUANTISED_BLOCK * (int64_t)sizeof(float);
+}
+
+mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu) {
+    if (!mt_can_use_8_bit_optimizer(gpu))
         return (mt_advice){0};
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)
-        if (allocation->role == MT_OPTIMIZER_STATE && allocation->elements >= SMALLEST_QUANTISED)
-            mt_try_size(&what_if, allocation,
-                        allocation->elements +
-                            allocation->elements / QUANTISED_BLOCK * (int64_t)sizeof(float));
-    return mt_advice_from(&what_if, "8_bit_optimizer", mt_format("Use bitsandbytes' %s8bit", ran->optimizer));
+        if (allocation->role == MT_OPTIMIZER_STATE)
+            mt_try_size(&what_if, allocation, mt_size_in_8_bits(allocation));
+    return mt_advice_from(&what_if, "8_bit_optimizer",
+                          mt_format("Use bitsandbytes' %s8bit", gpu->ran.optimizer));
 }

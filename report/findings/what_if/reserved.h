@@ -4,8 +4,6 @@
 
 #include "report/findings/rules.h"
 
-#define MT_EXPANDABLE_SETTING "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
-
 /* That of the last OOM, or else the one at which the card was far fuller than the tensors' peak; or NULL. */
 const mt_moment *mt_fullest_moment(const mt_gpu *gpu);
 

@@ -52,7 +52,14 @@ mt_advice mt_advice_from(mt_what_if *what_if, const char *kind, const char *acti
 }
 
 mt_advice mt_advice_for(const mt_peak_window *window, mt_peak peak, const char *kind, const char *action) {
+    return mt_advice_in_terms(window, peak, kind, action, (mt_terms){0});
+}
+
+mt_advice mt_advice_in_terms(const mt_peak_window *window, mt_peak peak, const char *kind, const char *action,
+                             mt_terms terms) {
     mt_advice advice = {kind, .saves = mt_higher(window->peak - peak.bytes, 0), .peak = peak.bytes};
+    mt_put_in_terms(window, &advice, action, terms);
+    action = advice.action;
     mt_phase phase = mt_span_at(window->timeline, peak.position)->phase;
     const char *where = phase == mt_span_at(window->timeline, window->peak_at)->phase
                             ? ""

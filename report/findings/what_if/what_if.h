@@ -2,7 +2,7 @@
  * results, wherever it falls. Memory is live from just after the event `since` until the event `until`. */
 #pragma once
 
-#include "report/findings/peak_window/peak_window.h"
+#include "report/findings/what_if/terms.h"
 
 typedef struct {
     const mt_peak_window *window;
@@ -29,6 +29,10 @@ mt_advice mt_advice_from(mt_what_if *what_if, const char *kind, const char *acti
 
 /* The same, for a what-if whose peak is known. */
 mt_advice mt_advice_for(const mt_peak_window *window, mt_peak peak, const char *kind, const char *action);
+
+/* The same, where the framework's words have numbers. */
+mt_advice mt_advice_in_terms(const mt_peak_window *window, mt_peak peak, const char *kind, const char *action,
+                             mt_terms terms);
 
 /* Whether the saving is more than a what-if's error. */
 bool mt_is_worth_it(const mt_peak_window *window, const mt_advice *advice);

@@ -119,8 +119,8 @@ static json_t *finding_json(const mt_report *report, const mt_finding *finding) 
     json_t *all = json_array();
     for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
          advice++)
-        json_array_append_new(
-            all, json_pack("{so sb}", "text", mt_json_shown(advice->text), "helps", !advice->is_futile));
+        json_array_append_new(all, json_pack("{so sb}", "text", mt_json_shown(mt_text_with_cost(advice)),
+                                             "helps", !advice->is_futile));
     return json_pack("{ss sb so so}", "kind", finding->kind->name, "isAlarm", finding->kind->is_alarm, "text",
                      mt_json_shown(mt_finding_sentence(report, finding)), "advice", all);
 }

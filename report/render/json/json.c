@@ -203,10 +203,12 @@ static json_t *search_json(const mt_holder_search *search) {
 }
 
 static json_t *advice_json(const mt_advice *advice) {
-    return json_pack("{ss so so so sb so so sb}", "kind", advice->kind, "text", mt_json_text(advice->text),
-                     "saves", mt_json_number(advice->saves), "peak", mt_json_number(advice->peak), "helps",
-                     !advice->is_futile, "setting", mt_json_text(advice->setting), "reserved",
-                     mt_json_number(advice->reserved ? advice->reserved : MT_UNKNOWN), "tried", false);
+    return json_pack(
+        "{ss so so so sb so so sb ss sI}", "kind", advice->kind, "text", mt_json_text(advice->text), "saves",
+        mt_json_number(advice->saves), "peak", mt_json_number(advice->peak), "helps", !advice->is_futile,
+        "setting", mt_json_text(advice->setting), "reserved",
+        mt_json_number(advice->reserved ? advice->reserved : MT_UNKNOWN), "tried", advice->was_tried, "cost",
+        mt_cost_name(mt_cost_of(advice)), "ram", (json_int_t)advice->ram);
 }
 
 static json_t *finding_json(const mt_finding *finding) {

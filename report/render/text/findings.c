@@ -14,7 +14,7 @@ static void put_statement(const mt_terminal *terminal, const mt_report *report, 
 }
 
 static void put_advice(const mt_terminal *terminal, const mt_advice *advice) {
-    mt_put_item(terminal, advice->is_futile ? MT_DIM : MT_GREEN, advice->text);
+    mt_put_item(terminal, advice->is_futile ? MT_DIM : MT_GREEN, mt_text_with_cost(advice));
 }
 
 void mt_put_finding(const mt_terminal *terminal, const mt_report *report, const mt_finding *finding) {

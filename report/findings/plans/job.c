@@ -1,0 +1,74 @@
+/* What the trace shows of a job, that decides which changes it can take. */
+#include "report/findings/plans/changes.h"
+
+#include "report/findings/what_if/terms.h"
+
+enum { LORA_RANK = 16, SMALLEST_VOCABULARY = 8192, SHORTEST_SEQUENCE = 256 };
+
+static bool is_made_by_any(const mt_peak_window *window, const mt_allocation *allocation,
+                           const char *const *names) {
+    while (*names && !mt_is_made_by(window, allocation->context, *names))
+        names++;
+    return *names;
+}
+
+/* Autocast keeps losses and norms in float32, and with those norms a transformer's residual stream. */
+static uint8_t traits_of(const mt_peak_window *window, const mt_allocation *allocation,
+                         bool has_wide_stream) {
+    static const char *const wide[] = {"softmax",    "log_softmax", "nll_loss", "embedding", "layer_norm",
+                                       "group_norm", "rms_norm",    "pow",      NULL};
+    bool stays_wide = is_made_by_any(window, allocation, wide) ||
+                      (has_wide_stream && mt_is_made_by(window, allocation->context, "add"));
+    bool evaluates = mt_is_made_under(window, allocation, "transformers/trainer.py", "evaluation_loop");
+    bool is_of_vae = mt_is_made_under(window, allocation, "diffusers/models/autoencoders/", "");
+    return (stays_wide ? MT_STAYS_WIDE : 0) | (is_of_vae ? MT_IS_OF_VAE : 0) |
+           (!evaluates ? 0
+            : mt_is_made_under(window, allocation, "transformers/trainer.py", "prediction_step")
+                ? MT_IS_OF_EVALUATION
+                : MT_GATHERS_LOGITS);
+}
+
+static void add_weight(mt_job *job, const mt_allocation *weight) {
+    mt_tensor_kind kind = mt_kind_of_allocation(job->window, weight);
+    if (kind.dimensions != 2)
+        return;
+    if (job->window->modules[weight->module].layer) {
+        job->adapter_elements += LORA_RANK * (int64_t)(kind.size[0] + kind.size[1]);
+        job->largest_in_layer = mt_higher(job->largest_in_layer, weight->elements);
+    } else if (kind.size[0] >= SMALLEST_VOCABULARY && kind.size[0] > 2 * kind.size[1] && kind.size[1] > 1) {
+        job->vocabulary = mt_higher(job->vocabulary, (int64_t)kind.size[0]);
+    }
+}
+
+mt_job mt_study_job(const mt_peak_window *window, const mt_gpu *gpu) {
+    size_t contexts = mt_context_count(window->query);
+    mt_job job = {window, gpu, .traits = mt_allocate(contexts, 1)};
+    const mt_tensor_kind *batch = &gpu->ran.batch;
+    /* DPO feeds the chosen and the rejected texts as one batch. */
+    job.batch =
+        batch->dimensions > 1 ? (int64_t)batch->size[0] / (1 + mt_has_run(window, "dpo_trainer.py")) : 0;
+    if (batch->dimensions == 2 && batch->dtype && mt_starts_with(batch->dtype, "int") &&
+        batch->size[1] >= SHORTEST_SEQUENCE)
+        job.length = (int64_t)batch->size[1];
+    bool convolves = false;
+    MT_EACH_ALLOCATION(allocation, window) {
+        if (!mt_is_weight_of_model(window, allocation) || !mt_is_at_peak(window, allocation))
+            continue;
+        add_weight(&job, allocation);
+        convolves |= window->modules[allocation->module].layer &&
+                     mt_kind_of_allocation(window, allocation).dimensions > 2;
+    }
+    bool *is_known = mt_allocate(contexts, sizeof *is_known);
+    MT_EACH_ALLOCATION(allocation, window) {
+        uint64_t id = allocation->context->id;
+        if (!is_known[id] && !mt_role_has(allocation->role, MT_IS_MODEL_STATE))
+            job.traits[id] = traits_of(window, allocation, !convolves);
+        is_known[id] |= !mt_role_has(allocation->role, MT_IS_MODEL_STATE);
+    }
+    free(is_known);
+    return job;
+}
+
+void mt_job_free(mt_job *job) {
+    free(job->traits);
+}
