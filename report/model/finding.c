@@ -52,6 +52,15 @@ const char *mt_text_with_cost(const mt_advice *advice) {
     return advice->is_futile ? advice->text : mt_format("%s%s", advice->text, sentences[mt_cost_of(advice)]);
 }
 
+bool mt_is_planned(const char *kind) {
+    return strstr(
+        " precompute vae_slicing lora 4_bit_weights 8_bit_weights mixed_precision fused_loss "
+        "shorter_sequence "
+        "smaller_batch fused_optimizer 8_bit_optimizer offload_optimizer checkpointing offload_activations "
+        "sharding more_ranks reduce_logits smaller_eval_batch expandable_segments ",
+        mt_format(" %s ", kind));
+}
+
 mt_advice mt_expandable_segments(int64_t peak) {
     const char *action = "Set " MT_EXPANDABLE_SETTING;
     return (mt_advice){"expandable_segments",

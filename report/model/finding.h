@@ -51,6 +51,9 @@ mt_cost mt_cost_of(const mt_advice *advice);
 const char *mt_cost_name(mt_cost cost);
 const char *mt_text_with_cost(const mt_advice *advice);
 
+/* Whether plans have advice of that kind, and so decide if it is enough. */
+bool mt_is_planned(const char *kind);
+
 /* Free, and so added to any plan that is near the card's limit. */
 mt_advice mt_expandable_segments(int64_t peak);
 

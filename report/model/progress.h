@@ -10,6 +10,8 @@ typedef struct {
     mt_sentences awaits;  /* on what must run before there can be a yes */
     mt_sentences ran;     /* phrases */
     mt_sentences untried; /* sentences */
+    mt_sentences applied,
+        lacks;            /* the kinds of a plan's changes that were made; and packages that others need */
     const char *ran_out;  /* where an earlier run with the card's real limit failed, or NULL */
     int64_t left, tokens; /* of a trainer's steps and of generate(); MT_UNKNOWN if none is running */
     int64_t skipped;      /* steps that were left out; MT_UNKNOWN if they have no end */
@@ -28,5 +30,7 @@ static inline void mt_job_status_free(mt_job_status *status) {
     free((void *)status->awaits.items);
     free((void *)status->ran.items);
     free((void *)status->untried.items);
+    free((void *)status->applied.items);
+    free((void *)status->lacks.items);
     *status = (mt_job_status){0};
 }

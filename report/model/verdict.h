@@ -24,7 +24,20 @@ typedef struct {
 } mt_coverage_of_job;
 
 typedef struct {
+    int64_t value, needs;
+    bool fits, is_lower_bound;
+} mt_varied_run;
+
+/* The search of `fit --vary`. */
+typedef struct {
+    const char *name;
+    int64_t low, high, largest; /* the last is MT_UNKNOWN if none fits */
+    MT_LIST(mt_varied_run) runs;
+} mt_variation;
+
+typedef struct {
     /* Set by the caller. */
+    const mt_variation *variation; /* or NULL */
     mt_card card;
     const mt_report *report;  /* of the run that finished; NULL if nothing was recorded */
     const char *oom;          /* where it ran out, in words; or NULL */
@@ -48,5 +61,8 @@ typedef struct {
     mt_coverage_of_job covered;
     mt_sentences roomy, tight; /* cards that hold the job with its cache, and only without it */
     MT_LIST(mt_advice) cures;  /* each would make it fit by itself */
+    mt_plans plans;            /* least disruptive first */
+    const char *obstacle;      /* why there are none, or NULL */
+    bool has_tried_plans;
     mt_sentences warnings;
 } mt_verdict;

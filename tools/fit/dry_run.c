@@ -43,6 +43,13 @@ static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pi
     return said->error[0] ? mt_intern(said->error) : NULL;
 }
 
+static void expand_segments(void) {
+    bool has_newer = getenv("PYTORCH_ALLOC_CONF") && !getenv("PYTORCH_CUDA_ALLOC_CONF");
+    const char *name = has_newer ? "PYTORCH_ALLOC_CONF" : "PYTORCH_CUDA_ALLOC_CONF", *others = getenv(name);
+    setenv(name,
+           mt_format("%s%sexpandable_segments:True", others ? others : "", others && *others ? "," : ""), 1);
+}
+
 static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pid_t guardian = 0;
@@ -57,6 +64,9 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     setenv(MT_FIT_VARIABLE, dry_run->has_chosen_steps ? "watch" : "steer", 1);
     setenv("MEMTRACE_FIT_RAN_OUT", dry_run->ran_out ? dry_run->ran_out : "", 1);
     setenv("MEMTRACE_VGPU_ROUTING", dry_run->is_skewed ? "skewed" : "even", 1);
+    setenv("MEMTRACE_FIT_CHANGES", dry_run->changes ? dry_run->changes : "", 1);
+    if (dry_run->expands_segments)
+        expand_segments();
     unsetenv(MT_RANKS_VARIABLE);
     unsetenv(MT_DORMANT_VARIABLE);
     if (!dry_run->keeps_stdout)

@@ -21,12 +21,21 @@ typedef struct {
     const char *unsupported; /* the first call that the virtual GPU refused, or NULL */
 } recording;
 
-static void move_traces(const char *from, const char *to) {
+void mt_move_traces(const char *from, const char *to) {
     mt_paths traces = {0};
     if (mt_traces_in(from, &traces) && traces.count > 0)
         mt_make_folders(to, &(bool){0});
     MT_EACH(trace, traces)
         rename(*trace, mt_format("%s/%s", to, basename(*trace)));
+    free(traces.items);
+}
+
+/* A subfolder may hold those of the run that --force replaced. */
+static void remove_traces(const char *folder) {
+    mt_paths traces = {0};
+    mt_traces_in(folder, &traces);
+    MT_EACH(trace, traces)
+        unlink(*trace);
     free(traces.items);
 }
 
@@ -38,9 +47,10 @@ static mt_error record(mt_dry_run *dry_run, const char *folder, mt_report *repor
     *made = (recording){0};
     if (!mt_make_folders(folder, &(bool){0}) || !mkdtemp(own))
         return mt_cannot_record_to(folder);
+    remove_traces(folder);
     dry_run->folder = dry_run->permissions.only_run = mt_intern(own);
     mt_error error = mt_do_dry_run(dry_run);
-    move_traces(own, folder);
+    mt_move_traces(own, folder);
     if (mt_read_note(own, MT_NOTE_LOST_PRELOAD, text, sizeof text))
         mt_write_note(folder, MT_NOTE_LOST_PRELOAD, text);
     if (mt_read_note(own, MT_NOTE_UNSUPPORTED, text, sizeof text))
@@ -130,7 +140,8 @@ static mt_error learn_whole_need(mt_dry_run *dry_run, const char *folder, mt_tri
     fputs("memtrace: it ran out of memory. Running it once more with no cap, to learn the whole need.\n",
           stderr);
     trial->capped.run = mt_format("%s/capped", folder);
-    move_traces(folder, trial->capped.run);
+    remove_traces(trial->capped.run);
+    mt_move_traces(folder, trial->capped.run);
     dry_run->machine.overdraws = true;
     if (!dry_run->has_chosen_steps) {
         dry_run->steps = mt_larger(dry_run->steps, oom->step + 1);
@@ -161,7 +172,8 @@ mt_error mt_try_job(mt_dry_run dry_run, const char *folder, mt_trial *trial) {
     mt_error error = record(&dry_run, folder, &trial->capped, &made);
     verdict->report = made.report;
     if (!error && ran_out(&dry_run, made.report)) {
-        error = learn_whole_need(&dry_run, folder, trial);
+        error = dry_run.ends_at_oom ? NULL : learn_whole_need(&dry_run, folder, trial);
+        verdict->failure = dry_run.ends_at_oom ? "It ran out of memory." : verdict->failure;
     } else {
         verdict->failure = failure_of(&dry_run, folder, made);
         verdict->fits = verdict->failure ? MT_UNKNOWN : true;

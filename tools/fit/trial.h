@@ -13,3 +13,5 @@ typedef struct {
 /* Records to the folder, which exists. Close the trial whatever the result, and do not move it. */
 mt_error mt_try_job(mt_dry_run dry_run, const char *folder, mt_trial *trial);
 void mt_close_trial(mt_trial *trial);
+
+void mt_move_traces(const char *from, const char *to);

@@ -51,6 +51,12 @@ static void extend_rise(mt_verdict *verdict, const mt_gpu *gpu, const mt_job_sta
     if (more <= verdict->growth)
         return;
     verdict->growth = more;
+    int64_t room = verdict->card.capacity - verdict->estimated - top;
+    if (room / rate < left)
+        verdict->obstacle = mt_format(
+            "The card is full after about %s %ss in all.%s",
+            mt_count_words((int64_t)gpu->steps + mt_higher(room / rate, 0)), unit,
+            is_generating ? " Lower max_new_tokens to that, or generate fewer sequences at once." : "");
     verdict->trend = mt_format("%s. The need is extended over the %s %ss that did not run.", rises,
                                mt_count_words(left), unit);
 }

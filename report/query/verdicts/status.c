@@ -11,6 +11,7 @@ static void add_fact(mt_job_status *status, const char *key, const char *value) 
         int64_t *number;
         bool *flag;
     } fields[] = {
+        {"applied", .list = &status->applied}, {"lacks", .list = &status->lacks},
         {"awaits", .list = &status->awaits},   {"ran", .list = &status->ran},
         {"untried", .list = &status->untried}, {"left", .number = &status->left},
         {"tokens", .number = &status->tokens}, {"skipped", .number = &status->skipped},

@@ -16,21 +16,34 @@ static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     }
 }
 
-/* A what-if is of the steps that ran, so only the cure of the growth itself holds for those that did not. */
+static void add_cure(mt_verdict *verdict, const mt_advice *advice, mt_keys *seen) {
+    if (mt_is_new_key(seen, advice->kind, strlen(advice->kind)))
+        *MT_APPEND(verdict->cures) = *advice;
+}
+
+/* Waste goes first. A what-if is of the steps that ran, so only the cure of the growth itself holds for those
+ * that did not. */
 static void list_cures(mt_verdict *verdict) {
-    mt_keys seen = {0};
+    const mt_gpu *worst = verdict->worst;
     bool rises = verdict->growth > 0 || verdict->trend;
-    MT_EACH(finding, verdict->worst->findings) {
-        if (rises && strcmp(finding->kind->name, "growth") != 0)
-            continue;
+    mt_keys seen = {0};
+    MT_EACH(finding, worst->findings) {
+        bool is_growth = strcmp(finding->kind->name, "growth") == 0;
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
-            if (advice->peak != MT_UNKNOWN && advice->saves > 0 && !advice->is_futile &&
-                advice->peak + verdict->estimated <= verdict->card.capacity &&
-                mt_is_new_key(&seen, advice->kind, strlen(advice->kind)))
-                *MT_APPEND(verdict->cures) = *advice;
+            bool is_planned = mt_is_planned(advice->kind) || advice->reserved;
+            if ((is_growth || (!rises && !is_planned)) && advice->peak != MT_UNKNOWN && advice->saves > 0 &&
+                !advice->is_futile && advice->peak + verdict->estimated <= verdict->card.capacity)
+                add_cure(verdict, advice, &seen);
         }
     }
+    if (!rises) {
+        MT_EXTEND(verdict->plans, worst->plans);
+        verdict->obstacle = worst->obstacle;
+    }
+    MT_EACH(plan, verdict->plans)
+        if (plan->count == 1)
+            add_cure(verdict, plan->changes, &seen);
     mt_keys_free(&seen);
 }
 
@@ -92,4 +105,5 @@ void mt_verdict_free(mt_verdict *verdict) {
     free((void *)verdict->covered.untried.items);
     free(verdict->estimates.items);
     free(verdict->cures.items);
+    free(verdict->plans.items);
 }

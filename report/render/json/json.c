@@ -382,6 +382,31 @@ void mt_print_report_json(FILE *out, const mt_report *report) {
     print(out, report_json(report));
 }
 
+static json_t *plans_json(const mt_verdict *verdict) {
+    json_t *array = json_array();
+    MT_EACH(plan, verdict->plans) {
+        json_t *changes = json_array();
+        for (size_t i = 0; i < plan->count; i++)
+            json_array_append_new(changes, advice_json(&plan->changes[i]));
+        json_array_append_new(array,
+                              json_pack("{so sI sb so}", "changes", changes, "needs",
+                                        (json_int_t)(plan->peak + plan->beside + verdict->estimated), "tried",
+                                        plan->was_tried, "untried_because", mt_json_text(plan->remark)));
+    }
+    return array;
+}
+
+static json_t *varied_run_json(const mt_varied_run *run) {
+    return json_pack("{sI sb sI}", "value", (json_int_t)run->value, "fits", run->fits, "needs",
+                     (json_int_t)run->needs);
+}
+
+static json_t *variation_json(const mt_variation *variation) {
+    return json_pack("{so so so}", "name", mt_json_text(variation->name), "largest",
+                     mt_json_number(variation->largest), "runs",
+                     MT_ARRAY_OF(variation->runs, varied_run_json));
+}
+
 void mt_print_verdict_json(FILE *out, const mt_verdict *verdict) {
     json_t *object = json_object();
     MT_SET("schema", json_integer(SCHEMA));
@@ -406,6 +431,9 @@ void mt_print_verdict_json(FILE *out, const mt_verdict *verdict) {
     MT_SET("cards", MT_ARRAY_OF(verdict->roomy, text_item_json));
     MT_SET("tight_cards", MT_ARRAY_OF(verdict->tight, text_item_json));
     MT_SET("cures", MT_ARRAY_OF(verdict->cures, advice_json));
+    MT_SET("plans", plans_json(verdict));
+    MT_SET("obstacle", mt_json_text(verdict->obstacle));
+    MT_SET("vary", verdict->variation ? variation_json(verdict->variation) : json_null());
     MT_SET("warnings", MT_ARRAY_OF(verdict->warnings, text_item_json));
     MT_SET("run", mt_json_text(verdict->report ? verdict->report->run : NULL));
     MT_SET("report", verdict->report ? report_json(verdict->report) : json_null());

@@ -1,6 +1,7 @@
 /* The parts from which the texts are put together. */
 #pragma once
 
+#include "report/model/verdict.h"
 #include "report/render/sentences.h"
 #include "report/render/terminal.h"
 
@@ -62,3 +63,9 @@ void mt_put_segments(const mt_terminal *terminal, const mt_gpu *gpu);
 /* For a report that has a host. */
 void mt_put_host_in_brief(const mt_terminal *terminal, const mt_report *report);
 void mt_put_host(const mt_terminal *terminal, const mt_report *report, bool with_processes);
+
+/* For a job that does not fit: its cures and plans, or why there are none. */
+void mt_put_ways_forward(const mt_terminal *terminal, const mt_verdict *verdict);
+
+/* What `fit --vary` found, and the need at each value. */
+void mt_put_variation(const mt_terminal *terminal, const mt_verdict *verdict);

@@ -1,7 +1,7 @@
 #include "report/render/text/parts.h"
 #include "report/render/text/text.h"
 
-enum { FINDINGS_SHOWN = 3, GUESSES_SHOWN = 4, CARDS_SHOWN = 8 };
+enum { GUESSES_SHOWN = 4, CARDS_SHOWN = 8 };
 
 static const char *headline(const mt_verdict *verdict) {
     const char *card = mt_format("%s (%s)", verdict->card.name, mt_size_words(verdict->card.capacity));
@@ -85,18 +85,6 @@ static void put_cards(const mt_terminal *terminal, const mt_verdict *verdict) {
                                *tight ? mt_format(" Tight, and worth a try: %s.", tight) : ""));
 }
 
-static void put_cures(const mt_terminal *terminal, const mt_verdict *verdict) {
-    mt_put_heading(terminal, verdict->cures.count ? "Any one of these should make it fit"
-                                                  : "No one change is enough, but these each help");
-    MT_EACH(cure, verdict->cures)
-        mt_put_item(terminal, MT_GREEN, cure->text);
-    const mt_report *report = verdict->report;
-    size_t shown = 0;
-    for (size_t i = 0; verdict->cures.count == 0 && i < report->distinct_findings; i++)
-        if (report->findings.items[i].advice_count > 0 && shown++ < FINDINGS_SHOWN)
-            mt_put_finding(terminal, report, &report->findings.items[i]);
-}
-
 static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
     if (gpu->guesses.count > 0)
         mt_put_heading(terminal, "Lines that read a value which no kernel computed");
@@ -109,6 +97,8 @@ static void put_guesses(const mt_terminal *terminal, const mt_gpu *gpu) {
 
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     mt_terminal terminal = mt_terminal_for(out);
+    if (verdict->variation)
+        mt_put_variation(&terminal, verdict);
     mt_put_paragraph(&terminal, verdict->fits == true ? MT_GREEN : MT_RED, headline(verdict));
     put_evidence(&terminal, verdict);
     mt_put_facts(&terminal, verdict->worst);
@@ -118,8 +108,8 @@ void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
     put_breakdown(&terminal, verdict);
     if (!verdict->is_lower_bound)
         put_cards(&terminal, verdict);
-    if (!verdict->fits && verdict->report->findings.count > 0)
-        put_cures(&terminal, verdict);
+    if (verdict->fits == false)
+        mt_put_ways_forward(&terminal, verdict);
     put_guesses(&terminal, verdict->worst);
     fputc('\n', out);
     mt_put_paragraph(&terminal, MT_DIM,

@@ -51,5 +51,10 @@ class Watcher:
 
 def watch_imports() -> None:
     own = {"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}
-    for actions in own, autotuning.ACTIONS, fit.ACTIONS if fit.MODE else {}:
+    for actions in (
+        own,
+        autotuning.ACTIONS,
+        fit.ACTIONS if fit.MODE else {},
+        fit.CHANGES if fit.HAS_CHANGES else {},
+    ):
         sys.meta_path.insert(0, Watcher(dict(actions)))

@@ -37,3 +37,18 @@ ACTIONS = {
     "lightning.pytorch.trainer.trainer": calling("trainers.watch_lightning"),
     "pytorch_lightning.trainer.trainer": calling("trainers.watch_lightning"),
 }
+
+# The same for `fit --plan`.
+CHANGES = {
+    "torch.nn.modules.module": calling("model_changes.in_modules"),
+    "torch.optim": calling("model_changes.in_optimizers"),
+    "torch.utils.data.dataloader": calling("changes.in_loader"),
+    "transformers.training_args": calling("changes.in_training_arguments"),
+    "transformers.trainer": calling("changes.in_trainer"),
+    "transformers.modeling_utils": calling("changes.in_from_pretrained"),
+    "accelerate.accelerator": calling("changes.in_accelerator"),
+    "diffusers.models.autoencoders.autoencoder_kl": calling("model_changes.in_vae"),
+    "lightning.pytorch.trainer.trainer": calling("changes.in_lightning"),
+    "pytorch_lightning.trainer.trainer": calling("changes.in_lightning"),
+}
+HAS_CHANGES = bool(MODE and os.environ.get("MEMTRACE_FIT_CHANGES"))

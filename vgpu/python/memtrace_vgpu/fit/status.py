@@ -22,6 +22,7 @@ CHEAP_SECONDS = 3
 #   untried   a sentence on what was not
 #   left      the steps that a trainer has left, and `tokens` likewise for generate()
 #   skipped   the steps that were left out; -1 if they have no end
+#   applied   a plan's change that was made; and `lacks`, a package that one needs
 #   ran_out   where the run with the card's real limit failed
 #   evaluation, save, shortened: flags
 facts: dict[tuple[str, object], str] = {}
