@@ -91,6 +91,17 @@ def test_a_late_peak_is_reached_early(words, least, tmp_path):
     assert verdict["covered"]["steps"] < 5000
 
 
+def test_a_script_that_counts_on_whole_loops_is_run_again_with_them(tmp_path):
+    verdict = fit_late(tmp_path, "counted_batches", status=1)
+    assert verdict["needs"] > 400 * 400 * 4096 * 4
+
+
+def test_a_script_that_fails_late_gets_no_yes(tmp_path):
+    source = "import torch\nm = torch.nn.Linear(8, 8).cuda()\nfor _ in range(9): m(m.weight).sum().backward()\n1 / 0"
+    verdict = fit(tmp_path, "a10", "--", ONE_PYTHON, "-c", source, status=2)
+    assert "failed with status 1" in verdict["failure"]
+
+
 @thorough
 def test_ranks_cut_their_loops_together(tmp_path):
     command = torchrun(ONE_PYTHON, 2, SCRIPT, "trainer")

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 
 import torch
 from torch import nn
@@ -112,6 +113,20 @@ def plain_loop():
         model.load_state_dict(torch.load("last.pt")[0])
 
 
+def counted_batches():
+    """It counts on each loader's whole length, and runs out only at the end."""
+    model = Reader().cuda()
+    optimizer, batches = torch.optim.SGD(model.parameters()), iter(loader(400))
+    for _ in range(400):
+        update(model(next(batches)["tokens"].cuda())["loss"], optimizer)
+        time.sleep(0.01)
+    with torch.no_grad():
+        scores = [
+            model(batch["tokens"].cuda())["loss"].item() + (time.sleep(0.01) or 0) for batch in loader(400)
+        ]
+    rows(400 * len(scores))
+
+
 def trainer():
     from transformers import Trainer, TrainingArguments
 
@@ -166,8 +181,9 @@ def experts():
         nn.ModuleList(nn.Linear(64, 64) for _ in range(count)).cuda(),
     )
     x = torch.ones(tokens, 64, device="cuda")
+    router.register_forward_hook(lambda module, inputs, scores: scores.topk(8).indices)
     with torch.no_grad():
-        table = nn.functional.one_hot(router(x).topk(8).indices, count).permute(2, 1, 0)
+        table = nn.functional.one_hot(router(x), count).permute(2, 1, 0)
         routed = 0
         for expert in (table.sum((1, 2)) > 0).nonzero().flatten().tolist():
             _, chosen = torch.where(table[expert])

@@ -61,7 +61,11 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     setenv(MT_OUTPUT_VARIABLE, dry_run->folder, 1);
     setenv(MT_QUIET_VARIABLE, "1", 1);
     /* These are for vgpu/python/memtrace_vgpu. */
-    setenv(MT_FIT_VARIABLE, dry_run->has_chosen_steps ? "watch" : "steer", 1);
+    setenv(MT_FIT_VARIABLE,
+           dry_run->has_chosen_steps    ? "watch"
+           : dry_run->keeps_loops_whole ? "steer"
+                                        : "cut",
+           1);
     setenv("MEMTRACE_FIT_RAN_OUT", dry_run->ran_out ? dry_run->ran_out : "", 1);
     setenv("MEMTRACE_VGPU_ROUTING", dry_run->is_skewed ? "skewed" : "even", 1);
     setenv("MEMTRACE_FIT_CHANGES", dry_run->changes ? dry_run->changes : "", 1);

@@ -18,8 +18,9 @@ typedef struct {
     const char *temporary_run; /* the folder above it, if the user named none; or NULL */
     uint64_t steps, calls;     /* the fewest; `calls` is for a job that does not train */
     bool has_chosen_steps;     /* so they are also the most, and the job is not steered */
-    bool is_skewed;            /* a mixture of experts gets uneven routing */
-    const char *changes;       /* that the job is to make in its script, as KIND=VALUE...; or NULL */
+    bool keeps_loops_whole;
+    bool is_skewed;      /* a mixture of experts gets uneven routing */
+    const char *changes; /* that the job is to make in its script, as KIND=VALUE...; or NULL */
     bool expands_segments;
     bool ends_at_oom;    /* the whole need is not wanted */
     const char *ran_out; /* where an earlier run did, for the report to say; or NULL */

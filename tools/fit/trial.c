@@ -73,7 +73,7 @@ static bool ran_out(const mt_dry_run *dry_run, const mt_report *report) {
                                         : is_last && gpu->step_source != MT_STEPS_BY_OPTIMIZER;
 }
 
-/* A script may check what it has trained, or count on a loop's whole length. */
+/* What ran is then worth telling, though a script that checks what it has trained fails here. */
 static bool had_shown_enough(const mt_dry_run *dry_run, const mt_report *report) {
     const mt_gpu *gpu = report ? report->lead : NULL;
     return gpu && gpu->steps > (gpu->step_source == MT_STEPS_BY_MODULE ? dry_run->calls : dry_run->steps);
@@ -124,8 +124,8 @@ static void complete(mt_verdict *verdict, const mt_dry_run *dry_run) {
     verdict->was_rising = dry_run->outcome.was_rising;
     if (dry_run->outcome.status != 0 && !verdict->failure)
         verdict->late_failure =
-            mt_format("The script then failed with status %d, perhaps since its loops were cut "
-                      "short or its values are stand-ins.",
+            mt_format("The script failed with status %d, perhaps since its values are stand-ins, so the rest "
+                      "of it did not run. With --steps, fit judges the steps alone.",
                       dry_run->outcome.status);
     mt_complete_verdict(verdict, &cards, dry_run->machine.count);
     free(cards.items);
@@ -170,6 +170,16 @@ mt_error mt_try_job(mt_dry_run dry_run, const char *folder, mt_trial *trial) {
     mt_verdict *verdict = &trial->verdict;
     recording made;
     mt_error error = record(&dry_run, folder, &trial->capped, &made);
+    if (!error && dry_run.outcome.status != 0 && made.report && made.report->lead->status.was_shortened &&
+        !made.unsupported && !ran_out(&dry_run, made.report)) {
+        fputs("memtrace: it failed, perhaps since its loops were cut short. Running it again with them "
+              "whole.\n",
+              stderr);
+        dry_run.keeps_loops_whole = true;
+        mt_close_report(&trial->capped);
+        trial->capped = (mt_report){0};
+        error = record(&dry_run, folder, &trial->capped, &made);
+    }
     verdict->report = made.report;
     if (!error && ran_out(&dry_run, made.report)) {
         error = dry_run.ends_at_oom ? NULL : learn_whole_need(&dry_run, folder, trial);

@@ -129,16 +129,17 @@ static const char *action_of(const mt_job *job, mt_change change, int64_t value)
 }
 
 mt_advice mt_advise_change(const mt_job *job, const mt_recipe *recipe, mt_change change) {
-    int64_t value = recipe->values[change], ram = 0;
-    mt_peak peak = mt_predict(job, recipe, &ram);
+    int64_t value = recipe->values[change];
+    mt_prediction found = mt_predict(job, recipe);
     mt_terms terms = {value,
                       change == MT_SMALLER_BATCH ? mt_micro_batches(job->window) * job->batch / value : 0};
     const char *kind =
         change == MT_SHARDING && job->gpu->ran.sharded == MT_SHARDS_ALL ? "more_ranks" : changes[change].kind;
-    mt_advice advice = mt_advice_in_terms(job->window, peak, kind, action_of(job, change, value), terms);
+    mt_advice advice =
+        mt_advice_in_terms(job->window, found.peak, kind, action_of(job, change, value), terms);
     if (change == MT_OFFLOAD_OPTIMIZER || change == MT_OFFLOAD_ACTIVATIONS) {
-        advice.ram = ram;
-        advice.text = mt_format("%s It takes %s of RAM.", advice.text, mt_size_words(ram));
+        advice.ram = found.ram;
+        advice.text = mt_format("%s It takes %s of RAM.", advice.text, mt_size_words(found.ram));
     }
     return advice;
 }

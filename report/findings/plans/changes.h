@@ -54,8 +54,13 @@ int mt_disruption_of(mt_change change);
 /* Whether the trace shows that it can be made, beside the recipe's other changes. */
 bool mt_can_change(const mt_job *job, const mt_recipe *recipe, mt_change change);
 
-/* The peak of tensors with all of its changes. `ram` gets what they move to the host. */
-mt_peak mt_predict(const mt_job *job, const mt_recipe *recipe, int64_t *ram);
+typedef struct {
+    mt_peak peak;
+    int64_t ram;         /* that the changes move to the host */
+    int64_t model_state; /* the part of the peak that stays from step to step */
+} mt_prediction;
+
+mt_prediction mt_predict(const mt_job *job, const mt_recipe *recipe);
 
 /* One of the recipe's changes in words, with the figures of them all. */
 mt_advice mt_advise_change(const mt_job *job, const mt_recipe *recipe, mt_change change);

@@ -4,10 +4,10 @@
 
 enum { MOST_PLANS = 8, MOST_GPUS = 4096, SHORTEST = 256 };
 
-/* What the allocator loses to holes, as a share of the tensors: with its usual segments, and with expandable
- * ones. Only a run can tell, so these are generous. */
-#define USUAL_HOLES 0.15
-#define EXPANDABLE_HOLES 0.015
+/* What the allocator loses to holes, as a share of what is not the model's state: with its usual segments,
+ * and with expandable ones. Only a run can tell, so these are generous. */
+#define USUAL_HOLES 0.25
+#define EXPANDABLE_HOLES 0.03
 
 /* A first communicator takes about this much of each card. */
 #define FOR_NCCL (INT64_C(900) << 20)
@@ -30,8 +30,9 @@ static int64_t beside_of(const search *of, const mt_recipe *recipe) {
 }
 
 static bool fits(const search *of, const mt_recipe *recipe, double holes) {
-    double peak = (double)mt_predict(&of->job, recipe, &(int64_t){0}).bytes;
-    return peak * (1 + holes) <= (double)(of->room - beside_of(of, recipe));
+    mt_prediction found = mt_predict(&of->job, recipe);
+    int64_t lost = (int64_t)(holes * (double)mt_higher(found.peak.bytes - found.model_state, 0));
+    return found.peak.bytes + lost <= of->room - beside_of(of, recipe);
 }
 
 /* The next stronger value, or 0. A batch must divide the old one, so that accumulation makes up for it. */
@@ -134,7 +135,7 @@ static const char *obstacle_of(const search *of) {
     for (mt_change change = 0; change < MT_CHANGES; change++)
         if (change != MT_SHARDING && mt_can_change(&of->job, &all, change))
             all.values[change] = strongest(&of->job, change);
-    mt_peak peak = mt_predict(&of->job, &all, &(int64_t){0});
+    mt_peak peak = mt_predict(&of->job, &all).peak;
     const mt_span *span = mt_span_at(of->job.window->timeline, peak.position);
     return peak.bytes <= of->room
                ? "It would take more changes at once than memtrace plans for."

@@ -150,7 +150,7 @@ static void offload_activations(mt_what_if *what_if, int64_t *ram) {
     *ram += mt_peak_of(&moved).bytes;
 }
 
-mt_peak mt_predict(const mt_job *job, const mt_recipe *recipe, int64_t *ram) {
+mt_prediction mt_predict(const mt_job *job, const mt_recipe *recipe) {
     const int64_t *made = recipe->values;
     mt_peak_window changed = *job->window;
     changed.allocations = (mt_allocations){0};
@@ -158,9 +158,13 @@ mt_peak mt_predict(const mt_job *job, const mt_recipe *recipe, int64_t *ram) {
     const resizing how = {job, made,
                           made[MT_SMALLER_EVAL_BATCH] ? batch_of_part(job, MT_IS_OF_EVALUATION) : 1,
                           made[MT_VAE_SLICING] ? batch_of_part(job, MT_IS_OF_VAE) : 1};
-    *ram = 0;
-    MT_EACH_ALLOCATION(allocation, &changed)
-        allocation->bytes = new_size(&how, allocation, ram);
+    mt_prediction found = {.ram = 0};
+    MT_EACH_ALLOCATION(allocation, &changed) {
+        allocation->bytes = new_size(&how, allocation, &found.ram);
+        if (mt_is_at_peak(&changed, allocation) &&
+            (mt_is_weights(allocation->role) || allocation->role == MT_OPTIMIZER_STATE))
+            found.model_state += allocation->bytes / mt_higher(made[MT_SHARDING], 1);
+    }
 
     mt_what_if what_if = mt_begin_what_if(&changed);
     if (made[MT_LORA])
@@ -174,10 +178,10 @@ mt_peak mt_predict(const mt_job *job, const mt_recipe *recipe, int64_t *ram) {
     if (made[MT_CHECKPOINTING])
         mt_try_checkpointing(&what_if);
     if (made[MT_OFFLOAD_ACTIVATIONS])
-        offload_activations(&what_if, ram);
+        offload_activations(&what_if, &found.ram);
     if (made[MT_SHARDING])
         mt_try_sharding(&what_if, job->gpu, made[MT_SHARDING], 0);
-    mt_peak peak = mt_peak_of(&what_if);
+    found.peak = mt_peak_of(&what_if);
     free(changed.allocations.items);
-    return peak;
+    return found;
 }

@@ -79,7 +79,7 @@ static const char *what_ran(const mt_verdict *verdict, const mt_job_status *stat
                              ? ""
                              : "No evaluation or save was seen. ";
     if (verdict->fits == false && *parts)
-        return mt_format("It ran %s.", parts);
+        return mt_format("It ran %s%s.", parts, status->was_shortened ? ", with its loops cut short" : "");
     return *parts ? mt_format("It ran %s. %s%s", parts, missed, end) : end;
 }
 
@@ -107,7 +107,7 @@ void mt_weigh_evidence(mt_verdict *verdict) {
         weigh_rank(verdict, gpu, &said);
     mt_keys_free(&said);
     if (verdict->late_failure)
-        *MT_APPEND(covered->untried) = verdict->late_failure;
+        doubt(verdict, verdict->late_failure);
 
     verdict->needs += verdict->growth;
     verdict->least += verdict->growth;

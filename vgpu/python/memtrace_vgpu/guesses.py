@@ -53,10 +53,17 @@ def spread(shape: Any, dimension: int, choices: int) -> Tensor:
     return indices.reshape(moved).transpose(dimension, -1).reshape(shape)
 
 
+def is_in_module() -> bool:
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_name != "_call_impl":
+        frame = frame.f_back
+    return frame is not None
+
+
 def is_routing(scores: Tensor, dimension: int, result: Tensor) -> bool:
     """Many tokens each choose a few of some experts. A vocabulary is larger."""
     experts, is_last = scores.shape[-1], dimension % scores.dim() == scores.dim() - 1
-    return bool(
+    return is_in_module() and bool(
         is_last and result.shape[-1] < experts <= MOST_EXPERTS and scores.numel() >= FEWEST_TOKENS * experts
     )
 

@@ -9,9 +9,10 @@ import importlib
 import os
 from typing import Any, Callable
 
-# As in tools/fit/dry_run.c: "steer", or "watch" if the user chose the number of steps.
+# As in tools/fit/dry_run.c: "watch" if the user chose the number of steps, "steer" if the script failed with
+# its loops cut short, and otherwise "cut".
 MODE = os.environ.get("MEMTRACE_FIT")
-MAY_STEER = MODE == "steer"
+MAY_STEER, MAY_CUT = MODE in ("steer", "cut"), MODE == "cut"
 
 
 def calling(*names: str) -> Callable[[Any], None]:

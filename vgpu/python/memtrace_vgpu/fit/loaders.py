@@ -1,4 +1,4 @@
-"""Gives a DataLoader's largest batch early, and ends each pass once it has shown what it needs.
+"""Gives a DataLoader's largest batch early, and ends a pass that trains once it has shown what it needs.
 
 The script then gets to its own evaluation and save, which is how they are tried.
 """
@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from memtrace_vgpu.fit import MAY_STEER, optimizers, samples, status
+from memtrace_vgpu.fit import MAY_CUT, MAY_STEER, optimizers, samples, status
 from memtrace_vgpu.fit.pace import Pace
 
 LOOK_AHEAD = 500_000  # indices; a sampler may be endless
@@ -65,7 +65,7 @@ class Pass:
             if len(found.sizes) >= found.count
             else f"{len(found.sizes):,} of {found.count:,}"
         )
-        self.words = f"the largest batch ({read} samples were measured)"
+        self.words = f"({read} samples were measured)"
         if len(found.sizes) < found.count and not found.is_even():
             status.tell(
                 "untried", id(found), f"Only {read} samples were measured, and another may be larger."
@@ -93,10 +93,18 @@ class Pass:
             for place in range(given, min(given + 2, len(self.ahead) - 1)):
                 self.ahead[place], self.last_place = self.largest, place
             self.is_largest_taken = self.is_largest_done = False
-        if self.is_largest_done and self.words:
-            status.tell("ran", id(self.loader.dataset), self.words)
+        if self.is_largest_done:
+            self.note_largest()
         is_first_epoch = self.trains() and not trainers and not epochs.levels
-        status.tell("awaits", self, "It has not reached the end of an epoch." if is_first_epoch else None)
+        status.tell(
+            "awaits", self, "It has not reached the end of an epoch." if is_first_epoch and MAY_CUT else None
+        )
+        status.tell("lingers", self, 1 if is_first_epoch else None)
+
+    def note_largest(self) -> None:
+        kind = "batch" if self.updates.levels or not optimizers.optimizers else "evaluation batch"
+        if self.words:
+            status.tell("ran", kind, f"the largest {kind} {self.words}")
 
     def trains(self) -> bool:
         """A loader that is read only now and then, for a quick evaluation, does not."""
@@ -104,21 +112,25 @@ class Pass:
 
     def may_end(self) -> bool:
         if self.updates.levels:
-            if trainers or not self.trains() or optimizers.is_awaited():
+            if trainers or not MAY_CUT or not self.trains() or optimizers.is_awaited():
                 return False
             if epochs.levels:
                 return self.updates.has_shown_enough(3, 0)
             return self.is_largest_done and self.updates.has_shown_enough(FEWEST_UPDATES)
-        # A pass before any training may compute what training needs, and so must be whole.
         if not optimizers.updates or optimizers.is_awaited():
             return False
         taken = len(self.batches.levels) - self.lead
         if taken > 1:
             status.tell("evaluation")
-            status.tell("awaits", self, "Its memory was still rising in an evaluation.")
+            is_level = taken >= FEWEST_BATCHES and self.batches.is_level()
+            status.tell("awaits", self, None if is_level else "Its memory was still rising in an evaluation.")
+            status.tell("lingers", self)
+        # A script's own pass may compute something of every sample, whose size then matters.
+        if not trainers or not MAY_CUT:
+            return False
         if status.has_peers():
             return taken == BATCHES_WITH_PEERS and self.batches.is_level()
-        return self.batches.has_shown_enough(FEWEST_BATCHES + self.lead, 0.5 if len(epochs.levels) > 1 else 2)
+        return self.batches.has_shown_enough(FEWEST_BATCHES + self.lead)
 
     def end_early(self) -> None:
         global skipped_updates
@@ -132,8 +144,8 @@ class Pass:
 
     def close(self) -> None:
         passes.remove(self)
-        if self.words and (self.is_largest_done or not self.updates.levels) and len(self.batches.levels) > 2:
-            status.tell("ran", id(self.loader.dataset), self.words)
+        if not self.updates.levels and len(self.batches.levels) > 2:
+            self.note_largest()
         if self.updates.levels and not trainers:
             epochs.note_turn()
             has_seen_enough = (
@@ -141,6 +153,7 @@ class Pass:
             )
             status.tell("lingers", __name__, None if has_seen_enough else 1)
         status.take_back("awaits", self)
+        status.take_back("lingers", self)
 
     def run(self) -> Iterator[Any]:
         passes.append(self)

@@ -9,7 +9,7 @@ import os
 import tempfile
 from typing import Any
 
-from memtrace_vgpu.fit import MAY_STEER, loaders, optimizers, status
+from memtrace_vgpu.fit import MAY_CUT, MAY_STEER, loaders, optimizers, status
 from memtrace_vgpu.fit.pace import Pace
 
 # Rising memory is followed for this many steps, and then extended to the last.
@@ -66,11 +66,13 @@ def watch_hugging_face(module: Any) -> None:
 
         def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
             if self.training.may_end_after_step():
-                control.should_training_stop = True  # This also ends the epoch.
+                control.should_training_stop |= MAY_CUT  # This also ends the epoch.
                 control.should_evaluate |= self.evaluation == "steps" or (
-                    self.evaluation == "epoch" and args.eval_delay > 0
+                    self.evaluation == "epoch" and (args.eval_delay > 0 or not MAY_CUT)
                 )
-                control.should_save |= args.save_strategy == "steps"
+                control.should_save |= args.save_strategy == "steps" or (
+                    args.save_strategy == "epoch" and not MAY_CUT
+                )
 
         def on_evaluate(self, *arguments: Any, **others: Any) -> None:
             note("evaluation")
