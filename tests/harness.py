@@ -34,6 +34,9 @@ NEWEST_PYTHON = Path(GIVEN_PYTHON or CACHE / "torch-cu13/bin/python")
 # For PYTHONPATH: DeepSpeed and Megatron-Core are laid over either PyTorch.
 FRAMEWORKS = os.pathsep.join(map(str, CACHE.glob("frameworks/lib/python3*/site-packages")))
 
+# Those and TRL, timm and Liger, for PyTorch 2.10 alone.
+TRAINERS = os.pathsep.join([FRAMEWORKS, *map(str, CACHE.glob("trainers/lib/python3*/site-packages"))])
+
 # Recordings that ask for no particular virtual card then run on the machine's own.
 ON_REAL_GPU = os.environ.get("MEMTRACE_TEST_GPU") == "real"
 

@@ -111,8 +111,7 @@ static candidates list_candidates(const mt_job *job) {
 }
 
 static mt_plan plan_of(const search *of, const mt_recipe *recipe) {
-    mt_plan plan = {.peak = mt_predict(&of->job, recipe, &(int64_t){0}).bytes,
-                    .beside = beside_of(of, recipe)};
+    mt_plan plan = {.peak = mt_predict(&of->job, recipe).peak.bytes, .beside = beside_of(of, recipe)};
     for (mt_change change = 0; change < MT_CHANGES; change++)
         if (recipe->values[change])
             plan.changes[plan.count++] = mt_advise_change(&of->job, recipe, change);
