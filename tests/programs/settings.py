@@ -34,7 +34,7 @@ def typed(*places):
 
 
 def with_statement_typed(**variables):
-    if re.match(r"(model|vae)(\.| = get)", SETTING):
+    if re.match(r"(model|vae)(\.| = get)", SETTING) and re.match(r"\w+", SETTING)[0] in variables:
         variables |= names()
         exec(SETTING, variables)
     return variables["model"]
@@ -101,7 +101,7 @@ def trainer(batch=8, dtype=torch.float32, **others):
 
     model = with_statement_typed(model=save_llama(dtype))
     evaluation = (
-        {"eval_dataset": texts(32), "compute_metrics": lambda outputs: {}} if others.get("eval_steps") else {}
+        {"eval_dataset": texts(64), "compute_metrics": lambda outputs: {}} if others.get("eval_steps") else {}
     )
     config = TrainingArguments(**arguments(batch, **others))
     Trainer(model, config, train_dataset=texts(), **evaluation, **typed("the trainer")).train()

@@ -37,11 +37,19 @@ typedef struct {
     int64_t batch, length, vocabulary; /* as the user sets them; 0 if unknown */
     int64_t adapter_elements;          /* that LoRA would add */
     int64_t largest_in_layer;          /* the elements of the layers' largest matrix */
+    int64_t widest_in_layer;           /* and the longest side of any */
     uint8_t *traits;                   /* by context */
 } mt_job;
 
 /* A context's traits. */
-enum { MT_STAYS_WIDE = 1, MT_IS_OF_VAE = 2, MT_IS_OF_EVALUATION = 4, MT_GATHERS_LOGITS = 8 };
+enum {
+    MT_STAYS_WIDE = 1,
+    MT_IS_OF_VAE = 2,
+    MT_IS_OF_EVALUATION = 4,
+    MT_GATHERS_LOGITS = 8,
+    MT_IS_OF_ADAPTER = 16,
+    MT_RESERVES_FOR_WEIGHTS = 32
+};
 
 mt_job mt_study_job(const mt_peak_window *window, const mt_gpu *gpu);
 void mt_job_free(mt_job *job);

@@ -2,6 +2,7 @@
 #include "report/findings/plans/changes.h"
 
 #include "report/findings/what_if/terms.h"
+#include "report/query/modules.h"
 
 enum { LORA_RANK = 16, SMALLEST_VOCABULARY = 8192, SHORTEST_SEQUENCE = 256 };
 
@@ -17,11 +18,18 @@ static uint8_t traits_of(const mt_peak_window *window, const mt_allocation *allo
                          bool has_wide_stream) {
     static const char *const wide[] = {"softmax",    "log_softmax", "nll_loss", "embedding", "layer_norm",
                                        "group_norm", "rms_norm",    "pow",      NULL};
-    bool stays_wide = is_made_by_any(window, allocation, wide) ||
+    uint64_t module = allocation->context->facts->module;
+    const char *class = module ? mt_class_of(window->trace->reader, module) : "";
+    bool stays_wide = (strstr(class, "Norm") && !strstr(class, "BatchNorm")) ||
+                      is_made_by_any(window, allocation, wide) ||
                       (has_wide_stream && mt_is_made_by(window, allocation->context, "add"));
     bool evaluates = mt_is_made_under(window, allocation, "transformers/trainer.py", "evaluation_loop");
     bool is_of_vae = mt_is_made_under(window, allocation, "diffusers/models/autoencoders/", "");
-    return (stays_wide ? MT_STAYS_WIDE : 0) | (is_of_vae ? MT_IS_OF_VAE : 0) |
+    bool is_of_adapter = mt_is_made_under(window, allocation, "peft/tuners/lora/", "");
+    if (mt_is_made_under(window, allocation, "transformers/modeling_utils.py", "caching_allocator_warmup"))
+        return MT_RESERVES_FOR_WEIGHTS;
+    return (stays_wide ? MT_STAYS_WIDE : 0) | (is_of_adapter ? MT_IS_OF_ADAPTER : 0) |
+           (is_of_vae ? MT_IS_OF_VAE : 0) |
            (!evaluates ? 0
             : mt_is_made_under(window, allocation, "transformers/trainer.py", "prediction_step")
                 ? MT_IS_OF_EVALUATION
@@ -35,6 +43,8 @@ static void add_weight(mt_job *job, const mt_allocation *weight) {
     if (job->window->modules[weight->module].layer) {
         job->adapter_elements += LORA_RANK * (int64_t)(kind.size[0] + kind.size[1]);
         job->largest_in_layer = mt_higher(job->largest_in_layer, weight->elements);
+        job->widest_in_layer =
+            mt_higher(job->widest_in_layer, (int64_t)mt_larger(kind.size[0], kind.size[1]));
     } else if (kind.size[0] >= SMALLEST_VOCABULARY && kind.size[0] > 2 * kind.size[1] && kind.size[1] > 1) {
         job->vocabulary = mt_higher(job->vocabulary, (int64_t)kind.size[0]);
     }

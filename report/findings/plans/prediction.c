@@ -7,11 +7,14 @@
 /* An adapter's weight, its gradient and Adam's two moments are all in float32. */
 enum { BYTES_OF_ADAPTER = 16 };
 
+/* An adapter has its input, its result and their sum in float32 at once. */
+enum { COPIES_FOR_ADAPTER = 3 };
+
 /* 4-bit weights have a float32 scale for each block. */
 enum { NF4_BLOCK = 64 };
 
 /* A tensor comes back from RAM about this many events before the backward pass is done with it. */
-enum { EVENTS_IN_USE = 16 };
+enum { EVENTS_IN_USE = 8 };
 
 static bool is_layers_matrix(const mt_peak_window *window, const mt_allocation *allocation) {
     return mt_is_weights(allocation->role) && window->modules[allocation->module].layer &&
@@ -65,12 +68,16 @@ typedef struct {
     const mt_job *job;
     const int64_t *made;
     double eval_batch, vae_batch;
+    bool narrows_adapters; /* as TRL does for a quantized model */
 } resizing;
 
 static double factor_of_data(const resizing *of, const mt_allocation *allocation) {
     const mt_job *job = of->job;
     const int64_t *made = of->made;
     unsigned traits = job->traits[allocation->context->id];
+    if (traits &
+        MT_RESERVES_FOR_WEIGHTS) /* It is as large as the weights will be, and freed before they come. */
+        return 0;
     if (traits & MT_GATHERS_LOGITS)
         return made[MT_REDUCE_LOGITS] ? 0 : 1;
     if (!allocation->follows_batch)
@@ -81,6 +88,8 @@ static double factor_of_data(const resizing *of, const mt_allocation *allocation
     if (made[MT_MIXED_PRECISION] && allocation->width == 4 && !(traits & MT_STAYS_WIDE) &&
         allocation->role != MT_INPUTS)
         factor /= 2;
+    if (of->narrows_adapters && traits & MT_IS_OF_ADAPTER && allocation->width == 4)
+        factor = 0;
     if (is_chunk_of_logits(job, allocation))
         return factor;
     if (made[MT_FUSED_LOSS] && are_logits(job, allocation) && !(traits & MT_IS_OF_EVALUATION))
@@ -110,7 +119,14 @@ static int64_t new_size(const resizing *of, const mt_allocation *allocation, int
         return 0;
     }
     if (made[MT_8_BIT_OPTIMIZER] && allocation->role == MT_OPTIMIZER_STATE)
-        return mt_size_in_8_bits(allocation);
+        return mt_size_in_8_bits(window, allocation);
+    if (of->narrows_adapters && allocation->width == 4 &&
+        (allocation->role == MT_WEIGHTS_TRAINABLE || is_for_update(allocation)))
+        return allocation->bytes / 2;
+    /* Autocast caches its copies only of weights that are trained. */
+    if (made[MT_LORA] && allocation->is_weight_cast && allocation->birth->phase == MT_PHASE_FORWARD &&
+        allocation->role != MT_ACTIVATIONS)
+        return 0;
     if (made[MT_4_BIT_WEIGHTS] && is_layers_matrix(window, allocation))
         return allocation->elements / 2 + allocation->elements / NF4_BLOCK * (int64_t)sizeof(float);
     if (made[MT_8_BIT_WEIGHTS] && is_layers_matrix(window, allocation))
@@ -155,9 +171,12 @@ mt_prediction mt_predict(const mt_job *job, const mt_recipe *recipe) {
     mt_peak_window changed = *job->window;
     changed.allocations = (mt_allocations){0};
     MT_EXTEND(changed.allocations, job->window->allocations);
-    const resizing how = {job, made,
-                          made[MT_SMALLER_EVAL_BATCH] ? batch_of_part(job, MT_IS_OF_EVALUATION) : 1,
-                          made[MT_VAE_SLICING] ? batch_of_part(job, MT_IS_OF_VAE) : 1};
+    const resizing how = {
+        job, made, made[MT_SMALLER_EVAL_BATCH] ? batch_of_part(job, MT_IS_OF_EVALUATION) : 1,
+        made[MT_VAE_SLICING] ? batch_of_part(job, MT_IS_OF_VAE) : 1,
+        (made[MT_4_BIT_WEIGHTS] || made[MT_8_BIT_WEIGHTS]) && mt_has_run(job->window, "trl/trainer/")};
+    int64_t widest = job->widest_in_layer * (made[MT_SMALLER_BATCH] ? made[MT_SMALLER_BATCH] : job->batch) *
+                     (made[MT_SHORTER_SEQUENCE] ? made[MT_SHORTER_SEQUENCE] : job->length);
     mt_prediction found = {.ram = 0};
     MT_EACH_ALLOCATION(allocation, &changed) {
         allocation->bytes = new_size(&how, allocation, &found.ram);
@@ -167,8 +186,13 @@ mt_prediction mt_predict(const mt_job *job, const mt_recipe *recipe) {
     }
 
     mt_what_if what_if = mt_begin_what_if(&changed);
-    if (made[MT_LORA])
+    if (made[MT_LORA]) {
         mt_try_adding(&what_if, 0, MT_NEVER, job->adapter_elements * BYTES_OF_ADAPTER);
+        add_to_passes(&what_if, widest * (int64_t)sizeof(float) * COPIES_FOR_ADAPTER);
+    }
+    if (made[MT_8_BIT_WEIGHTS]) /* Its products are in int32, and its backward pass unpacks to float32. */
+        add_to_passes(&what_if,
+                      (widest + job->largest_in_layer) * (int64_t)sizeof(float) * COPIES_FOR_ADAPTER);
     if (made[MT_4_BIT_WEIGHTS] || made[MT_8_BIT_WEIGHTS]) /* Each matrix is unpacked as it is used. */
         add_to_passes(&what_if, job->largest_in_layer * 2);
     if (made[MT_MIXED_PRECISION])

@@ -1,4 +1,5 @@
 /* GPU memory grows. It is an alarm if it is still growing when the job ends, and otherwise only waste. */
+#include "report/findings/plans/plans.h"
 #include "report/findings/waste/piles.h"
 #include "report/findings/waste/waste.h"
 
@@ -233,6 +234,8 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
         mt_report_waste(&waste, gpu, &mt_growth_rule, text, cure_of(window, &waste.group, piles->main));
     finding->kind = stops || is_bounded ? &growth_that_stops : finding->kind;
     finding->bytes = piles->rate;
+    if (piles->main->is_ascent)
+        MT_OFFER_CHANGES(window, gpu, finding, MT_REDUCE_LOGITS);
     if (stops)
         explain_join(window, &waste, join_of(window, piles->main), finding);
     if (waste.group.example->is_unused_graph && !window->trains && !window->died_of_oom)

@@ -260,6 +260,8 @@ static void find_large_tensor(const mt_peak_window *window, mt_gpu *gpu) {
     if (of->widest->follows_batch && !is_batch_a_length && (are_scores || !avoidable_of(window, of)) &&
         (finding->advice_count == 0 || strcmp(finding->advice[0].kind, "slices") != 0))
         mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
+    if (of->widest->follows_batch && gpu->recomputed == true)
+        MT_OFFER_CHANGES(window, gpu, finding, MT_OFFLOAD_ACTIVATIONS, MT_SHORTER_SEQUENCE);
     MT_EACH_ALLOCATION(allocation, window)
         allocation->is_explained |=
             allocation->role == MT_TEMPORARIES && allocation->follows_batch && mt_is_member(of, allocation);

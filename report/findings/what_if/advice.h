@@ -33,7 +33,7 @@ mt_advice mt_advise_narrower_model(const mt_peak_window *window, const mt_gpu *g
 mt_advice mt_advise_leaner_update(const mt_peak_window *window, const mt_gpu *gpu);
 mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *gpu);
 bool mt_can_use_8_bit_optimizer(const mt_gpu *gpu);
-int64_t mt_size_in_8_bits(const mt_allocation *state);
+int64_t mt_size_in_8_bits(const mt_peak_window *window, const mt_allocation *state);
 
 mt_advice mt_advise_bucket_view(const mt_peak_window *window, const mt_gpu *gpu);
 mt_advice mt_advise_sharding(const mt_peak_window *window, const mt_gpu *gpu);

@@ -14,11 +14,58 @@ typedef struct {
 
 typedef MT_LIST(layer_call) layer_calls;
 
+/* A UNet of diffusers checkpoints only these parts of its blocks. */
+static const char *part_of_unet(const char *name) {
+    const char *part = name ? strstr(name, "transformer_blocks.") : NULL;
+    part = part || !name ? part : strstr(name, "resnets.");
+    const char *number = part ? strchr(part, '.') + 1 : NULL;
+    return number ? mt_format("%.*s", (int)(number + strcspn(number, ".") - name), name) : NULL;
+}
+
+static size_t count_layers(const mt_peak_window *window) {
+    mt_keys layers = {0};
+    MT_EACH_ALLOCATION(allocation, window)
+        if (mt_is_weight_of_model(window, allocation) && window->modules[allocation->module].layer)
+            mt_key_number(&layers, (const void *)&window->modules[allocation->module].layer, sizeof(char *));
+    size_t count = layers.count;
+    mt_keys_free(&layers);
+    return count;
+}
+
+static bool is_in_compiled_layer(const mt_peak_window *window, const mt_allocation *allocation) {
+    return allocation->context->is_compiled && allocation->birth->phase == MT_PHASE_FORWARD &&
+           !window->modules[allocation->context->facts->module].layer;
+}
+
+/* Compiled code may show no layers. Each is then taken to make an equal run of its pass's tensors. */
+typedef struct {
+    const mt_span *span;
+    size_t layers, count, seen;
+} compiled_pass;
+
+static const char *compiled_layer(const mt_peak_window *window, compiled_pass *pass,
+                                  const mt_allocation *allocation) {
+    if (pass->span != allocation->birth) {
+        *pass = (compiled_pass){allocation->birth, .layers = pass->layers};
+        for (const mt_allocation *each = allocation;
+             each <= MT_LAST(window->allocations) && each->birth == pass->span; each++)
+            pass->count += is_in_compiled_layer(window, each);
+    }
+    return pass->layers > 1 && pass->count ? mt_format("%zu", pass->seen++ * pass->layers / pass->count)
+                                           : NULL;
+}
+
 static layer_calls list_calls(const mt_peak_window *window) {
+    bool is_unet = mt_has_run(window, "diffusers/models/unets/");
+    compiled_pass compiled = {.layers = count_layers(window)};
     layer_calls calls = {0};
     layer_call *open = NULL;
     MT_EACH_ALLOCATION(allocation, window) {
-        const char *name = window->modules[allocation->context->facts->module].layer;
+        const mt_module_facts *module = &window->modules[allocation->context->facts->module];
+        const char *name = is_in_compiled_layer(window, allocation)
+                               ? compiled_layer(window, &compiled, allocation)
+                           : is_unet ? part_of_unet(module->name)
+                                     : module->layer;
         bool is_in_pass = allocation->context->facts->module &&
                           allocation->birth->phase == MT_PHASE_FORWARD && !allocation->is_unused_graph;
         open = is_in_pass ? open : NULL;

@@ -1,5 +1,7 @@
 #include "report/findings/what_if/advice.h"
 
+#include "report/query/modules.h"
+
 /* bitsandbytes leaves smaller tensors in 32 bits, and keeps one float for each block of the rest. */
 enum { SMALLEST_QUANTISED = 4096, QUANTISED_BLOCK = 256 };
 
@@ -57,7 +59,11 @@ bool mt_can_use_8_bit_optimizer(const mt_gpu *gpu) {
            mt_bits_of(ran->dtypes[MT_OPTIMIZER_STATE]) > 8;
 }
 
-int64_t mt_size_in_8_bits(const mt_allocation *state) {
+int64_t mt_size_in_8_bits(const mt_peak_window *window, const mt_allocation *state) {
+    /* Trainer asks for 32 bits for embeddings. */
+    if (state->module && mt_has_run(window, "transformers/trainer.py") &&
+        strcmp(mt_class_of(window->trace->reader, state->module), "Embedding") == 0)
+        return state->elements * (int64_t)sizeof(float);
     return state->elements < SMALLEST_QUANTISED
                ? state->bytes
                : state->elements + state->elements / QUANTISED_BLOCK * (int64_t)sizeof(float);
@@ -69,7 +75,7 @@ mt_advice mt_advise_8_bit_optimizer(const mt_peak_window *window, const mt_gpu *
     mt_what_if what_if = without_scratch(window, &(int64_t){0});
     MT_EACH_ALLOCATION(allocation, window)
         if (allocation->role == MT_OPTIMIZER_STATE)
-            mt_try_size(&what_if, allocation, mt_size_in_8_bits(allocation));
+            mt_try_size(&what_if, allocation, mt_size_in_8_bits(window, allocation));
     return mt_advice_from(&what_if, "8_bit_optimizer",
                           mt_format("Use bitsandbytes' %s8bit", gpu->ran.optimizer));
 }

@@ -1,0 +1,142 @@
+"""fit --plan and fit --vary."""
+
+import pytest
+from harness import MIB, ONE_PYTHON, PROGRAMS, TRAINERS, fit, memtrace, on_vgpu, report, run_job
+
+SCRIPT = PROGRAMS / "settings.py"
+GIB = 1 << 30
+thorough = pytest.mark.thorough
+
+
+def plan(folder, job, memory, *options):
+    command = ["--memory", memory, *options, "--", ONE_PYTHON, SCRIPT, job]
+    return fit(folder, "a100-80gb", *command, status=1, PYTHONPATH=TRAINERS)
+
+
+def kinds_of(plan):
+    return {change["kind"] for change in plan["changes"]} - {"expandable_segments"}
+
+
+@pytest.mark.parametrize(
+    ("job", "memory", "first"),
+    [
+        ("lightning", "4GiB", {"smaller_batch"}),
+        pytest.param("sft_whole", "1200MiB", {"lora"}, marks=thorough),
+        pytest.param("sft_large_batch", "5GiB", {"smaller_batch"}, marks=thorough),
+        pytest.param("accelerate", "4GiB", {"smaller_batch"}, marks=thorough),
+        pytest.param("trainer_evaluation", "6GiB", {"reduce_logits"}, marks=thorough),
+        pytest.param("dpo", "1800MiB", {"precompute"}, marks=thorough),
+        pytest.param("diffusion", "5GiB", {"vae_slicing"}, marks=thorough),
+    ],
+)
+def test_the_least_disruptive_plan_is_tried_and_fits(job, memory, first, tmp_path):
+    verdict = plan(tmp_path, job, memory, "--plan")
+    best = verdict["plans"][0]
+    assert (kinds_of(best), best["tried"]) == (first, True)
+    assert best["needs"] <= verdict["capacity"] < verdict["needs"]
+    assert all(change["tried"] and change["setting"] for change in best["changes"])
+
+
+def test_changes_are_combined_and_one_that_cannot_be_made_is_only_predicted(tmp_path):
+    verdict = plan(tmp_path, "plain", "1700MiB", "--plan", "-o", "out")
+    assert any(len(kinds_of(each)) > 1 and each["tried"] for each in verdict["plans"])
+    batches = [each for each in verdict["plans"] if "smaller_batch" in kinds_of(each)]
+    assert batches
+    assert not any(each["tried"] for each in batches), "the script has no loader whose batch could be set"
+    assert "no setting" in batches[0]["untried_because"]
+
+
+def test_without_plan_it_still_gives_a_way_forward_or_the_reason_for_none(tmp_path):
+    verdict = plan(tmp_path, "plain_small_batch", "800MiB")
+    assert verdict["plans"]
+    assert not any(each["tried"] for each in verdict["plans"])
+    assert any("sharding" in kinds_of(each) for each in verdict["plans"])
+    source = "import torch; torch.empty(3 << 30, dtype=torch.uint8, device='cuda')"
+    hopeless = fit(tmp_path, "a10", "--memory", "2GiB", "--", ONE_PYTHON, "-c", source, status=1)
+    assert (hopeless["plans"], hopeless["cures"]) == ([], [])
+    assert "still take 3.00 GiB" in hopeless["obstacle"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "high", "size_of"),
+    [
+        ("3000 + 77 * {n}", 1000, lambda n: 3000 + 77 * n),
+        ("500 + 20 * {n} + {n} * {n} / 8", 4096, lambda n: 500 + 20 * n + n * n // 8),
+        ("9000 + {n}", 64, lambda n: 9000 + n),
+    ],
+)
+def test_vary_finds_the_largest_value_in_five_runs(formula, high, size_of, allocate, tmp_path):
+    command = ["sh", "-c", f'exec "$0" $((({formula}) * {MIB})) exit=$(({formula} > 23706))', allocate]
+    verdict = fit(tmp_path, "rtx4090", "--vary", f"n=1..{high}", "-o", "out", "--", *command, status=0)
+    room = (verdict["capacity"] - verdict["estimated"]) // MIB
+    largest = max(n for n in range(1, high + 1) if size_of(n) + size_of(n) % 2 <= room)
+    vary = verdict["vary"]
+    assert (vary["name"], vary["largest"]) == ("n", largest)
+    assert len(vary["runs"]) <= 5
+    assert all(run["fits"] == (run["value"] <= largest) for run in vary["runs"])
+    assert report(tmp_path / "out")["gpus"][0]["max_allocated"] == size_of(largest) * MIB
+
+
+TRAINING = """
+import sys, torch
+model = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024, device="cuda") for _ in range(8)))
+optimizer = torch.optim.AdamW(model.parameters())
+for _ in range(3):
+    model(torch.ones(int(sys.argv[1]), 4096, 1024, device="cuda")).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def test_vary_is_exact_under_the_real_allocator(tmp_path):
+    words = [
+        "--gpu",
+        "a10",
+        "--memory",
+        "4GiB",
+        "--vary",
+        "batch=1..64",
+        "--",
+        ONE_PYTHON,
+        "-c",
+        TRAINING,
+        "{batch}",
+    ]
+    result = memtrace("fit", *words, TMPDIR=tmp_path)
+    largest = int(result.stdout.splitlines()[0].rstrip(".").split()[-1])
+    assert result.stderr.count("memtrace: trying batch=") <= 5
+    for batch, status in (largest, 0), (largest + 1, 1):
+        run_job(
+            tmp_path,
+            ONE_PYTHON,
+            "-c",
+            TRAINING,
+            batch,
+            vgpu=on_vgpu("a10", "--memory", "4GiB"),
+            status=status,
+        )
+
+
+def test_a_range_in_which_nothing_fits(allocate, tmp_path):
+    words = ["--gpu", "a10", "--vary", "size=30..90", "--", allocate, "{size}000000000", "exit=1"]
+    result = memtrace("fit", *words, status=1, TMPDIR=tmp_path)
+    assert result.stdout.startswith("No size from 30 to 90 fits.")
+
+
+@pytest.mark.parametrize(
+    ("words", "cure"),
+    [
+        *(
+            (["--vary", text, "--", "echo", "{n}"], "batch=1..64")
+            for text in ("n", "n=1", "n=1-8", "=1..2", "n=1..2.5", "n=-1..4")
+        ),
+        (["--vary", "n=9..2", "--", "echo", "{n}"], "n=2..9"),
+        (["--vary", "n=1..2", "--", "echo", "{m}"], "has no {n}"),
+        (["--vary", "n=1..2", "--plan", "--", "echo", "{n}"], "not both"),
+    ],
+)
+def test_a_bad_vary_gets_one_message_with_its_cure(words, cure):
+    result = memtrace("fit", "--gpu", "a10", *words, status=2)
+    (message,) = result.stderr.splitlines()
+    assert cure in message
+    assert result.stdout == ""
