@@ -64,6 +64,7 @@ def rare(*row):
         ("dpo", "precompute", "precompute_ref_log_probs=True", "time"),
         ("transformers_model", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
         rare("compiled_layers", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
+        rare("compiled_model", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
         ("timm_model", "checkpointing", "model.set_grad_checkpointing()", "time"),
         ("timm_model", "mixed_precision", "torch.autocast(", "result"),
         ("diffusion", "slices", "vae.enable_slicing()", "time"),

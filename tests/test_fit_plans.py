@@ -21,12 +21,12 @@ def kinds_of(plan):
     ("job", "memory", "first"),
     [
         ("lightning", "4GiB", {"smaller_batch"}),
-        pytest.param("sft_whole", "1200MiB", {"lora"}, marks=thorough),
+        pytest.param("sft_whole", "1500MiB", {"lora"}, marks=thorough),
         pytest.param("sft_large_batch", "5GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("accelerate", "4GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("trainer_evaluation", "6GiB", {"reduce_logits"}, marks=thorough),
-        pytest.param("dpo", "1800MiB", {"precompute"}, marks=thorough),
-        pytest.param("diffusion", "5GiB", {"vae_slicing"}, marks=thorough),
+        pytest.param("dpo", "2000MiB", {"precompute"}, marks=thorough),
+        pytest.param("diffusion", "3GiB", {"vae_slicing"}, marks=thorough),
     ],
 )
 def test_the_least_disruptive_plan_is_tried_and_fits(job, memory, first, tmp_path):

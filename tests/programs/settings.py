@@ -181,8 +181,14 @@ def transformers_model():
 def compiled_layers():
     tokens, model = torch.full((8, LENGTH), 2, device="cuda"), save_llama(torch.bfloat16).train().model
     for layer in model.layers:
-        layer.compile(backend="aot_eager")
+        layer.compile()
     loop(model, lambda model: model(tokens).last_hidden_state.sum())
+
+
+def compiled_model():
+    tokens, model = torch.full((8, LENGTH), 2, device="cuda"), save_llama(torch.bfloat16).train().model
+    compiled = torch.compile(model)
+    loop(model, lambda model: compiled(tokens).last_hidden_state.sum())
 
 
 def timm_model():

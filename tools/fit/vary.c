@@ -72,7 +72,7 @@ static double distance(const mt_varied_run *run, double capacity) {
 static size_t choose_points(const mt_variation *variation, double capacity, mt_varied_run *points) {
     size_t count = 0;
     MT_EACH(run, variation->runs) {
-        if (run->is_lower_bound || run->needs <= 0)
+        if (run->is_lower_bound && (double)run->needs <= capacity)
             continue;
         size_t place = count < MOST_POINTS ? count++ : MOST_POINTS;
         for (; place > 0 && distance(run, capacity) < distance(&points[place - 1], capacity); place--)

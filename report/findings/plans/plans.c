@@ -9,7 +9,7 @@ enum { MOST_PLANS = 8, MOST_GPUS = 4096, SHORTEST = 256 };
 #define USUAL_HOLES 0.25
 #define EXPANDABLE_HOLES 0.03
 
-/* A first communicator takes about this much of each card. */
+/* A first communicator takes about this much of each card, or a sixteenth of a toy one. */
 #define FOR_NCCL (INT64_C(900) << 20)
 
 typedef struct {
@@ -26,7 +26,9 @@ typedef struct {
 } search;
 
 static int64_t beside_of(const search *of, const mt_recipe *recipe) {
-    return recipe->values[MT_SHARDING] && of->job.gpu->world_size <= 1 ? FOR_NCCL : 0;
+    return recipe->values[MT_SHARDING] && of->job.gpu->world_size <= 1
+               ? (int64_t)mt_smaller(FOR_NCCL, (uint64_t)of->room / 16)
+               : 0;
 }
 
 static bool fits(const search *of, const mt_recipe *recipe, double holes) {
