@@ -9,6 +9,8 @@
 
 #define VGPU_COUNT_VARIABLE "MEMTRACE_VGPU_COUNT"
 #define VGPU_MEMORY_VARIABLE "MEMTRACE_VGPU_MEMORY"
+#define VGPU_WORLD_VARIABLE "MEMTRACE_VGPU_WORLD_SIZE" /* set if one rank runs without the others */
+#define VGPU_LAZY_PINNING_VARIABLE "MEMTRACE_VGPU_LAZY_PINNING"
 #define VGPU_OVERDRAW_VARIABLE "MEMTRACE_VGPU_OVERDRAW"
 
 /* A process that has a context maps this, as it would /dev/nvidia0, so that it can be told from outside. */

@@ -13,7 +13,9 @@ typedef struct {
     const char *ran_out;  /* where an earlier run with the card's real limit failed, or NULL */
     int64_t left, tokens; /* of a trainer's steps and of generate(); MT_UNKNOWN if none is running */
     int64_t skipped;      /* steps that were left out; MT_UNKNOWN if they have no end */
-    bool lingers;         /* more may come that is worth a wait */
+    int64_t hollow;       /* the most bytes of CPU tensors that it left unwritten, and so took no RAM for */
+    bool is_lone_rank, has_stages; /* it stood for all ranks; it sent to one of them */
+    bool lingers;                  /* more may come that is worth a wait */
     bool has_evaluated, has_saved, was_shortened;
     bool routes; /* tokens to experts, by a guess */
 } mt_job_status;

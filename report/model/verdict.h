@@ -31,8 +31,9 @@ typedef struct {
     const char *failure;      /* why there is no verdict, or why the need may be too low; or NULL */
     const char *late_failure; /* the script failed only after it had shown enough; or NULL */
     bool was_stopped, was_rising;
-    const mt_report *skewed; /* of a mixture of experts whose routing is uneven; or NULL */
-    int fits;                /* true, false or MT_UNKNOWN. A yes is taken back if the evidence is short. */
+    int64_t world_size, ranks_on_host; /* of the job that one rank stood for; the first is 0 if all ran */
+    const mt_report *skewed;           /* of a mixture of experts whose routing is uneven; or NULL */
+    int fits; /* true, false or MT_UNKNOWN. A yes is taken back if the evidence is short. */
 
     const mt_gpu *worst;      /* the GPU that needs most */
     int64_t needs, estimated; /* `estimated` is the part of the need that no allocator counted */
@@ -40,6 +41,7 @@ typedef struct {
     int64_t growth;           /* the part of the need that is extended to the job's end */
     int64_t fallback;         /* cuDNN's workspace at the peak, which PyTorch can do without */
     int64_t skewed_needs;     /* or MT_UNKNOWN */
+    int64_t host_needs;       /* the RAM that the processes which ran would really take; or MT_UNKNOWN */
     bool is_close;            /* the range decides it */
     bool is_lower_bound;
     bool has_failed;   /* for another reason than memory, so there is nothing more to say */

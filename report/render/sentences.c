@@ -75,7 +75,10 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     if (report->coverage.lost_preload)
         MT_APPEND(caveats)->text =
             mt_format("Part of the job is not here: %s", report->coverage.lost_preload);
-    if (report->ranks < gpu->world_size && !report->is_of_one_rank && !gpu->is_attached)
+    if (gpu->status.is_lone_rank && gpu->world_size > 1)
+        MT_APPEND(caveats)->text =
+            mt_format("Rank 0 was run alone, and stands for all %" PRId64 ".", gpu->world_size);
+    else if (report->ranks < gpu->world_size && !report->is_of_one_rank && !gpu->is_attached)
         MT_APPEND(caveats)->text = mt_format("This run has %" PRId64 " of the job's %" PRId64
                                              " ranks. The rest were dormant, or recorded elsewhere.",
                                              report->ranks, gpu->world_size);

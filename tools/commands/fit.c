@@ -3,6 +3,7 @@
 #include "report/render/json/json.h"
 #include "report/render/text/text.h"
 #include "report/runs/run.h"
+#include "tools/fit/lone_rank.h"
 #include "tools/fit/trial.h"
 #include "tools/output.h"
 #include "tools/sandbox/scratch.h"
@@ -10,7 +11,14 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { OPTION_STEPS = MT_MACHINE_OPTIONS, OPTION_OUTPUT, OPTION_FORCE, OPTION_JSON, OPTION_SANDBOX };
+enum {
+    OPTION_STEPS = MT_MACHINE_OPTIONS,
+    OPTION_OUTPUT,
+    OPTION_FORCE,
+    OPTION_JSON,
+    OPTION_WORLD_SIZE,
+    OPTION_SANDBOX
+};
 
 /* Each token that generate() makes is a call, and its cache grows with them. */
 enum { USUAL_STEPS = 3, USUAL_CALLS = 512 };
@@ -23,6 +31,7 @@ static const mt_option options[] = {
     [OPTION_OUTPUT] = {"output", 'o', "RUN", "the folder to record to (default: a temporary one)"},
     [OPTION_FORCE] = {"force", 0, NULL, "replace an earlier run in that folder"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON instead of text"},
+    [OPTION_WORLD_SIZE] = {"world-size", 0, "N", "run one process as rank 0 of a job on that many GPUs"},
     MT_SANDBOX_OPTION_TABLE(OPTION_SANDBOX),
     {0},
 };
@@ -69,6 +78,9 @@ static mt_error run(const mt_arguments *arguments) {
     if (!error && values[OPTION_STEPS] &&
         !(error = mt_parse_count("--steps", values[OPTION_STEPS], 1, INT32_MAX, &steps)))
         dry_run.steps = dry_run.calls = (uint64_t)steps;
+    if (!error && values[OPTION_WORLD_SIZE])
+        error = mt_parse_count("--world-size", values[OPTION_WORLD_SIZE], 1, MT_LARGEST_WORLD,
+                               &dry_run.world_size);
     const char *folder = "";
     if (error || (error = mt_permissions_from(arguments, OPTION_SANDBOX, &dry_run.permissions)) ||
         (error = prepare_folder(values[OPTION_OUTPUT], values[OPTION_FORCE], &folder)))
@@ -82,8 +94,8 @@ static mt_error run(const mt_arguments *arguments) {
 
 const mt_subcommand mt_fit_subcommand = {
     .name = "fit",
-    .usage = "--gpu NAME [--gpus N] [--memory SIZE] [--steps N] [-o RUN] [--force] [--json] " MT_SANDBOX_USAGE
-             " -- COMMAND...",
+    .usage = "--gpu NAME [--gpus N] [--world-size N] [--memory SIZE] [--steps N] [-o RUN] [--force] "
+             "[--json] " MT_SANDBOX_USAGE " -- COMMAND...",
     .summary = "Say whether a job will fit a GPU, from its own script and with no GPU at all",
     .examples = {"memtrace fit --gpu rtx4090 --gpus 4 -- torchrun --nproc-per-node 4 train.py",
                  "memtrace fit --gpu a10 --steps 10 --json -- python train.py"},

@@ -2,6 +2,8 @@
 
 #include "base/rank_list.h"
 #include "base/run_folder.h"
+#include "tools/fit/kept_folders.h"
+#include "tools/fit/lone_rank.h"
 #include "tools/fit/supervision.h"
 #include "tools/launch.h"
 #include "tools/sandbox/scratch.h"
@@ -46,6 +48,7 @@ static mt_error start(void (*become)(mt_dry_run *, int), mt_dry_run *dry_run, pi
 static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pid_t guardian = 0;
+    mt_name_kept_folders(&dry_run->permissions);
     mt_error error = mt_enter_machine(&dry_run->machine);
     error = error ? error : mt_preload(MT_LIBRARY_NAME, MT_BEFORE_OTHERS);
     error = error ? error : mt_enter_sandbox(&dry_run->permissions, dry_run->command, &guardian);
@@ -53,12 +56,14 @@ static _Noreturn void become_command(mt_dry_run *dry_run, int to_parent) {
         _exit(MT_EXIT_ERROR);
     setenv(MT_OUTPUT_VARIABLE, dry_run->folder, 1);
     setenv(MT_QUIET_VARIABLE, "1", 1);
+    setenv(VGPU_LAZY_PINNING_VARIABLE, "1", 1); /* It is counted even so. */
     /* These are for vgpu/python/memtrace_vgpu. */
     setenv(MT_FIT_VARIABLE, dry_run->has_chosen_steps ? "watch" : "steer", 1);
     setenv("MEMTRACE_FIT_RAN_OUT", dry_run->ran_out ? dry_run->ran_out : "", 1);
     setenv("MEMTRACE_VGPU_ROUTING", dry_run->is_skewed ? "skewed" : "even", 1);
     unsetenv(MT_RANKS_VARIABLE);
     unsetenv(MT_DORMANT_VARIABLE);
+    mt_become_lone_rank(dry_run);
     if (!dry_run->keeps_stdout)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     mt_exec_command(dry_run->command);

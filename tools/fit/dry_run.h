@@ -21,6 +21,7 @@ typedef struct {
     bool is_skewed;            /* a mixture of experts gets uneven routing */
     const char *ran_out;       /* where an earlier run did, for the report to say; or NULL */
     bool keeps_stdout;         /* or else it goes to standard error */
+    int64_t world_size;        /* of the job that one process stands for; 0 runs the command as it is */
     mt_outcome outcome;
 } mt_dry_run;
 

@@ -5,6 +5,7 @@
 #include "report/assembly/report.h"
 #include "report/query/verdicts/verdict.h"
 #include "report/runs/run.h"
+#include "tools/fit/lone_rank.h"
 #include "tools/launch.h"
 #include "tools/output.h"
 #include "tools/sandbox/scratch.h"
@@ -117,7 +118,9 @@ static void complete(mt_verdict *verdict, const mt_dry_run *dry_run) {
             mt_format("The script then failed with status %d, perhaps since its loops were cut "
                       "short or its values are stand-ins.",
                       dry_run->outcome.status);
-    mt_complete_verdict(verdict, &cards, dry_run->machine.count);
+    verdict->world_size = dry_run->world_size;
+    verdict->ranks_on_host = mt_gpus_beside(dry_run);
+    mt_complete_verdict(verdict, &cards, dry_run->world_size ? 1 : dry_run->machine.count);
     free(cards.items);
 }
 

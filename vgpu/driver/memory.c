@@ -4,6 +4,7 @@
 #include "vgpu/driver/callbacks.h"
 #include "vgpu/driver/contents.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -64,7 +65,7 @@ static CUresult add_host_region(vgpu_region_kind kind, void *start, size_t size)
 static int pinning_flags(size_t size) {
     static _Atomic size_t populated;
     bool has_room = (populated += size) / (size_t)getpagesize() < (size_t)sysconf(_SC_PHYS_PAGES) / 4;
-    return MAP_SHARED | (has_room ? MAP_POPULATE : 0);
+    return MAP_SHARED | (has_room && !getenv(VGPU_LAZY_PINNING_VARIABLE) ? MAP_POPULATE : MAP_NORESERVE);
 }
 
 /* Managed memory stays on the host too, since no kernel ever touches it. */

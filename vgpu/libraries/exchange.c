@@ -1,6 +1,7 @@
 #include "vgpu/libraries/exchange.h"
 
 #include "base/clock.h"
+#include "vgpu/cards.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,19 +49,22 @@ static struct vgpu_board *map_board(const char *name, int ranks) {
 
 vgpu_group *vgpu_join_group(const char *name, int rank, int ranks) {
     vgpu_group *group = malloc(sizeof *group);
-    struct vgpu_board *board = group ? map_board(name, ranks) : NULL;
-    if (!board) {
+    bool is_alone = getenv(VGPU_WORLD_VARIABLE);
+    struct vgpu_board *board = group && !is_alone ? map_board(name, ranks) : NULL;
+    if (!group || (!board && !is_alone)) {
         free(group);
         return NULL;
     }
     *group = (vgpu_group){.rank = rank, .ranks = ranks, .board = board};
     snprintf(group->name, sizeof group->name, "%s", name);
-    board->slots[rank].pid = getpid();
+    if (board)
+        board->slots[rank].pid = getpid();
     return group;
 }
 
 void vgpu_leave_group(vgpu_group *group) {
-    munmap(group->board, board_size(group->ranks));
+    if (group->board)
+        munmap(group->board, board_size(group->ranks));
     free(group);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     int rank, ranks;
     char name[VGPU_GROUP_NAME_SIZE];
     unsigned long exchanges;
-    struct vgpu_board *board;
+    struct vgpu_board *board; /* NULL if the other ranks do not run, so that nothing can be exchanged */
     struct vgpu_buffers *buffers;
 } vgpu_group;
 

@@ -53,7 +53,24 @@ VGPU_API int ncclCommInitAll(vgpu_group **groups, int count, const int *devices)
     return status;
 }
 
+/* With no other ranks to ask, only the caller knows how many share its colour. Python tells it here. */
+static _Atomic int ranks_in_next_split;
+
+VGPU_API void vgpu_expect_split(int ranks) {
+    ranks_in_next_split = ranks;
+}
+
+static int split_alone(const vgpu_group *parent, int colour, vgpu_group **child) {
+    *child = NULL;
+    int ranks = ranks_in_next_split;
+    return colour == NO_COLOUR
+               ? NCCL_SUCCESS
+               : ncclCommInitRank(child, ranks > 0 ? ranks : parent->ranks, (unique_id){{0}}, 0);
+}
+
 VGPU_API int ncclCommSplit(vgpu_group *parent, int colour, int key, vgpu_group **child) {
+    if (!parent->board)
+        return split_alone(parent, colour, child);
     typedef struct {
         int colour, key;
     } split_request;

@@ -70,7 +70,7 @@ static int advance_all(const vgpu_operation **stuck, int *stuck_on) {
 static int run_queue(void) {
     bool has_large = false;
     MT_EACH(operation, queue)
-        if (operation->size > VGPU_LARGEST_PAYLOAD) {
+        if (operation->size > VGPU_LARGEST_PAYLOAD || !operation->group->board) {
             operation->stage = VGPU_DONE;
             has_large = true;
         }

@@ -1,6 +1,6 @@
 /* Runs NCCL's operations. A small one is real, since programs pass sizes and objects that way, and it
  * finishes before its call, or the group of calls around it, returns. A large one is an idle kernel, and
- * waits for nobody. */
+ * waits for nobody. So is each operation of a rank that runs alone. */
 #pragma once
 
 #include "vgpu/libraries/nccl.h"

@@ -30,9 +30,21 @@ static void add_estimate(mt_verdict *verdict, mt_estimate estimate) {
     verdict->most += estimate.most;
 }
 
+/* The peaks of what was measured and of what was left hollow are taken to coincide. */
+static int64_t host_need_of(const mt_report *report) {
+    if (!report->host)
+        return MT_UNKNOWN;
+    int64_t bytes = report->host->peak.total;
+    mt_keys processes = {0};
+    MT_EACH(gpu, report->gpus)
+        if (mt_is_new_key(&processes, &gpu->pid, sizeof gpu->pid))
+            bytes += mt_higher(gpu->status.hollow, 0);
+    mt_keys_free(&processes);
+    return bytes;
+}
+
 static void add_shared_memory(mt_verdict *verdict) {
-    const mt_host *host = verdict->report->host;
-    int64_t ram = host ? host->peak.total : 0, paged = verdict->worst->managed;
+    int64_t ram = mt_higher(verdict->host_needs, 0), paged = verdict->worst->managed;
     add_estimate(verdict,
                  (mt_estimate){"the job's RAM", "which comes from the same memory", ram, ram / 2, ram});
     add_estimate(verdict, (mt_estimate){"paged state", "which has nowhere else to go", paged, paged, paged});
@@ -48,6 +60,7 @@ void mt_count_need(mt_verdict *verdict) {
     const mt_card *card = &verdict->card;
     verdict->needs = verdict->least = verdict->most = worst->max_allocated;
     verdict->estimated = 0;
+    verdict->host_needs = host_need_of(verdict->report);
     /* A toy capacity has a smaller context. */
     double scale = card->context > 0 ? (double)moment->context / (double)card->context : 0;
     add_estimate(verdict, (mt_estimate){"context", "with the kernels that it loads", moment->context,

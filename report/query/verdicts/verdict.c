@@ -1,6 +1,7 @@
 #include "report/query/verdicts/verdict.h"
 
 #include "report/query/verdicts/evidence.h"
+#include "report/query/verdicts/lone_rank.h"
 
 static void list_cards(mt_verdict *verdict, const mt_candidate_cards *cards) {
     const mt_gpu *worst = verdict->worst;
@@ -68,6 +69,7 @@ static void list_warnings(mt_verdict *verdict, int64_t gpus) {
 
 void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, int64_t gpus) {
     verdict->needs = verdict->estimated = verdict->least = verdict->most = verdict->skewed_needs = MT_UNKNOWN;
+    verdict->host_needs = MT_UNKNOWN;
     if (verdict->report)
         mt_count_need(verdict);
     verdict->has_failed = verdict->fits == MT_UNKNOWN;
@@ -79,6 +81,7 @@ void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, 
     verdict->is_close = verdict->is_close || (verdict->fits != MT_UNKNOWN && verdict->least <= capacity &&
                                               verdict->most - verdict->fallback > capacity);
     list_warnings(verdict, gpus);
+    mt_explain_lone_rank(verdict);
     if (!verdict->is_lower_bound)
         list_cards(verdict, others);
     if (verdict->fits == false && !verdict->failure)

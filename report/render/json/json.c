@@ -394,6 +394,8 @@ void mt_print_verdict_json(FILE *out, const mt_verdict *verdict) {
     MT_SET("at_least", json_boolean(verdict->is_lower_bound));
     MT_SET("extended", json_integer(verdict->growth));
     MT_SET("skewed_needs", mt_json_number(verdict->skewed_needs));
+    MT_SET("host_needs", mt_json_number(verdict->host_needs));
+    MT_SET("world_size", verdict->world_size ? json_integer(verdict->world_size) : json_null());
     MT_SET("paged", json_integer(verdict->worst ? verdict->worst->managed : 0));
     MT_SET("failure", mt_json_text(verdict->failure));
     const mt_coverage_of_job *covered = &verdict->covered;

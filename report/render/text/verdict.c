@@ -66,6 +66,19 @@ static void put_breakdown(const mt_terminal *terminal, const mt_verdict *verdict
         mt_put_paragraph(terminal, MT_PLAIN, verdict->worst->managed_note);
 }
 
+static void put_host_need(const mt_terminal *terminal, const mt_verdict *verdict) {
+    if (verdict->host_needs == MT_UNKNOWN || verdict->card.shares_host_memory)
+        return;
+    const char *others =
+        verdict->world_size > 1
+            ? mt_format(" for this rank, or %s for a machine with %" PRId64 " like it",
+                        mt_size_words(verdict->host_needs * verdict->ranks_on_host), verdict->ranks_on_host)
+            : "";
+    mt_put_paragraph(
+        terminal, MT_PLAIN,
+        mt_format("The real job needs about %s of host RAM%s.", mt_size_words(verdict->host_needs), others));
+}
+
 static const char *smallest_of(const mt_sentences *cards) {
     const char *names = "";
     MT_EACH_POINTER(name, *MT_FIRST(*cards, CARDS_SHOWN))
@@ -116,6 +129,7 @@ void mt_print_verdict_text(FILE *out, const mt_verdict *verdict) {
         mt_put_paragraph(&terminal, MT_RED, warning);
     mt_put_paragraph(&terminal, MT_DIM, MT_PREDICTION_NOTICE);
     put_breakdown(&terminal, verdict);
+    put_host_need(&terminal, verdict);
     if (!verdict->is_lower_bound)
         put_cards(&terminal, verdict);
     if (!verdict->fits && verdict->report->findings.count > 0)

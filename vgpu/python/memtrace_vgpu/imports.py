@@ -8,6 +8,7 @@ import sys
 from typing import Any, Callable
 
 from memtrace_vgpu import autotuning, fit
+from memtrace_vgpu.fit import world
 
 
 def follow_values(torch: Any) -> None:
@@ -51,5 +52,11 @@ class Watcher:
 
 def watch_imports() -> None:
     own = {"torch": follow_values, "huggingface_hub.hf_api": stop_pushes}
-    for actions in own, autotuning.ACTIONS, fit.ACTIONS if fit.MODE else {}:
+    tables = [own, autotuning.ACTIONS]
+    if fit.MODE:
+        tables += [fit.ACTIONS, fit.LAPTOP_ACTIONS]
+    if fit.MODE and world.SIZE:
+        world.take_rank()
+        tables.append(fit.WORLD_ACTIONS)
+    for actions in tables:
         sys.meta_path.insert(0, Watcher(dict(actions)))

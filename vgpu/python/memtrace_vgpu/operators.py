@@ -8,12 +8,13 @@ that it is in use.
 from __future__ import annotations
 
 import re
+import threading
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from memtrace_vgpu import dispatch, guesses, reads
+from memtrace_vgpu import dispatch, guesses, hollow, reads
 from memtrace_vgpu.evaluation import Operator
 
 # Operators whose results decide no branch, or are not values at all.
@@ -43,6 +44,7 @@ TENSOR_VARIANTS = {
 TENSOR_VARIANTS |= {f"{name}_out": f"{variant}_out" for name, variant in TENSOR_VARIANTS.items()}
 
 libraries: list[Any] = []  # A library's kernels last as long as it does.
+installing = threading.Lock()
 
 
 def as_tensor(number: Any, others: list[Any]) -> Tensor:
@@ -76,7 +78,10 @@ def make_kernel(overload: Any, handle: Any) -> Any:
                     overload, below, *[given[name] for name in positional[: len(arguments)]], **options
                 )
 
-            if below.highestPriorityTypeId() != torch._C.DispatchKey.CUDA:
+            device = below.highestPriorityTypeId()
+            if device == torch._C.DispatchKey.CPU and hollow.is_on:
+                return hollow.follow(operator, given, run)
+            if device != torch._C.DispatchKey.CUDA:
                 return run()
             if not guesses.said:
                 guesses.said.add(None)
@@ -114,6 +119,12 @@ def handler_of(qualified: str) -> Any:
 
 
 def install() -> None:
+    with installing:
+        if not libraries:
+            register_all()
+
+
+def register_all() -> None:
     by_namespace = {namespace: torch.library.Library(namespace, "IMPL") for namespace in ("aten", "c10d")}
     libraries.extend(by_namespace.values())
     for qualified in torch._C._dispatch_get_all_op_names():

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from memtrace_vgpu import densities, dispatch, guesses, shadows
+from memtrace_vgpu import densities, dispatch, guesses, hollow, shadows
 from memtrace_vgpu.evaluation import Operator, Run, on_device
 
 # As in vgpu/driver/contents.h.
@@ -37,6 +37,8 @@ def copy(operator: Operator, given: dict[str, Any], run: Run) -> Any:
     target, source = given["self"], given["src"]
     if target.is_cuda:
         return operator.follow(given, run)
+    if hollow.is_on and hollow.skips_copy(target, source):
+        return target
     result = run()
     if shadows.is_small(source):
         target.detach().copy_(shadows.value_of(source))

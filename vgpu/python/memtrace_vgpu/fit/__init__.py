@@ -37,3 +37,16 @@ ACTIONS = {
     "lightning.pytorch.trainer.trainer": calling("trainers.watch_lightning"),
     "pytorch_lightning.trainer.trainer": calling("trainers.watch_lightning"),
 }
+
+# To spare this machine the weights.
+LAPTOP_ACTIONS = {
+    "torch": calling("weights.watch"),
+    "huggingface_hub.file_download": calling("downloads.skip_weights"),
+}
+
+# With --world-size.
+WORLD_ACTIONS = {
+    "torch": calling("world.meet_nobody"),
+    "torch.distributed.launcher.api": calling("world.skip_agent"),
+    "torch.distributed.checkpoint.default_planner": calling("world.accept_gaps"),
+}

@@ -23,7 +23,8 @@ CHEAP_SECONDS = 3
 #   left      the steps that a trainer has left, and `tokens` likewise for generate()
 #   skipped   the steps that were left out; -1 if they have no end
 #   ran_out   where the run with the card's real limit failed
-#   evaluation, save, shortened: flags
+#   hollow    the most bytes of CPU tensors that were left unwritten
+#   evaluation, save, shortened, lone, stages: flags
 facts: dict[tuple[str, object], str] = {}
 serials = itertools.count()
 
