@@ -35,6 +35,7 @@ void mt_become_lone_rank(const mt_dry_run *dry_run) {
         {"TORCHELASTIC_RUN_ID", "none"}, /* Or Lightning would start the ranks itself. */
         {"TORCH_DIST_INIT_BARRIER", "0"},
         {"TORCH_GLOO_LAZY_INIT", "1"},
+        {"TORCH_NCCL_RANKS_PER_ROOT", size}, /* Or rank 0 would wait for the other roots. */
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         setenv(settings[i][0], settings[i][1], 1);

@@ -7,6 +7,7 @@ tools/fit/lone_rank.c sets the environment, and peers.py answers for the other r
 from __future__ import annotations
 
 import ctypes
+import datetime
 import functools
 import inspect
 import os
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 SIZE = int(os.environ.get("MEMTRACE_VGPU_WORLD_SIZE") or 0)
+PATIENCE_SECONDS = 10
 
 
 def take_rank() -> None:
@@ -56,10 +58,12 @@ def meet_nobody(torch: Any) -> None:
 
     c10d = torch.distributed.distributed_c10d
     make_group = c10d._new_process_group_helper
+    stores: list[Any] = []
 
     def rendezvous(url: str, rank: int = -1, world_size: int = -1, **_: Any) -> Iterator[Any]:
         check_place(rank, world_size)
-        yield torch.distributed.HashStore(), 0, SIZE
+        stores.append(torch.distributed.HashStore())
+        yield stores[-1], 0, SIZE
 
     class LoneGloo(c10d.ProcessGroupGloo):  # type: ignore[name-defined,misc]
         """It connects to nobody. The process group around it still has the whole size."""
@@ -71,6 +75,8 @@ def meet_nobody(torch: Any) -> None:
     def make_lone_group(size: int, *arguments: Any, **options: Any) -> Any:
         status.tell("lone")
         expect_split(size)
+        for store in stores:  # A key that another rank would set never comes.
+            store.set_timeout(datetime.timedelta(seconds=PATIENCE_SECONDS))
         return make_group(size, *arguments, **options)
 
     c10d.rendezvous = rendezvous
