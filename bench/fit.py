@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -46,13 +47,14 @@ def ram_of(pid: int) -> int:
     )
 
 
-def measure(size: str, ranks: int) -> tuple[float, int, int]:
-    """Seconds, bytes of RAM, and bytes needed on a card."""
+def measure(size: str, ranks: int, *options: str) -> tuple[float, int, int]:
+    """Seconds, bytes of RAM, and bytes needed on a card. `ranks` is how many processes run."""
     launcher = (
         ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"] if ranks > 1 else []
     )
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as answer:
-        fit = [str(MEMTRACE), "fit", "--json", "--gpu", "h200", "--gpus", str(ranks), "-o", scratch, "--"]
+        fit = [str(MEMTRACE), "fit", "--json", "--gpu", "h200", "--gpus", str(ranks), "-o", scratch]
+        fit += [*options, "--"]
         start, most = time.monotonic(), 0
         job = subprocess.Popen([*fit, sys.executable, *launcher, __file__, "--train", size], stdout=answer)
         while job.poll() is None:
@@ -69,11 +71,26 @@ def measure(size: str, ranks: int) -> tuple[float, int, int]:
     return seconds, most, verdict["needs"]
 
 
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def misses_with_one_rank() -> bool:
+    before = cpu_seconds()
+    seconds, ram, needs = measure("70b", 1, "--world-size", "512")
+    print(f"Llama-70B, FSDP with --world-size 512, in {needs / 2**30:.1f} GiB of each card")
+    print(f"  {seconds:.0f} s (target: 60), {cpu_seconds() - before:.0f} s of CPU time")
+    print(f"  {ram / GB:.2f} GB of RAM (target: 3)")
+    return seconds > 60 or ram > 3 * GB
+
+
 def main() -> int:
     seconds, ram, needs = measure("7b", 1)
     print(f"Llama-7B, in {needs / 2**30:.1f} GiB of the card")
     print(f"  {seconds:.1f} s (target: 15) and {ram / GB:.2f} GB of RAM (target: 2)")
     missed = seconds > 15 or ram > 2 * GB
+    missed |= misses_with_one_rank()
     seconds, ram, needs = measure("70b", 8)
     print(f"Llama-70B, FSDP on 8 ranks, in {needs / 2**30:.1f} GiB of each card")
     print(f"  {seconds:.0f} s and {ram / GB:.1f} GB of RAM (target: 24)")

@@ -6,6 +6,7 @@ tools/fit/lone_rank.c sets the environment, and peers.py answers for the other r
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import datetime
 import functools
@@ -77,7 +78,16 @@ def meet_nobody(torch: Any) -> None:
         expect_split(size)
         for store in stores:  # A key that another rank would set never comes.
             store.set_timeout(datetime.timedelta(seconds=PATIENCE_SECONDS))
-        return make_group(size, *arguments, **options)
+        group, prefixed = make_group(size, *arguments, **options)
+        if isinstance(group, c10d.ProcessGroup) and group.size() != size:
+            # Newer releases ask the default backend for the size.
+            group._set_default_backend(c10d.ProcessGroup.BackendType.UNDEFINED)
+        return group, prefixed
+
+    def leave() -> None:
+        """NCCL's watchdog aborts a process that exits while it has work to look at."""
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
 
     c10d.rendezvous = rendezvous
     c10d.ProcessGroupGloo = LoneGloo
@@ -85,6 +95,7 @@ def meet_nobody(torch: Any) -> None:
     if hasattr(c10d, "split_group"):
         c10d.split_group = torch.distributed.split_group = sized(c10d.split_group)
     peers.install()
+    atexit.register(leave)
 
 
 def expect_split(ranks: int) -> None:
