@@ -1,7 +1,7 @@
 """memtrace fit --world-size: one process answers for a job of any size."""
 
 import pytest
-from harness import FRAMEWORKS, MIB, NEWEST_PYTHON, ONE_PYTHON, PROGRAMS, fit, memtrace, torchrun
+from harness import FRAMEWORKS, MIB, NEWEST_PYTHON, ONE_PYTHON, PROGRAMS, fit, memtrace, report, torchrun
 
 thorough = pytest.mark.thorough
 
@@ -29,7 +29,8 @@ def test_one_rank_of_thousands_holds_its_share_and_none_is_missed(tmp_path):
     command = ["fit", "--gpu", "h100", "--world-size", 4096, "-o", "out", "--", ONE_PYTHON, "-c", SHARDED]
     text = " ".join(memtrace(*command, cwd=tmp_path).stdout.split())
     assert "One rank of 4096 was run" in text
-    assert f"{2 * 4 * 4 * 8192**2 // 4096 // 1024} KiB optimizer" in text
+    roles = report(tmp_path / "out")["gpus"][0]["moment"]["roles"]
+    assert roles["optimizer_state"] == 2 * 4 * 4 * 8192**2 // 4096
     assert "for a machine with 8 like it" in text
     assert "stands for all 4096" in " ".join(memtrace("report", tmp_path / "out").stdout.split())
     memtrace("check", tmp_path / "out", "--max-peak", "80GiB")
@@ -49,9 +50,11 @@ def test_it_agrees_with_four_processes(setup, tmp_path):
     command = ["--steps", 3, "--", *torchrun(ONE_PYTHON, 4, PROGRAMS / "frameworks.py", setup, 1000)]
     one = alone(tmp_path, 4, *command, PYTHONPATH=FRAMEWORKS)
     four = fit(tmp_path, "h100", "--gpus", 4, *command, status=0, PYTHONPATH=FRAMEWORKS)
-    print(setup, one["needs"], four["needs"])
     assert (len(one["report"]["gpus"]), len(four["report"]["gpus"])) == (1, 4)
-    assert one["needs"] == pytest.approx(four["needs"], rel=0.01)
+    first = min(four["report"]["gpus"], key=lambda gpu: gpu["rank"])
+    assert one["report"]["gpus"][0]["max_allocated"] == pytest.approx(first["max_allocated"], rel=0.01)
+    # ZeRO-2's ranks own different layers, and so peak at different times.
+    assert one["needs"] == pytest.approx(four["needs"], rel=0.04 if setup == "zero2" else 0.01)
     assert one["estimated"] == pytest.approx(four["estimated"], abs=2 * MIB)
     assert (one["world_size"], one["warnings"], one["report"]["missing_ranks"]) == (4, [], 0)
 

@@ -76,9 +76,19 @@ static bool grow(struct vgpu_buffers *buffers, bool is_on_host, uint64_t *held, 
     return true;
 }
 
+/* To receive takes more than to send, so the peers of a rank that runs alone may be fuller than it is. */
+static uint64_t due_of_peer(const vgpu_group *group) {
+    vgpu_nccl_use own = group->buffers->use, theirs = own;
+    theirs.sends_to = own.receives_from > 0;
+    theirs.receives_from = own.sends_to > 0;
+    return vgpu_size_of_communicator(vgpu_get_machine()->model, group->ranks, theirs).device;
+}
+
 static int take_what_is_due(const vgpu_group *group) {
     struct vgpu_buffers *buffers = group->buffers;
     vgpu_nccl_size due = vgpu_size_of_communicator(vgpu_get_machine()->model, group->ranks, buffers->use);
+    if (!group->board)
+        due.device = mt_larger(due.device, due_of_peer(group));
     CUdevice current;
     bool has_all = vgpu_enter_device(&current) && grow(buffers, false, &buffers->held.device, due.device) &&
                    grow(buffers, true, &buffers->held.host, due.host);

@@ -17,3 +17,10 @@ void mt_explain_lone_rank(mt_verdict *verdict) {
             "Its ranks send to one another, as in a pipeline, and only the first was tried. The last stage "
             "has the loss and may need more. To try all, use --gpus and torchrun in place of --world-size.";
 }
+
+void mt_explain_lone_failure(mt_verdict *verdict) {
+    if (verdict->world_size > 1 && verdict->worst->status.is_lone_rank && verdict->failure)
+        verdict->failure = mt_format("%s If it needs an answer from another rank, use --gpus and torchrun in "
+                                     "place of --world-size.",
+                                     verdict->failure);
+}

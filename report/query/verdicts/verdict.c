@@ -73,6 +73,8 @@ void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, 
     if (verdict->report)
         mt_count_need(verdict);
     verdict->has_failed = verdict->fits == MT_UNKNOWN;
+    if (verdict->worst && verdict->has_failed)
+        mt_explain_lone_failure(verdict);
     if (!verdict->worst || verdict->has_failed)
         return;
     verdict->is_lower_bound = verdict->failure != NULL;
