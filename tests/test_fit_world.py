@@ -92,6 +92,34 @@ def test_a_distributed_checkpoint_is_saved(tmp_path):
     assert alone(tmp_path, 64, "--", ONE_PYTHON, "-c", source)["covered"]["finished"] is True
 
 
+@thorough
+def test_fsdp_1_gathers_the_state_of_parameters_that_other_ranks_own(tmp_path):
+    source = """
+import torch
+from torch.distributed.fsdp import FullyShardedDataParallel as Sharded
+torch.distributed.init_process_group("nccl")
+model = Sharded(torch.nn.Sequential(*[torch.nn.Linear(512, 512) for _ in range(4)]).cuda(), use_orig_params=True)
+optimizer = torch.optim.AdamW(model.parameters())
+model(torch.ones(8, 512).cuda()).sum().backward()
+optimizer.step()
+assert len(Sharded.optim_state_dict(model, optimizer)["state"]) == 8
+"""
+    assert alone(tmp_path, 64, "--", ONE_PYTHON, "-c", source)["covered"]["finished"] is True
+
+
+@thorough
+@pytest.mark.parametrize("python", [ONE_PYTHON, NEWEST_PYTHON])
+def test_the_first_stage_of_pytorchs_pipeline_runs(python, tmp_path):
+    source = """
+import torch
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+torch.distributed.init_process_group("nccl")
+stage = PipelineStage(torch.nn.Linear(512, 512).cuda(), 0, 4, torch.device("cuda", 0))
+Schedule1F1B(stage, 8, loss_fn=torch.nn.MSELoss()).step(torch.ones(64, 512).cuda())
+"""
+    assert alone(tmp_path, 4, "--", python, "-c", source)["covered"]["finished"] is True
+
+
 def test_a_pipeline_is_told_which_stage_was_tried(tmp_path):
     source = """
 import torch, torch.distributed as dist

@@ -48,5 +48,6 @@ LAPTOP_ACTIONS = {
 WORLD_ACTIONS = {
     "torch": calling("world.meet_nobody"),
     "torch.distributed.launcher.api": calling("world.skip_agent"),
-    "torch.distributed.checkpoint.default_planner": calling("world.accept_gaps"),
+    "torch.distributed.checkpoint.default_planner": calling("lone_saves.accept_gaps"),
+    "torch.distributed.fsdp._optim_utils": calling("lone_saves.name_all_states"),
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import pickle
+import sys
 from typing import Any
 
 import torch
@@ -121,10 +122,18 @@ def send_objects(given: dict[str, Any]) -> None:
     last_objects[:] = given["object_list"]
 
 
+def reply_to(sent: Any) -> Any:
+    """A stage of PyTorch's pipelines describes its outputs, and expects the same of their gradients."""
+    if type(sent).__name__ != "_StageForwardMeta":
+        return sent
+    gradients = tuple(each if each.requires_grad else None for each in sent.forward_metas)
+    return sys.modules[type(sent).__module__]._StageBackwardMeta(gradients)
+
+
 def receive_objects(given: dict[str, Any]) -> None:
     status.tell("stages")
     for place, each in zip(range(len(given["object_list"])), last_objects):
-        given["object_list"][place] = each
+        given["object_list"][place] = reply_to(each)
 
 
 def is_from_another(given: dict[str, Any]) -> bool:

@@ -110,11 +110,3 @@ def sized(split: Any) -> Any:
         return split(*arguments, **options)
 
     return split_group
-
-
-def accept_gaps(planner: Any) -> None:
-    """A distributed checkpoint has only this rank's shards, which PyTorch would refuse."""
-    validate = getattr(planner, "_validate_global_plan", None)
-    if validate:
-        # What means success differs by release, so it is asked about a checkpoint with nothing in it.
-        planner._validate_global_plan = lambda *_: validate([], planner.Metadata({}))
