@@ -198,7 +198,8 @@ def test_nothing_hollow_reaches_a_cache_that_is_kept(words, hub, allocate, tmp_p
     start, size = hub.files["model.safetensors"]
     source = f"""
 import huggingface_hub, os
-assert open(huggingface_hub.hf_hub_download("me/model", "model.safetensors"), "rb").read({len(start)}) == {start}
+path = huggingface_hub.hf_hub_download("me/model", "model.safetensors")
+assert open(path, "rb").read({len(start)}) == {start}
 os.execv("{allocate}", ["allocate", "{MIB}"])
 """
     fit(tmp_path, "a10", *words, "--", ONE_PYTHON, "-c", source, status=0, **hub.variables)

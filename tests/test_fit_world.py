@@ -98,7 +98,8 @@ def test_fsdp_1_gathers_the_state_of_parameters_that_other_ranks_own(tmp_path):
 import torch
 from torch.distributed.fsdp import FullyShardedDataParallel as Sharded
 torch.distributed.init_process_group("nccl")
-model = Sharded(torch.nn.Sequential(*[torch.nn.Linear(512, 512) for _ in range(4)]).cuda(), use_orig_params=True)
+layers = torch.nn.Sequential(*[torch.nn.Linear(512, 512) for _ in range(4)])
+model = Sharded(layers.cuda(), use_orig_params=True)
 optimizer = torch.optim.AdamW(model.parameters())
 model(torch.ones(8, 512).cuda()).sum().backward()
 optimizer.step()

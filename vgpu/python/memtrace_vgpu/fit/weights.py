@@ -47,6 +47,8 @@ def map_unreserved(path: str) -> Any:
 
 
 def watch(_: Any) -> None:
+    if not dispatch.TELLS_KEYS:  # Releases that old cannot say when a storage is freed, or who owns it.
+        return
     map_file = torch.UntypedStorage.from_file
 
     def from_file(filename: Any, shared: bool = False, *arguments: Any, **options: Any) -> Any:

@@ -55,8 +55,13 @@ def check_place(rank: int, size: int) -> None:
 def meet_nobody(torch: Any) -> None:
     if not torch.distributed.is_available():
         return
+    from memtrace_vgpu import dispatch
     from memtrace_vgpu.fit import peers, status
 
+    if not dispatch.TELLS_KEYS or not hasattr(torch.distributed.Work, "boxed"):
+        sys.exit(
+            f"memtrace: PyTorch {torch.__version__} is too old for --world-size. Use --gpus and torchrun."
+        )
     c10d = torch.distributed.distributed_c10d
     make_group = c10d._new_process_group_helper
     stores: list[Any] = []
@@ -66,7 +71,7 @@ def meet_nobody(torch: Any) -> None:
         stores.append(torch.distributed.HashStore())
         yield stores[-1], 0, SIZE
 
-    class LoneGloo(c10d.ProcessGroupGloo):  # type: ignore[name-defined,misc]
+    class LoneGloo(c10d.ProcessGroupGloo):  # type: ignore[name-defined]
         """It connects to nobody. The process group around it still has the whole size."""
 
         def __init__(self, store: Any, rank: int, size: int, *arguments: Any, **options: Any) -> None:
