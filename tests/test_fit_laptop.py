@@ -61,6 +61,18 @@ x.sum().backward()
     assert 16 * GIB < verdict["host_needs"] < 17 * GIB
 
 
+def test_an_optimizer_on_pinned_weights_is_only_counted(tmp_path):
+    source = """
+import torch
+torch.ones(1).cuda()
+weight = torch.nn.Parameter(torch.nn.Linear(32768, 32768).weight.detach().pin_memory())
+weight.cuda().sum().backward()
+assert weight.norm() == 0
+torch.optim.Adam([weight], fused=True).step()
+"""
+    assert 16 * GIB < run(tmp_path, source)["host_needs"] < 17 * GIB
+
+
 def test_data_keeps_its_values_and_the_text_gives_the_ram(tmp_path):
     source = """
 import torch

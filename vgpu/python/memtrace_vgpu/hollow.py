@@ -21,6 +21,9 @@ SMALLEST = 1 << 20
 SMALLEST_REMAPPED = 32 << 20  # A process may have only so many mappings.
 MAP_FIXED, MAP_NORESERVE = 0x10, 0x4000
 
+# Their answer is known, and even to read pinned pages would fill them.
+SUMS = ("linalg_vector_norm", "norm", "sum")
+
 libc = ctypes.CDLL(None)
 
 is_on = False
@@ -76,10 +79,10 @@ def empty_out(tensor: Tensor) -> bool:
     if is_hollow(tensor):
         return True
     storage = tensor.untyped_storage()
-    if not storage.resizable() or storage.is_shared():
-        return False
     is_pinned = torch.cuda.is_initialized() and tensor.is_pinned()  # The recorder counts that itself.
     if not is_pinned:
+        if not storage.resizable() or storage.is_shared():
+            return False
         release(storage.data_ptr(), storage.nbytes())
     key = shadows.key_of(tensor)
     sizes[key] = 0 if is_pinned else storage.nbytes()
@@ -125,6 +128,8 @@ def make_result(operator: Operator, given: dict[str, Any], run: Run) -> Any:
         like = operator.overload(*[twins.pop(name) for name in operator.leading], **twins)
     except Exception:  # Its shape depends on values, or the call is wrong and should fail as it would.
         return run()
+    if operator.name in SUMS and not is_large(like):
+        return torch.zeros_like(like, device="cpu")
     if not is_large(like) or not shadows.is_float(like):
         return run()
     result = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device="cpu")
