@@ -3,6 +3,7 @@
 #include "report/render/json/json.h"
 #include "report/render/text/text.h"
 #include "report/runs/run.h"
+#include "tools/fit/lone_rank.h"
 #include "tools/fit/plan.h"
 #include "tools/fit/vary.h"
 #include "tools/output.h"
@@ -18,6 +19,7 @@ enum {
     OPTION_JSON,
     OPTION_PLAN,
     OPTION_VARY,
+    OPTION_WORLD_SIZE,
     OPTION_SANDBOX
 };
 
@@ -36,6 +38,7 @@ static const mt_option options[] = {
                      "if it does not fit, run it again with the changes that should make it"},
     [OPTION_VARY] = {"vary", 0, "NAME=LOW..HIGH",
                      "find the largest number that fits, in place of {NAME} in the command"},
+    [OPTION_WORLD_SIZE] = {"world-size", 0, "N", "run one process as rank 0 of a job on that many GPUs"},
     MT_SANDBOX_OPTION_TABLE(OPTION_SANDBOX),
     {0},
 };
@@ -94,6 +97,9 @@ static mt_error run(const mt_arguments *arguments) {
     if (!error && values[OPTION_VARY])
         error = values[OPTION_PLAN] ? "give --plan or --vary, and not both."
                                     : mt_parse_variation(values[OPTION_VARY], dry_run.command, &variation);
+    if (!error && values[OPTION_WORLD_SIZE])
+        error = mt_parse_count("--world-size", values[OPTION_WORLD_SIZE], 1, MT_LARGEST_WORLD,
+                               &dry_run.world_size);
     const char *folder = "";
     if (error || (error = mt_permissions_from(arguments, OPTION_SANDBOX, &dry_run.permissions)) ||
         (error = prepare_folder(values[OPTION_OUTPUT], values[OPTION_FORCE], &folder)))
@@ -108,7 +114,8 @@ static mt_error run(const mt_arguments *arguments) {
 
 const mt_subcommand mt_fit_subcommand = {
     .name = "fit",
-    .usage = "--gpu NAME [--gpus N] [--memory SIZE] [--steps N] [--plan] [--vary NAME=LOW..HIGH] [-o RUN] "
+    .usage = "--gpu NAME [--gpus N] [--world-size N] [--memory SIZE] [--steps N] [--plan] [--vary "
+             "NAME=LOW..HIGH] [-o RUN] "
              "[--force] [--json] " MT_SANDBOX_USAGE " -- COMMAND...",
     .summary = "Say whether a job will fit a GPU, from its own script and with no GPU at all",
     .examples = {"memtrace fit --gpu rtx4090 --gpus 4 -- torchrun --nproc-per-node 4 train.py",

@@ -28,7 +28,8 @@ static const char *what_was_missed(const mt_plan *plan, const mt_verdict *verdic
     if (status->lacks.count > 0)
         return mt_format("%s is not installed", status->lacks.items[0]);
     for (const mt_advice *change = plan->changes; change < plan->changes + plan->count; change++)
-        if (strcmp(change->kind, "expandable_segments") != 0 && !is_in(&status->applied, change->kind))
+        if (strcmp(change->kind, "expandable_segments") != 0 && strcmp(change->kind, "more_ranks") != 0 &&
+            !is_in(&status->applied, change->kind))
             return "the script has no setting for it that memtrace can reach";
     return verdict->fits == MT_UNKNOWN ? "the run could not tell" : NULL;
 }
@@ -39,6 +40,7 @@ static mt_error try_plan(mt_dry_run dry_run, const char *folder, const mt_verdic
     dry_run.changes = "";
     for (const mt_advice *change = plan->changes; change < plan->changes + plan->count; change++) {
         dry_run.changes = mt_format("%s %s=%" PRId64, dry_run.changes, change->kind, change->value);
+        dry_run.world_size = strcmp(change->kind, "more_ranks") == 0 ? change->value : dry_run.world_size;
         words = mt_listed(words, change->setting ? change->setting : change->action);
     }
     fprintf(stderr, "memtrace: trying it with %s\n", words);
@@ -76,8 +78,8 @@ mt_error mt_try_plans(const mt_dry_run *dry_run, const char *folder, mt_verdict 
     mt_error error = NULL;
     MT_EACH(plan, verdict->plans) {
         result outcome = UNTRIED;
-        if (has(plan, "sharding") || has(plan, "more_ranks"))
-            plan->remark = "it needs another launch";
+        if (has(plan, "sharding"))
+            plan->remark = "memtrace cannot shard a script's model for it";
         for (bool is_due = !plan->remark; is_due && !error && fitted < ENOUGH_PLANS && runs < MOST_RUNS;) {
             error = try_plan(*dry_run, mt_format("%s/plan-%zu", folder, ++runs), verdict, plan, &outcome);
             is_due = outcome == DOES_NOT_FIT && strengthen(plan, verdict);

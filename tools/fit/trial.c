@@ -5,6 +5,7 @@
 #include "report/assembly/report.h"
 #include "report/query/verdicts/verdict.h"
 #include "report/runs/run.h"
+#include "tools/fit/lone_rank.h"
 #include "tools/launch.h"
 #include "tools/output.h"
 #include "tools/sandbox/scratch.h"
@@ -127,7 +128,9 @@ static void complete(mt_verdict *verdict, const mt_dry_run *dry_run) {
             mt_format("The script failed with status %d, perhaps since its values are stand-ins, so the rest "
                       "of it did not run. With --steps, fit judges the steps alone.",
                       dry_run->outcome.status);
-    mt_complete_verdict(verdict, &cards, dry_run->machine.count);
+    verdict->world_size = dry_run->world_size;
+    verdict->ranks_on_host = mt_gpus_beside(dry_run);
+    mt_complete_verdict(verdict, &cards, dry_run->world_size ? 1 : dry_run->machine.count);
     free(cards.items);
 }
 

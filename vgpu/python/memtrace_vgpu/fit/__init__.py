@@ -53,3 +53,17 @@ CHANGES = {
     "pytorch_lightning.trainer.trainer": calling("changes.in_lightning"),
 }
 HAS_CHANGES = bool(MODE and os.environ.get("MEMTRACE_FIT_CHANGES"))
+
+# To spare this machine the weights.
+LAPTOP_ACTIONS = {
+    "torch": calling("weights.watch"),
+    "huggingface_hub.file_download": calling("downloads.skip_weights"),
+}
+
+# With --world-size.
+WORLD_ACTIONS = {
+    "torch": calling("world.meet_nobody"),
+    "torch.distributed.launcher.api": calling("world.skip_agent"),
+    "torch.distributed.checkpoint.default_planner": calling("lone_saves.accept_gaps"),
+    "torch.distributed.fsdp._optim_utils": calling("lone_saves.name_all_states"),
+}

@@ -24,7 +24,8 @@ CHEAP_SECONDS = 3
 #   skipped   the steps that were left out; -1 if they have no end
 #   applied   a plan's change that was made; and `lacks`, a package that one needs
 #   ran_out   where the run with the card's real limit failed
-#   evaluation, save, shortened: flags
+#   hollow    the most bytes of CPU tensors that were left unwritten
+#   evaluation, save, shortened, lone, stages: flags
 facts: dict[tuple[str, object], str] = {}
 serials = itertools.count()
 
