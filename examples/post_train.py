@@ -1,4 +1,4 @@
-"""Post-trains a model of Llama 2 7B's shape with Hugging Face's Trainer, under torchrun. Its weights are random."""
+"""Post-trains a model of Llama 2 7B's shape with Trainer, under torchrun. Its weights are random."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Each framework's cures, typed into a job of that framework just as they are printed, give the promised peak."""
+"""Each framework's cures, typed into a job just as they are printed, give the promised peak."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""fit says yes only on evidence: it reaches a job's late peaks, extends its trends, or says that it cannot tell."""
+"""fit says yes only on evidence: it reaches late peaks, extends trends, or says that it cannot tell."""
 
 import re
 
@@ -97,7 +97,8 @@ def test_a_script_that_counts_on_whole_loops_is_run_again_with_them(tmp_path):
 
 
 def test_a_script_that_fails_late_gets_no_yes(tmp_path):
-    source = "import torch\nm = torch.nn.Linear(8, 8).cuda()\nfor _ in range(9): m(m.weight).sum().backward()\n1 / 0"
+    steps = "for _ in range(9): m(m.weight).sum().backward()"
+    source = f"import torch\nm = torch.nn.Linear(8, 8).cuda()\n{steps}\n1 / 0"
     verdict = fit(tmp_path, "a10", "--", ONE_PYTHON, "-c", source, status=2)
     assert "failed with status 1" in verdict["failure"]
 

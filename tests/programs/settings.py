@@ -20,10 +20,11 @@ LENGTH, STEPS = 1024, 3
 
 def names():
     import bitsandbytes
-    from peft import LoraConfig, get_peft_model
+    import peft
     from transformers import BitsAndBytesConfig
 
-    return {"torch": torch, **locals()}
+    own = {"torch": torch, "bitsandbytes": bitsandbytes, "BitsAndBytesConfig": BitsAndBytesConfig}
+    return own | {name: getattr(peft, name) for name in ("LoraConfig", "get_peft_model")}
 
 
 def typed(*places):

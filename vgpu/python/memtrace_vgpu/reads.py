@@ -70,7 +70,8 @@ def find_nonzero(operator: Operator, given: dict[str, Any], run: Run) -> Tensor:
     guesses.note("every element" if count == mask.numel() else "an even share of the elements")
     if count * mask.dim() > shadows.MOST_INTEGERS or mask.dim() == 0:
         return torch.empty((count, mask.dim()), dtype=torch.long, device=mask.device)
-    places, columns = torch.arange(count, device="cpu") * mask.numel() // max(count, 1), []
+    places = torch.arange(count, device="cpu") * mask.numel() // max(count, 1)
+    columns: list[Tensor] = []
     for size in reversed(mask.shape):
         columns.insert(0, places % max(size, 1))
         places = places // max(size, 1)

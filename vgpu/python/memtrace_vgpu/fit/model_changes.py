@@ -51,7 +51,8 @@ def change_model(model: Any, due: set[str]) -> None:
 
 def in_modules(module: Any) -> None:
     """Each outermost model that trains is changed as it is first called."""
-    call, due = module.Module._wrapped_call_impl, set()
+    call = module.Module._wrapped_call_impl
+    due: set[str] = set()
     seen: set[int] = set()
 
     def change_and_call(self: Any, *arguments: Any, **options: Any) -> Any:

@@ -58,7 +58,7 @@ def note(name: str) -> None:
 
 
 def watch_hugging_face(module: Any) -> None:
-    class Steering(module.TrainerCallback):  # type: ignore[name-defined]
+    class Steering(module.TrainerCallback):
         def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
             self.evaluation = getattr(args, "eval_strategy", None) or args.evaluation_strategy
             steps = state.max_steps - state.global_step
