@@ -158,8 +158,11 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     if (!describe_moment(query, gpu, &at_oom, &gpu->at_last_oom))
         mt_explain_last_oom(gpu);
     const mt_report_request at_fullest = {.moment = {MT_AT_FULLEST, .name = mt_intern("fullest")}};
-    gpu->has_fullest =
-        mt_is_fuller_than_peak(query) && !describe_moment(query, gpu, &at_fullest, &gpu->fullest);
+    /* A virtual card that was let past its limit never had to give its cache back. */
+    bool is_overdrawn =
+        gpu->is_virtual && gpu->capacity > 0 && gpu->max_reserved > gpu->capacity + gpu->max_asleep;
+    gpu->has_fullest = !is_overdrawn && mt_is_fuller_than_peak(query) &&
+                       !describe_moment(query, gpu, &at_fullest, &gpu->fullest);
     mt_error missing = describe_moment(query, gpu, request, &gpu->moment);
     *no_moment = *no_moment ? *no_moment : missing;
     gpu->has_moment = !missing;

@@ -99,7 +99,7 @@ void mt_complete_verdict(mt_verdict *verdict, const mt_candidate_cards *others, 
     mt_explain_lone_rank(verdict);
     if (!verdict->is_lower_bound)
         list_cards(verdict, others);
-    if (verdict->fits == false && !verdict->failure)
+    if (verdict->fits == false && (!verdict->failure || verdict->needs > capacity))
         list_cures(verdict);
 }
 

@@ -43,10 +43,17 @@ static void put_plans(const mt_terminal *terminal, const mt_verdict *verdict) {
     }
 }
 
+static bool is_in_plans(const mt_verdict *verdict, const mt_advice *cure) {
+    MT_EACH(plan, verdict->plans)
+        if (cure->setting && plan->changes[0].setting && strcmp(cure->setting, plan->changes[0].setting) == 0)
+            return true;
+    return false;
+}
+
 void mt_put_ways_forward(const mt_terminal *terminal, const mt_verdict *verdict) {
     size_t shown = 0;
     MT_EACH(cure, verdict->cures) {
-        if (mt_is_planned(cure->kind))
+        if (mt_is_planned(cure->kind) || is_in_plans(verdict, cure))
             continue;
         if (shown++ == 0)
             mt_put_heading(terminal, "Any one of these should make it fit");
