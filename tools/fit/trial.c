@@ -136,7 +136,7 @@ static void complete(mt_verdict *verdict, const mt_dry_run *dry_run) {
 
 static mt_error learn_whole_need(mt_dry_run *dry_run, const char *folder, mt_trial *trial) {
     mt_verdict *verdict = &trial->verdict;
-    const mt_oom *oom = MT_LAST(trial->capped.out_of_memory->ooms);
+    const mt_oom *oom = MT_LAST(verdict->report->out_of_memory->ooms);
     dry_run->ran_out = verdict->oom =
         mt_format("It ran out in %s, when %s asked for %s.", mt_when_words(oom->step, oom->phase),
                   mt_site_words(&oom->site), mt_size_words(oom->request));
@@ -184,7 +184,7 @@ mt_error mt_try_job(mt_dry_run dry_run, const char *folder, mt_trial *trial) {
         error = record(&dry_run, folder, &trial->capped, &made);
     }
     verdict->report = made.report;
-    if (!error && ran_out(&dry_run, made.report)) {
+    if (!error && made.report && ran_out(&dry_run, made.report)) {
         error = dry_run.ends_at_oom ? NULL : learn_whole_need(&dry_run, folder, trial);
         verdict->failure = dry_run.ends_at_oom ? "It ran out of memory." : verdict->failure;
     } else {

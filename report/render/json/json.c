@@ -386,11 +386,11 @@ static json_t *plans_json(const mt_verdict *verdict) {
     json_t *array = json_array();
     MT_EACH(plan, verdict->plans) {
         json_t *changes = json_array();
+        json_int_t needs = plan->peak + plan->beside + verdict->estimated;
         for (size_t i = 0; i < plan->count; i++)
             json_array_append_new(changes, advice_json(&plan->changes[i]));
         json_array_append_new(array,
-                              json_pack("{so sI sb so}", "changes", changes, "needs",
-                                        (json_int_t)(plan->peak + plan->beside + verdict->estimated), "tried",
+                              json_pack("{so sI sb so}", "changes", changes, "needs", needs, "tried",
                                         plan->was_tried, "untried_because", mt_json_text(plan->remark)));
     }
     return array;
