@@ -34,6 +34,7 @@ bool mt_find_attempt(mt_attempt *attempt) {
     const char *id = getenv("TORCHELASTIC_RUN_ID");
     snprintf(attempt->rendezvous, sizeof attempt->rendezvous, "%08x",
              id ? (unsigned)XXH3_64bits(id, strlen(id)) : 0);
+    attempt->agent_pid = worker.parent;
     attempt->worker_start = worker.start_time;
     return true;
 }

@@ -11,7 +11,7 @@
 typedef struct {
     char agent[HOST_NAME_MAX + 48]; /* host, pid and start time */
     char rendezvous[24];            /* a digest of the id that the agents of one job share */
-    long restarts, local_rank;
+    long agent_pid, restarts, local_rank;
     uint64_t worker_start; /* in clock ticks since boot */
 } mt_attempt;
 

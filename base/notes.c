@@ -14,6 +14,7 @@ static const char *const names[MT_NOTE_KINDS] = {
     [MT_NOTE_FAILURE] = "exit-status.note",
     [MT_NOTE_LOST_PRELOAD] = "lost-preload.note",
     [MT_NOTE_UNSUPPORTED] = "unsupported.note",
+    [MT_NOTE_OOM] = "oom.note",
 };
 
 /* A write past the job's limit on file size would kill it with SIGXFSZ. */
@@ -22,15 +23,14 @@ static bool may_write(size_t size) {
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
 }
 
-/* The path leads to the real folder, even in the virtual GPU's sandbox. */
-static bool find_path(const char *folder, mt_note_kind kind, char path[PATH_MAX]) {
+bool mt_find_note(const char *folder, mt_note_kind kind, char path[PATH_MAX]) {
     char room[PATH_MAX];
     return snprintf(path, PATH_MAX, "%s/%s", mt_real_run_folder(folder, room), names[kind]) < PATH_MAX;
 }
 
 void mt_write_note(const char *folder, mt_note_kind kind, const char *text) {
     char path[PATH_MAX];
-    int file = may_write(strlen(text)) && find_path(folder, kind, path)
+    int file = may_write(strlen(text)) && mt_find_note(folder, kind, path)
                    ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)
                    : -1;
     if (file < 0)
@@ -48,6 +48,6 @@ bool mt_read_note(const char *folder, mt_note_kind kind, char *text, size_t size
 void mt_remove_notes(const char *folder) {
     char path[PATH_MAX];
     for (mt_note_kind kind = 0; kind < MT_NOTE_KINDS; kind++)
-        if (find_path(folder, kind, path))
+        if (mt_find_note(folder, kind, path))
             unlink(path);
 }

@@ -37,6 +37,10 @@ FRAMEWORKS = os.pathsep.join(map(str, CACHE.glob("frameworks/lib/python3*/site-p
 # Those and TRL, timm and Liger, for PyTorch 2.10 alone.
 TRAINERS = os.pathsep.join([FRAMEWORKS, *map(str, CACHE.glob("trainers/lib/python3*/site-packages"))])
 
+# The Python API, and Jupyter and pytest to use it from.
+API = ROOT / "build/python"
+JUPYTER = os.pathsep.join([str(API), *map(str, CACHE.glob("jupyter/lib/python3*/site-packages"))])
+
 # Recordings that ask for no particular virtual card then run on the machine's own.
 ON_REAL_GPU = os.environ.get("MEMTRACE_TEST_GPU") == "real"
 
@@ -185,7 +189,7 @@ class Recording:
 
     @property
     def warnings(self):
-        usual = ("memtrace: recording to", "memtrace: peak", "memtrace vgpu:")
+        usual = ("memtrace: recording to", "memtrace: peak", "memtrace: Out of memory", "memtrace vgpu:")
         return [
             line
             for line in self.result.stderr.splitlines()

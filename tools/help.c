@@ -17,7 +17,7 @@ static const char *const variables[][2] = {
     {"MEMTRACE_RANKS", "the ranks to record, as run --ranks"},
     {"MEMTRACE_DORMANT", "1: record nothing until an attach, as run --dormant"},
     {"MEMTRACE_MAX_SIZE", "the most disk that one process's trace may take, as run --max-size"},
-    {"MEMTRACE_QUIET", "1: print no summary at exit"},
+    {"MEMTRACE_QUIET", "1: print no summary at exit, and no answer under an OOM"},
     {"MEMTRACE_HOLDERS", "0: do not search for what holds each tensor"},
     {"MEMTRACE_HOST", "0: record nothing of host memory"},
     {"MEMTRACE_HOST_THRESHOLD", "the smallest CPU tensor to record, in bytes"},

@@ -1,6 +1,9 @@
+#include "base/oom_answer.h"
 #include "base/text.h"
 #include "report/render/terminal.h"
+#include "tools/excerpt.h"
 #include "tools/help.h"
+#include "tools/oom_answer.h"
 #include "tools/spelling.h"
 
 #include <errno.h>
@@ -16,7 +19,13 @@ static mt_error complain_of(const char *word) {
                      mt_quoted(word), nearest.meant ? mt_format("Did you mean %s? ", nearest.meant) : "");
 }
 
-static mt_error dispatch(char **argv) {
+static mt_error dispatch(int count, char **argv) {
+    if (count == 4 && strcmp(argv[0], MT_EXCERPT_SWITCH) == 0)
+        return mt_make_excerpt(argv[1], argv[2], argv[3]);
+    if (count == 2 && strcmp(argv[0], MT_OOM_ANSWER_SWITCH) == 0) {
+        mt_answer_oom_in(argv[1]);
+        return NULL;
+    }
     bool wants_help = strcmp(argv[0], "help") == 0 || strcmp(argv[0], "-h") == 0;
     if (wants_help && !*++argv)
         return mt_print_overview(stdout);
@@ -43,7 +52,7 @@ int main(int argc, char **argv) {
         mt_print_overview(stderr);
         return MT_EXIT_ERROR;
     }
-    mt_error error = dispatch(argv + 1);
+    mt_error error = dispatch(argc - 1, argv + 1);
     bool is_negative = error == mt_negative_verdict;
     error = is_negative ? NULL : error;
     if (!error && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)

@@ -76,6 +76,8 @@ typedef enum {
     MT_MARK_GPU_BEGINS,       /* in a trace that began on the host; its open ranges are said again */
     MT_MARK_HOST_MODULE_CALL, /* a module call, known from a tensor on the host */
     MT_MARK_BENCHMARKED,      /* the block just freed was the workspace in which cuDNN's engines were timed */
+    MT_MARK_BOOKMARK,         /* a block of the Python API begins, which is known by this mark's time */
+    MT_MARK_OOMS_CAUGHT,      /* such a block has ended, and not by an OOM */
 } mt_mark;
 
 /* What a CUDA allocation is. */
@@ -145,6 +147,11 @@ typedef enum {
 /* The values of the property "attached": whether the tensors that were live then are in the trace. */
 #define MT_OLDER_LISTED "listed"
 #define MT_OLDER_UNLISTED "unlisted"
+
+/* A property, and its value: the trace is of one block of the Python API, which attached to its own process.
+ */
+#define MT_RECORDED_BY "recorded_by"
+#define MT_BY_PYTHON "python"
 
 /* A property, and its values: what the job gave an allocator of its own to. */
 #define MT_PLUGGED_INTO "plugged_into"

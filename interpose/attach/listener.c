@@ -6,6 +6,7 @@
 #include "interpose/core/message.h"
 #include "interpose/core/rank.h"
 #include "interpose/core/thread.h"
+#include "interpose/torch/safe_points.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -46,7 +47,7 @@ static void attach(int connection, int given_folder) {
     mt_trace_path trace;
     const char *failure = !client.number ? "it has no descriptor to spare"
                           : is_exiting   ? "it is exiting"
-                                         : mt_begin_attach(folder_path, &trace);
+                                         : mt_begin_attach(folder_path, MT_FOR_COMMAND, &trace);
     if (failure)
         part_from_client(MT_CONTROL_FAILED, failure);
     else
@@ -68,15 +69,15 @@ static void serve(int connection) {
         mt_control_receive(connection, REQUEST_TIMEOUT_MS, &request, &given_folder) &&
         (request.kind == MT_CONTROL_ASK || (request.kind == MT_CONTROL_ATTACH && given_folder >= 0));
     const char *trace = own_trace;
-    if (is_request && request.kind == MT_CONTROL_ATTACH && !trace && !client.number) {
+    if (is_request && request.kind == MT_CONTROL_ATTACH && !trace && !mt_is_attached()) {
         attach(connection, given_folder);
         return;
     }
     if (is_request)
         reply(connection,
-              trace           ? MT_CONTROL_RECORDING
-              : client.number ? MT_CONTROL_BUSY
-                              : MT_CONTROL_DORMANT,
+              trace              ? MT_CONTROL_RECORDING
+              : mt_is_attached() ? MT_CONTROL_BUSY
+                                 : MT_CONTROL_DORMANT,
               trace ? trace : "");
     if (given_folder >= 0)
         close(given_folder);
@@ -97,6 +98,7 @@ static void *run(void *unused) {
         if (is_exiting)
             break;
         if (client.number && (watched[1].revents || mt_descriptor_number(&client) < 0)) {
+            mt_before_detach();
             mt_end_attach();
             part_from_client(MT_CONTROL_DETACHED, "");
         }

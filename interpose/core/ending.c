@@ -10,6 +10,7 @@
 #include "interpose/core/abi.h"
 #include "interpose/core/cap.h"
 #include "interpose/core/flusher.h"
+#include "interpose/core/oom_answer.h"
 #include "trace/exit_info.h"
 
 #include <dlfcn.h>
@@ -69,6 +70,8 @@ static void before_quick_exit(int status) {
         mt_await_flusher();
         mt_discard_draft();
         mt_write_exit_info(path, (mt_exit_info){.quick_exit = (uint8_t)status + 1U});
+        if ((uint8_t)status != 0)
+            mt_answer_oom(false);
     }
     mt_note_exit(status);
 }

@@ -1,6 +1,7 @@
 #include "interpose/core/fork.h"
 
 #include "interpose/core/ending.h"
+#include "interpose/core/oom_answer.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
@@ -23,6 +24,7 @@ void mt_forget_parent(void) {
     mt_note_own_trace(NULL);
     mt_forget_worth_in_child();
     mt_forget_summary();
+    mt_forget_oom_in_child();
     mt_forget_ranges_in_child();
     mt_forget_sampler_in_child();
     mt_forget_host_sampler_in_child();

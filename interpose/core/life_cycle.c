@@ -11,6 +11,7 @@
 #include "interpose/core/fork.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/message.h"
+#include "interpose/core/oom_answer.h"
 #include "interpose/core/ranges.h"
 #include "interpose/core/rank.h"
 #include "interpose/core/summary.h"
@@ -86,6 +87,7 @@ static void become_rank(void) {
     mt_set_property("worker", "0");
     mt_record_rank();
     mt_note_run(run_folder);
+    mt_allow_oom_answer(run_folder);
     mt_start_host_sampler();
 }
 
@@ -129,6 +131,7 @@ static void discard_trace(void) {
     mt_recorder_detach();
     mt_note_own_trace(NULL);
     mt_forget_summary();
+    mt_allow_oom_answer(NULL);
     unlink(trace.text);
     has_trace = false;
 }
@@ -194,6 +197,20 @@ bool mt_may_touch_gpu(void) {
 void mt_begin_on_gpu(void) {
     if (!is_woken)
         advance(ON_GPU, begin_on_gpu);
+    else
+        mt_subscribe_if_put_off();
+}
+
+const char *mt_own_trace(void) {
+    mt_begin_on_host();
+    mt_keep_own_trace();
+    if (mt_is_worker() || !has_trace) {
+        MT_LOCK(&beginning);
+        has_inherited_gpu = false;
+        mt_find_own_rank();
+        become_rank();
+    }
+    return has_trace ? trace.text : NULL;
 }
 
 void mt_begin_training(void) {
@@ -244,8 +261,10 @@ static void end(int exit_status, void *unused) {
         mt_print_summary();
     if (!has_failed) /* A folder that could not take a trace is left alone. */
         mt_note_exit(exit_status);
-    if (exit_status != 0)
+    if (exit_status != 0) {
         mt_record_oom_kills();
+        mt_answer_oom(true);
+    }
 }
 
 static bool is_from_multiprocessing(int count, char **arguments) {
@@ -267,6 +286,7 @@ __attribute__((constructor)) static void load(int count, char **arguments) {
         mt_set_worker(is_from_multiprocessing(count, arguments));
     }
     mt_prepare_ending();
+    mt_prepare_oom_answer(run_folder);
     pthread_atfork(NULL, NULL, start_again_in_child);
     /* When we are preloaded this is registered first, and so runs after the job's own handlers. */
     on_exit(end, NULL);

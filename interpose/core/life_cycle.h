@@ -11,6 +11,10 @@
 void mt_begin_on_host(void);
 void mt_begin_on_gpu(void);
 
+/* For a process that asks to be recorded, and so is no mere worker and can use CUDA. Begins its own trace
+ * unless it is dormant. NULL if it has none. */
+const char *mt_own_trace(void);
+
 /* False in the forked child of a process that used CUDA. */
 bool mt_may_touch_gpu(void);
 

@@ -45,6 +45,14 @@ bool mt_is_worker(void) {
     return is_only_worker;
 }
 
+bool mt_began_as_worker(void) {
+    return began_as_worker;
+}
+
+bool mt_is_spawned_rank(void) {
+    return is_spawned;
+}
+
 void mt_set_worker(bool is_worker) {
     is_only_worker = is_worker;
     began_as_worker = began_as_worker || is_worker;

@@ -14,6 +14,11 @@ long mt_own_rank(void);
 bool mt_is_worker(void);
 void mt_set_worker(bool is_worker);
 
+bool mt_began_as_worker(void);
+
+/* Whether torch.multiprocessing.spawn started it, as was found last. */
+bool mt_is_spawned_rank(void);
+
 /* From the calling thread's frames. */
 bool mt_runs_spawned_rank(void);
 bool mt_runs_loader_worker(void);

@@ -209,6 +209,15 @@ void mt_emit_mark(mt_mark kind) {
     mt_emit(&(mt_record){.type = MT_MARK, .mark = {kind}});
 }
 
+uint64_t mt_emit_bookmark(void) {
+    pthread_mutex_lock(&lock);
+    write_backlog();
+    mt_record mark = {MT_MARK, mt_microseconds(), .mark = {MT_MARK_BOOKMARK}};
+    append_event(&mark);
+    unlock();
+    return mark.time;
+}
+
 static uint32_t define_anew(const mt_record *definition, bool remembers) {
     return append_definition(definition) ? mt_next_id(definition, remembers) : 0;
 }

@@ -30,6 +30,9 @@ void mt_enter_and_emit(mt_record *event);
 void mt_emit(mt_record *event);
 void mt_emit_mark(mt_mark kind);
 
+/* Returns the bookmark's time in the trace. */
+uint64_t mt_emit_bookmark(void);
+
 /* For an event that the caller had to drop. */
 void mt_count_loss(void);
 

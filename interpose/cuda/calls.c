@@ -3,6 +3,7 @@
 #include "interpose/context.h"
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
+#include "interpose/core/oom_answer.h"
 #include "interpose/core/recorder.h"
 #include "interpose/cuda/driver.h"
 #include "interpose/cuda/ledger.h"
@@ -72,6 +73,8 @@ static void record_failure(const mt_cuda_call *call, bool is_tensor) {
                                              call->size, origin.context}});
     if (is_oom && is_tensor)
         mt_on_out_of_memory();
+    else if (is_oom)
+        mt_note_oom();
 }
 
 static void record_success(const mt_cuda_call *call, uint64_t ticket, route by, bool is_tensor) {

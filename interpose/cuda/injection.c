@@ -114,13 +114,16 @@ static void subscribe_once(void) {
         set_state(is_turned_off() ? MT_CUPTI_OFF : subscribe());
 }
 
-void mt_subscribe_late(void) {
-    if (!is_anothers())
+void mt_subscribe_late(bool has_cuda_started) {
+    if (is_anothers())
+        return;
+    was_put_off = !has_cuda_started;
+    if (has_cuda_started)
         subscribe_once();
 }
 
 void mt_subscribe_if_put_off(void) {
-    if (was_put_off)
+    if (was_put_off && atomic_exchange(&was_put_off, false))
         subscribe_once();
 }
 

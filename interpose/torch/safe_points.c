@@ -2,6 +2,7 @@
 
 #include "interpose/core/abi.h"
 #include "interpose/core/life_cycle.h"
+#include "interpose/core/oom_answer.h"
 #include "interpose/core/rank.h"
 #include "interpose/core/recorder.h"
 #include "interpose/core/summary.h"
@@ -14,6 +15,7 @@
 #include "interpose/torch/library.h"
 #include "interpose/torch/modules.h"
 #include "interpose/torch/notebook.h"
+#include "interpose/torch/script_error.h"
 #include "interpose/torch/walk_budget.h"
 
 #include <stdatomic.h>
@@ -36,6 +38,7 @@ enum { IDLE_MS = 200, LONGEST_WAIT_MS = 2000 };
 #define LEAST_SETUP_GROWTH (UINT64_C(128) << 20)
 
 static _Atomic unsigned pending_work;
+static _Atomic uint64_t failures, new_modules;
 static _Atomic bool is_past_setup, is_attached, has_stepped, has_moved;
 static _Atomic uint64_t allocated[MT_MAX_DEVICES], next_setup_walk[MT_MAX_DEVICES];
 
@@ -57,10 +60,15 @@ static uint64_t count_visit(mt_safe_point point) {
     return ++visits.at[point];
 }
 
-void mt_on_attach(void) {
+static void renew_budgets(void) {
     start_afresh();
     mt_renew_walk_budget();
     mt_renew_search_schedule();
+    failures = new_modules = 0;
+}
+
+void mt_on_attach(void) {
+    renew_budgets();
     is_past_setup = is_attached = true;
 }
 
@@ -133,15 +141,14 @@ void mt_on_first_gpu_allocation(void) {
     if (is_attached)
         return;
     is_past_setup = has_stepped = false;
-    start_afresh();
-    mt_renew_walk_budget();
-    mt_renew_search_schedule();
+    renew_budgets();
     mt_end_module_call();
     add_pending_call(1U << MT_WALK_AGAIN);
 }
 
 void mt_before_detach(void) {
-    for (int waited = 0, idle = 0; mt_awaits_whole_walk() && waited < LONGEST_WAIT_MS; waited++) {
+    for (int waited = 0, idle = 0; mt_is_torch_on_gpu() && mt_awaits_whole_walk() && waited < LONGEST_WAIT_MS;
+         waited++) {
         idle = atomic_exchange(&has_moved, false) ? 0 : idle + 1;
         if (idle == IDLE_MS) {
             mt_walk_from_outside();
@@ -169,7 +176,6 @@ void mt_on_new_cell(void) {
 }
 
 void mt_on_module_call(bool is_new_module, bool grad_enabled) {
-    static _Atomic uint64_t new_modules;
     bool is_first = !atomic_exchange(&is_past_setup, true);
     if (is_first || (is_new_module && is_due(++new_modules, EARLY_SURPRISES))) {
         start_afresh();
@@ -184,7 +190,7 @@ void mt_on_module_call(bool is_new_module, bool grad_enabled) {
 }
 
 void mt_on_out_of_memory(void) {
-    static _Atomic uint64_t failures;
+    mt_note_oom();
     if (is_due(++failures, EARLY_SURPRISES)) {
         start_afresh();
         add_pending_call(1U << MT_WALK_FOR_OOM | PENDING_SEARCH << MT_AT_FAILURE);
@@ -249,14 +255,39 @@ void mt_at_safe_point(mt_safe_point point) {
         search(occasion);
 }
 
-void mt_at_interpreter_exit(void) {
-    mt_python_is_exiting();
+void mt_on_block_begun(void) {
+    renew_budgets();
+    mt_end_module_call();
+    {
+        MT_GUARD(guard);
+        if (guard.entered)
+            mt_await_fresh_samples();
+    }
+    walk();
+}
+
+static void look_at_the_end(void) {
     take_samples();
     walk();
     search(MT_AT_EXIT);
+}
+
+void mt_on_block_ended(bool ends_by_oom) {
+    mt_end_module_call();
+    look_at_the_end();
+    if (!ends_by_oom)
+        mt_enter_and_emit(&(mt_record){.type = MT_MARK, .mark = {MT_MARK_OOMS_CAUGHT}});
+}
+
+void mt_at_interpreter_exit(void) {
+    mt_python_is_exiting();
+    look_at_the_end();
+    bool may_be_by_oom = mt_is_recording() && mt_may_have_died_of_oom();
     MT_GUARD(guard);
     if (!guard.entered)
         return;
+    if (!may_be_by_oom)
+        mt_withdraw_oom();
     mt_emit_mark(MT_MARK_SHUTDOWN);
     mt_end_training();
     mt_print_summary(); /* After Ctrl-C, Python ends by a signal, and no exit handler runs. */

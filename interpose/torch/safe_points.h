@@ -20,6 +20,11 @@ void mt_at_interpreter_exit(void);
 /* Makes the following steps get as many walks as a job's first steps do. */
 void mt_on_attach(void);
 
+/* For a block of the Python API, on its thread. The first is only for one that is a part of a longer trace.
+ */
+void mt_on_block_begun(void);
+void mt_on_block_ended(bool ends_by_oom);
+
 /* Waits briefly for a first walk, or makes one if the job is idle. For the listener's thread, outside a
  * guard. */
 void mt_before_detach(void);

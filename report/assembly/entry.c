@@ -18,6 +18,8 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->is_virtual = mt_property(reader, "virtual") && !mt_is_cpu(gpu);
     gpu->uses_torch = mt_uses_torch(query->trace, gpu->device);
     gpu->is_attached = query->trace->kind.is_attached;
+    const char *recorder = mt_property(reader, MT_RECORDED_BY);
+    gpu->is_of_block = recorder && strcmp(recorder, MT_BY_PYTHON) == 0;
     gpu->was_detached = ending->was_detached;
     gpu->ended = ending->how;
     gpu->exit_status = ending->exit_status;

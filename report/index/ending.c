@@ -15,6 +15,8 @@ void mt_add_to_ending(mt_index *index, const mt_record *event) {
     uint64_t mark = event->type == MT_MARK ? event->mark.kind : 0;
     ending->has_shut_down |= mark == MT_MARK_SHUTDOWN;
     ending->was_detached |= mark == MT_MARK_DETACHED;
+    if (mark == MT_MARK_OOMS_CAUGHT)
+        ending->ooms_caught_before = index->rows.events;
     if (event->type == MT_END) {
         ending->has_trailer = true;
         ending->status_in_trailer = (uint8_t)event->end.status;

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t last_sign;
     uint64_t failed_at; /* when its script ended, if it then exited with an error; or 0 */
     uint64_t lost_events;
+    uint64_t ooms_caught_before;                /* a position */
     int64_t oom_kills_witnessed, oom_kills_now; /* its cgroup's, after its end; either may be unknown */
 
     uint64_t script_ended_at;

@@ -85,6 +85,7 @@ struct mt_gpu {
     unsigned device;
     const char *hostname, *name, *uuid;
     bool is_virtual, uses_torch, is_attached, was_detached;
+    bool is_of_block; /* of the Python API, which is an attach too */
     bool was_offered_gpu, follows_values, has_fullest;
     mt_ending ended;
     int64_t exit_status; /* or MT_UNKNOWN */

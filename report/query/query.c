@@ -7,7 +7,7 @@
 
 bool mt_was_oom_caught(const mt_query *query, const mt_oom_row *oom) {
     return query->index->ending.exit_status == 0 || query->index->devices.last_progress > oom->event ||
-           oom < MT_LAST(query->facts->ooms);
+           query->index->ending.ooms_caught_before > oom->event || oom < MT_LAST(query->facts->ooms);
 }
 
 /* What trails the last step is counted in it, and may free everything. */

@@ -17,6 +17,11 @@ static void add_failed_calls(mt_caveats *caveats, const mt_gpu *gpu) {
 }
 
 static const char *attach_sentence(const mt_gpu *gpu) {
+    if (mt_is_cpu(gpu))
+        return "CPU tensors that are older than the recording are not counted.";
+    if (gpu->is_of_block)
+        return mt_format("%s of the tensors are older than the recording, and have roles but no lines.",
+                         mt_size_words(gpu->moment.older));
     if (!gpu->uses_torch)
         return "Recorded from an attach: all that is older counts as context.";
     return mt_format("Recorded from an attach: %s of the tensors are older, and have roles but no lines. "
@@ -40,7 +45,7 @@ const char *mt_attempts_sentence(const mt_report *report) {
 
 mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     mt_caveats caveats = {0};
-    if (gpu->is_attached)
+    if (gpu->is_attached && (!gpu->is_of_block || gpu->moment.older > 0 || mt_is_cpu(gpu)))
         MT_APPEND(caveats)->text = attach_sentence(gpu);
     if (gpu->is_abridged)
         MT_APPEND(caveats)->text = abridgement_sentence(gpu);

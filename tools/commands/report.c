@@ -10,7 +10,8 @@ enum {
     OPTION_SEGMENTS,
     OPTION_HOST,
     OPTION_FINDINGS,
-    OPTION_HOLDERS
+    OPTION_HOLDERS,
+    OPTION_BRIEF
 };
 
 static const mt_option options[] = {
@@ -21,6 +22,7 @@ static const mt_option options[] = {
     [OPTION_HOST] = {"host", 0, NULL, "show the host's RAM in place of the GPU's"},
     [OPTION_FINDINGS] = {"findings", 0, NULL, "list every finding, with all its advice"},
     [OPTION_HOLDERS] = {"holders", 0, NULL, "list the variables and graphs that keep the tensors alive"},
+    [OPTION_BRIEF] = {"brief", 0, NULL, "give only the peak or the OOM, its main cause and its best cure"},
     {0},
 };
 
@@ -60,6 +62,8 @@ static mt_error run(const mt_arguments *arguments) {
     if (!error && !(page && mt_is_standard_output(page))) {
         if (with_json)
             mt_print_report_json(stdout, &report);
+        else if (arguments->values[OPTION_BRIEF])
+            mt_print_brief_report(stdout, &report);
         else
             mt_print_report_text(stdout, &report, subject_of(arguments));
         if (page)
@@ -71,8 +75,9 @@ static mt_error run(const mt_arguments *arguments) {
 
 const mt_subcommand mt_report_subcommand = {
     .name = "report",
-    .usage = "RUN [--json] [--html FILE] [--rank N] [--at MOMENT] [--findings] [--holders] [--stacks] "
-             "[--libraries] [--segments] [--host]",
+    .usage =
+        "RUN [--json] [--html FILE] [--rank N] [--at MOMENT] [--brief] [--findings] [--holders] [--stacks] "
+        "[--libraries] [--segments] [--host]",
     .summary = "Show what held the memory at a run's peak, or at another moment",
     .examples = {"memtrace report out --at 2:forward", "memtrace report out --at oom --segments",
                  "memtrace report out --html out.html"},

@@ -20,6 +20,9 @@ void mt_put_named_row(const mt_terminal *terminal, int64_t bytes, bool is_signed
 void mt_put_share_row(const mt_terminal *terminal, int64_t bytes, const char *name, int64_t total,
                       int64_t longest);
 
+/* The leading GPU's moment, and mt_put_facts. */
+void mt_put_headline(const mt_terminal *terminal, const mt_report *report);
+
 /* What the job did, and how it was set up. */
 void mt_put_facts(const mt_terminal *terminal, const mt_gpu *gpu);
 

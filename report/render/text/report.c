@@ -20,11 +20,11 @@ static const layout layouts[] = {
     {{2, 1}, 0, 0, 0, 0}, {{1, 1}, 0, 0, 0, 0},
 };
 
-static void put_headline(const mt_terminal *terminal, const mt_report *report) {
+void mt_put_headline(const mt_terminal *terminal, const mt_report *report) {
     const mt_gpu *gpu = report->lead;
     const mt_moment *moment = &gpu->moment;
     const char *when = gpu->uses_torch ? mt_when_words(moment->step, moment->phase) : NULL;
-    if (when && gpu->is_attached && moment->step == 0)
+    if (when && gpu->is_attached && !gpu->is_of_block && moment->step == 0)
         when = moment->phase == MT_PHASE_SETUP
                    ? "what the attach found"
                    : mt_format("the step that the attach came into, %s", mt_phase_names[moment->phase]);
@@ -113,7 +113,7 @@ static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const lay
 static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_text_subject subject,
                     const layout *rows) {
     bool with_libraries = subject == MT_OF_LIBRARIES;
-    put_headline(terminal, report);
+    mt_put_headline(terminal, report);
     mt_put_caveats(terminal, report, MT_PLAIN);
     put_roles(terminal, report->lead);
     if (subject == MT_OF_TROUBLE) /* Findings are about the peak, and would mislead beside another moment. */
@@ -147,7 +147,7 @@ static void put_host(const mt_terminal *terminal, const mt_report *report, bool 
     }
     mt_put_host(terminal, report, was_asked_for || report->host->tensors.sites.count == 0);
     fputc('\n', terminal->out);
-    put_headline(terminal, report);
+    mt_put_headline(terminal, report);
     mt_put_caveats(terminal, report, MT_PLAIN);
     mt_put_paragraph(terminal, MT_DIM,
                      mt_format("Next: --findings, --html FILE, --stacks, %sor --at peak for %s.",
@@ -156,7 +156,7 @@ static void put_host(const mt_terminal *terminal, const mt_report *report, bool 
 }
 
 static void put_all_findings(const mt_terminal *terminal, const mt_report *report) {
-    put_headline(terminal, report);
+    mt_put_headline(terminal, report);
     mt_put_caveats(terminal, report, MT_PLAIN);
     for (size_t i = 0; i < report->distinct_findings; i++) {
         mt_put_heading(terminal, report->findings.items[i].kind->name);

@@ -17,6 +17,12 @@ typedef enum {
 
 void mt_print_report_text(FILE *out, const mt_report *report, mt_text_subject subject);
 
+/* About a dozen lines: the OOM that ended the job, or else its peak. */
+void mt_print_brief_report(FILE *out, const mt_report *report);
+
+/* The same, for under the traceback of a job that has died of an OOM. */
+void mt_print_oom_answer(FILE *out, const mt_report *report, const char *run);
+
 /* Not for a job that has failed. */
 void mt_print_verdict_text(FILE *out, const mt_verdict *verdict);
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-PROGRAM = Path(__file__).parent / "bin/memtrace"
+from .command import PROGRAM
 
 
 def undo_start_of_python() -> None:
@@ -26,3 +26,7 @@ def main() -> None:
         arguments[1:1] = ["--python", sys.executable]  # The user's own comes later, and so wins.
     undo_start_of_python()
     os.execv(PROGRAM, ["memtrace", *arguments])
+
+
+if __name__ == "__main__":
+    main()

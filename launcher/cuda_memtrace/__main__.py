@@ -1,3 +1,0 @@
-from cuda_memtrace import main
-
-main()
