@@ -7,8 +7,9 @@
 #include "report/render/terminal.h"
 #include "tools/output.h"
 #include "tools/reading.h"
+#include "tools/trackers.h"
 
-#define FORMATS "perfetto|snapshot|folded"
+#define FORMATS "perfetto|snapshot|folded|csv|tensorboard"
 
 enum { OPTION_FORMAT = MT_OPTION_AT + 1, OPTION_OUTPUT };
 
@@ -19,12 +20,12 @@ enum { VIEWABLE_ALLOCATIONS = 1000000 };
 enum { MOST_POINTS = 200000, FEWEST_POINTS_FOR_A_GPU = 2000 };
 
 static const mt_option options[] = {
-    [MT_OPTION_RANK] = {"rank", 0, "N",
-                        "that rank (default: all for perfetto, else the one whose peak is highest)"},
+    [MT_OPTION_RANK] = {"rank", 0, "N", "that rank (default: the fullest for snapshot and folded, else all)"},
     [MT_OPTION_AT] = {"at", 0, "MOMENT",
                       "where a snapshot ends (default: end), or what is folded (default: peak)"},
     [OPTION_FORMAT] = {"format", 0, "FORMAT", FORMATS},
-    [OPTION_OUTPUT] = {"output", 'o', "FILE", "where to write; - is standard output"},
+    [OPTION_OUTPUT] = {"output", 'o', "FILE",
+                       "where to write; - is standard output; for tensorboard, a log folder"},
     {0},
 };
 
@@ -82,6 +83,8 @@ static const format formats[] = {
     {"snapshot", "end", export_snapshot,
      "Open it in PyTorch's memory_viz, or with python -m torch.cuda._memory_viz."},
     {"folded", "peak", export_folded, "Open it in speedscope, or with flamegraph.pl --countname bytes."},
+    {"csv", NULL, mt_export_csv, "It has each step's peak by role, in bytes."},
+    {"tensorboard", NULL, mt_export_tensorboard, "Give its folder to tensorboard --logdir."},
     {0},
 };
 
@@ -114,6 +117,17 @@ static void say_what_was_written(const format *chosen, const mt_report *report, 
               stderr);
 }
 
+static void warn_of_gaps(const mt_report *report) {
+    MT_EACH(gpu, report->gpus)
+        if (gpu->is_abridged) {
+            fprintf(stderr,
+                    "memtrace: the run was abridged, so rank %" PRId64 " has exact roles only for steps %s. "
+                    "Record with a larger --max-size to keep more.\n",
+                    gpu->rank, mt_step_ranges_words(&gpu->kept_steps));
+            return;
+        }
+}
+
 static mt_error run(const mt_arguments *arguments) {
     if (arguments->operand_count != 1)
         return mt_usage_error(&mt_export_subcommand, "export takes one run");
@@ -122,19 +136,25 @@ static mt_error run(const mt_arguments *arguments) {
     if (error)
         return error;
     const char *path = arguments->values[OPTION_OUTPUT];
+    bool is_to_folder = chosen->write == mt_export_tensorboard;
     if (!path)
-        return mt_usage_error(&mt_export_subcommand, "export needs -o FILE");
+        return mt_usage_error(&mt_export_subcommand,
+                              is_to_folder ? "export needs -o FOLDER" : "export needs -o FILE");
     mt_report_request request;
     mt_report report = {0};
     error = mt_request_from(arguments, chosen->moment ? chosen->moment : "peak", &request);
     if (!error)
-        error = mt_check_output(path);
+        error = is_to_folder ? mt_check_log_folder(path) : mt_check_output(path);
     if (!error)
         error = mt_build_report(arguments->operands[0], &request, &report);
+    if (!error && is_to_folder)
+        error = mt_prepare_event_file(path, &report, &path);
     if (!error)
         error = mt_write_output(path, chosen->write, &report);
     if (!error && !mt_is_standard_output(path))
         say_what_was_written(chosen, &report, path);
+    if (!error && (is_to_folder || chosen->write == mt_export_csv))
+        warn_of_gaps(&report);
     mt_close_report(&report);
     return error;
 }
@@ -142,9 +162,10 @@ static mt_error run(const mt_arguments *arguments) {
 const mt_subcommand mt_export_subcommand = {
     .name = "export",
     .usage = "RUN --format " FORMATS " -o FILE [--rank N] [--at MOMENT]",
-    .summary = "Write a run for Perfetto, PyTorch's viewer or flamegraph tools",
+    .summary = "Write a run for Perfetto, PyTorch's viewer, flamegraph tools or trackers",
     .examples = {"memtrace export out --format perfetto -o out.json",
-                 "memtrace export out --format snapshot --at oom -o out.pickle"},
+                 "memtrace export out --format snapshot --at oom -o out.pickle",
+                 "memtrace export out --format tensorboard -o logs"},
     .options = options,
     .run = run,
 };

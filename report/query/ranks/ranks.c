@@ -38,8 +38,7 @@ static int by_peak(const void *a, const void *b) {
                       (uint64_t)(*(const mt_gpu *const *)b)->max_allocated);
 }
 
-/* A context on another rank's GPU, with a stray tensor or two, is no share of the work. */
-static bool is_stray(const mt_report *report, const mt_gpu *gpu) {
+bool mt_is_stray(const mt_report *report, const mt_gpu *gpu) {
     const mt_gpu *other = gpu, *end = report->gpus.items + report->gpus.count;
     while (other > report->gpus.items && other[-1].rank == gpu->rank)
         other--;
@@ -52,7 +51,7 @@ static bool is_stray(const mt_report *report, const mt_gpu *gpu) {
 static void find_spread(mt_report *report) {
     MT_LIST(const mt_gpu *) working = {0};
     MT_EACH(gpu, report->gpus)
-        if (gpu->has_moment && gpu->max_allocated > 0 && !is_stray(report, gpu))
+        if (gpu->has_moment && gpu->max_allocated > 0 && !mt_is_stray(report, gpu))
             *MT_APPEND(working) = gpu;
     MT_SORT(working, by_peak);
     report->ranks_compared = working.count;

@@ -7,6 +7,9 @@
 /* Sorts them, and fills in the report's lead and all else that is said of them together. */
 void mt_compare_ranks(mt_report *report);
 
+/* A context on another rank's GPU, with a stray tensor or two, is no share of the work. */
+bool mt_is_stray(const mt_report *report, const mt_gpu *gpu);
+
 /* What one trace says of the job's ranks. */
 typedef struct {
     int64_t rank, world_size;

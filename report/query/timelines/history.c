@@ -3,6 +3,7 @@
 #include "report/query/moments/state.h"
 #include "report/query/timelines/bookmarks.h"
 #include "report/query/timelines/groups.h"
+#include "report/query/timelines/step_peaks.h"
 #include "report/query/timelines/thinning.h"
 #include "report/runs/run.h"
 
@@ -73,11 +74,14 @@ static void complete_points(const mt_query *query, mt_history *history) {
 static void build(mt_query *query, mt_gpu *gpu, void *argument) {
     const mt_history_budget *budget = argument;
     mt_history *history = gpu->history;
-    if (gpu->has_moment)
+    if (gpu->has_moment && !budget->is_of_steps)
         *MT_APPEND(history->bookmarks) = (mt_bookmark){gpu->moment.name, gpu->moment.position, 0};
     if (budget->points > 0)
         mt_add_bookmarks(query, gpu, history);
-    mt_choose_points(query, budget->points, history);
+    if (budget->is_of_steps)
+        mt_choose_step_peaks(query, history);
+    else
+        mt_choose_points(query, budget->points, history);
     mt_grouper *grouper = budget->groups ? mt_grouper_begin(query, history) : NULL;
     if (history->points.count > 1)
         add_tensors(query, history, grouper);

@@ -9,6 +9,7 @@ typedef struct {
                       have */
     size_t groups; /* likewise; 0 for totals by role alone */
     bool with_native;
+    bool is_of_steps; /* a point for each step's peak instead, however many: see step_peaks.h */
 } mt_history_budget;
 
 /* Replaces any history that it has. */

@@ -25,3 +25,11 @@ void mt_put_torch_action(void *snapshot, const mt_action *action);
 void mt_end_torch_snapshot(mt_torch_snapshot *snapshot, const mt_segments *segments);
 
 void mt_put_folded_stacks(FILE *out, const mt_call_tree *stacks, const mt_stack_rows *rows);
+
+/* These two formats take each GPU in turn, with a history of its steps' peaks. Devices are named where the
+ * rank alone does not tell them apart. */
+void mt_begin_csv(FILE *out, bool names_devices);
+void mt_put_csv_steps(FILE *out, const mt_gpu *gpu, bool names_devices);
+
+void mt_begin_tensorboard(FILE *out, const mt_report *report);
+void mt_put_tensorboard_steps(FILE *out, const mt_gpu *gpu, bool names_devices);
