@@ -141,3 +141,9 @@ def test_libraries_are_named_and_segments_told_apart_without_libunwind(python, t
     moment = run.at("3:optimizer")
     assert [row["name"] for row in moment["libraries"]] == ["NCCL", "PyTorch"]
     assert (moment["overhead"]["libraries"], moment["overhead"]["unexplained"]) == (run.truth["nccl"], 0)
+
+
+def test_an_oom_on_a_card_that_others_fill_is_blamed_on_them(odd_nvml, allocate, tmp_path):
+    job = record(tmp_path, *odd_nvml, allocate, 70 << 30, 10 << 30, "exit=1", status=1, MACHINE="crowded")
+    assert [finding["kind"] for finding in job.findings()] == ["oom", "shared_card"]
+    assert "Other processes held 40.00 GiB" in job.result.stderr and "nvidia-smi" in job.result.stderr

@@ -64,16 +64,19 @@ def shown(output, kind="text/plain"):
 
 def test_a_cell_keeps_its_value_and_gets_its_peak(outputs):
     value, answer = outputs["train"]
-    assert f"Peak: {int(shown(value)) / (1 << 20):.2f} MiB" in shown(answer)
-    assert "3 steps" in shown(answer) and "Cell In[2]:6" in shown(answer, "text/html")
-    assert not any(output["output_type"] == "error" for output in outputs["empty"])
+    assert f"Peak: {int(shown(value)) / (1 << 20):.1f} MiB" in shown(answer)
+    assert "3 steps" in shown(answer) and "Cell In[2]" in shown(answer, "text/html")
+    assert ["".join(output["text"]) for output in outputs["empty"]] == [
+        "memtrace: this cell made no tensors.\n"
+    ]
 
 
 def test_after_an_oom_it_names_what_still_holds_memory_and_the_cures_work(outputs):
     error, answer = outputs["oom"]
     assert error["ename"] == "OutOfMemoryError"
     words = " ".join(shown(answer).split())
-    assert "Cell In[4]:4 asked for 32.00 GiB" in words
+    assert "Cell In[4], line 4 asked for 32.00 GiB" in words
+    assert "larger than the whole card" in words
     assert "Still held: 2.00 GiB, by the traceback" in words
     assert "Still held: 1.00 GiB, by the notebook's outputs (Out[3])" in words
     before, after = (int("".join(outputs[cell][-1]["text"]).split()[-1]) for cell in ("before", "clear"))

@@ -22,7 +22,7 @@ def answer_in(stderr):
 def assert_is_whole(answer, run):
     words = " ".join(answer.split())
     assert len(answer.splitlines()) <= 12
-    assert "asked for 256.00 MiB" in words  # 16384 x 4096 floats
+    assert "asked for 256.0 MiB" in words  # 16384 x 4096 floats
     assert "The card's" in words and "`history`" in words and "\n  - " in answer
     assert shlex.split(answer.splitlines()[-1].partition(": ")[2]) == ["memtrace", "report", str(run)]
 
@@ -34,7 +34,8 @@ def test_it_follows_the_traceback(tmp_path):
     assert f"dying.py:{line_of(DYING, '# asks')}" in answer
     assert job.result.stdout == ""
     assert job.result.stderr.index("OutOfMemoryError") < job.result.stderr.index(answer)
-    assert " ".join(memtrace("report", job.run, "--brief").stdout.split()) in " ".join(answer.split())
+    brief = memtrace("report", job.run, "--brief", cwd=tmp_path).stdout
+    assert " ".join(brief.split()) in " ".join(answer.split())
 
 
 @pytest.mark.parametrize("ending", ["wraps", "forks", pytest.param("spawns", marks=pytest.mark.thorough)])

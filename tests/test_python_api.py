@@ -20,7 +20,7 @@ def assert_is_exact(found):
     assert found["peak"] == found["counter"] == sum(gpu["moment"]["roles"].values())
     assert gpu["max_reserved"] == found["reserved"]
     assert gpu["steps"] == 3 and gpu["unseen"] == []
-    assert gpu["moment"]["roles"]["weights"] == WEIGHTS
+    assert gpu["moment"]["roles"]["weights_trainable"] == WEIGHTS
     assert gpu["moment"]["roles"]["optimizer_state"] == 2 * WEIGHTS
     assert gpu["moment"]["overhead"]["libraries"] < 64 * MIB
     assert f"blocks.py:{line_of(BLOCKS, '# trains')}" in found["text"]
@@ -56,7 +56,11 @@ def test_blocks_nest(tmp_path):
 def test_it_needs_no_gpu_and_starts_none(tmp_path):
     found, _ = use(tmp_path, "on_cpu", vgpu=[])
     (cpu,) = found["cpus"]
-    assert cpu["steps"] == 3 and cpu["moment"]["roles"]["weights"] == WEIGHTS and not found["used_cuda"]
+    assert (
+        cpu["steps"] == 3
+        and cpu["moment"]["roles"]["weights_trainable"] == WEIGHTS
+        and not found["used_cuda"]
+    )
 
 
 def test_only_a_fatal_oom_is_answered(tmp_path):
@@ -114,7 +118,7 @@ def run_pytest(folder, **options):
 def test_the_marker_fails_a_test_with_the_breakdown(tmp_path):
     output = run_pytest(tmp_path, vgpu=on_vgpu("t4"))
     assert "3 failed, 2 passed" in output and "PASSED test_marked.py::TestAtTheLimit" in output
-    assert "the peak, 102.00 MiB" in output and "2.00 MiB over the limit of 100.00 MiB" in output
+    assert "the peak, 102.0 MiB" in output and "2.0 MiB over the limit of 100.0 MiB" in output
     assert "test_marked.py:5" in output and "assert tensor(" in output
     assert "the marker takes a size" in output
     assert len(list(tmp_path.glob("memtrace-*/*.mtrace"))) == 1

@@ -66,7 +66,9 @@ static void follow(excerpt *work, const mt_record *event) {
             *MT_APPEND(work->vacant) = (size_t)(MT_APPEND(work->births), work->births.count - 1);
         effect.block->tag = work->vacant.items[--work->vacant.count];
         work->births.items[effect.block->tag] = *event;
-    } else {
+    } else if (event->type == MT_HOST_PROCESS && !event->process.name) {
+        mt_drop_gauge(&work->gauges, event);
+    } else if (event->type != MT_HOST_SAMPLE) { /* That is of its own time, and another will come. */
         mt_defer_gauge(&work->gauges, event, drop, work);
     }
 }
@@ -87,6 +89,8 @@ static uint64_t older_context(excerpt *work, unsigned device, bool is_tensor) {
 /* Libraries' memory keeps its stack, which names the library. */
 static void restate(excerpt *work, mt_space space) {
     MT_EACH_SLOT(mt_block, block, work->live.maps[space]) {
+        if (!block->key)
+            continue;
         mt_record birth = work->births.items[block->tag];
         if (space == MT_TENSORS || (space == MT_CUDA_ALLOCATIONS && block->is_segment))
             birth.alloc.context =

@@ -1,6 +1,7 @@
 #include "interpose/attach/imports.h"
 
 #include "interpose/core/cache.h"
+#include "interpose/core/fork_gate.h"
 #include "interpose/core/loader.h"
 #include "interpose/core/relocations.h"
 
@@ -35,7 +36,22 @@ static uintptr_t find_hook(const char *name, void *context) {
     return offset ? hooks->ourselves->l_addr + offset->id : 0;
 }
 
+static int read_loads(struct dl_phdr_info *info, size_t size, void *count) {
+    (void)size;
+    *(uint64_t *)count = info->dlpi_adds;
+    return 1;
+}
+
+static bool has_loaded_more(void) {
+    static uint64_t loads;
+    uint64_t before = loads;
+    mt_each_loaded_object(read_loads, &loads);
+    return loads != before;
+}
+
 void mt_redirect_imports(void) {
+    if (!has_loaded_more())
+        return;
     mt_loaded_object own;
     hook_list hooks = {0};
     if (!mt_object_at((uintptr_t)mt_redirect_imports, &own) || !open_object(own.name, &hooks.ourselves))

@@ -263,6 +263,7 @@ void mt_on_block_begun(void) {
         if (guard.entered)
             mt_await_fresh_samples();
     }
+    mt_ask_for_host_sample();
     walk();
 }
 

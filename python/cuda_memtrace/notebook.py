@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 from typing import Any
 
 from .command import Error
@@ -12,7 +11,7 @@ from .recording import Run, record
 from .reports import Report, as_html
 
 LEAST_HELD = 16 << 20
-OUTPUT_NAME = re.compile(r"(_\d+|_{1,3}|Out|_oh)\b")
+OUTPUT_NAME = re.compile(r"(_\d+|_{1,3}|Out\[\d+\]|Out|_oh)(?!\w)")
 
 # IPython has a traceback in several places. Another error takes its place in all of them.
 TRACEBACK_CURE = "Run a cell with just 1/0, whose error takes its place, and then gc.collect()."
@@ -20,7 +19,7 @@ OUTPUT_CURE = "Run %reset -f out, and end such a cell with a semicolon."
 
 
 def size_words(size: int) -> str:
-    return f"{size / (1 << 30):.2f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MiB"
+    return f"{size / (1 << 30):.2f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.1f} MiB"
 
 
 def leftovers(report: Report) -> list[str]:
@@ -47,11 +46,15 @@ def show(run: Run) -> None:
 
     try:
         report = run.report()
+        devices = report.json["gpus"] or report.json["cpus"]
+        if not any(device["allocations"] or device["ooms"] for device in devices):
+            print("memtrace: this cell made no tensors.", *leftovers(report), sep="\n")
+            return
         text = "\n".join([report.brief(), *leftovers(report)])
         display({"text/plain": text, "text/html": as_html(text, report.html(), is_open=False)}, raw=True)
     except Error as error:
         nothing = "holds no allocation" in str(error)
-        print("memtrace:", "this cell made no tensors." if nothing else error, file=sys.stderr)
+        print("memtrace:", "this cell made no tensors." if nothing else error)
 
 
 def execute(shell: Any, cell: str) -> object:

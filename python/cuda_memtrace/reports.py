@@ -63,6 +63,9 @@ class Reading:
     def __str__(self) -> str:
         return self._output().rstrip()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {' and '.join(self._paths)}>"
+
     def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
         printer.text(str(self))
 
@@ -84,9 +87,6 @@ class Report(Reading):
         """The peak or the OOM, its main cause and its best cure."""
         return self._output("--brief").rstrip()
 
-    def __repr__(self) -> str:
-        return f"<Report: a peak of {self.peak:,} bytes, and {len(self.findings)} findings>"
-
     def _repr_html_(self) -> str:
         return as_html(self.brief(), self.html(), is_open=True)
 
@@ -98,9 +98,6 @@ class Diff(Reading):
     def change(self) -> int:
         """The second run's peak less the first's, in bytes."""
         return int(self.json["change"])
-
-    def __repr__(self) -> str:
-        return f"<Diff: a change of {self.change:+,} bytes>"
 
     def _repr_html_(self) -> str:
         return as_html(str(self), self.html(), is_open=True)

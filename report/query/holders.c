@@ -178,7 +178,8 @@ mt_holder mt_holder_of(mt_query *query, const mt_allocation *allocation, uint64_
     uint64_t age = mt_smaller(mt_less(tick_at(query, position), tick_at(query, allocation->born)), OLD);
     /* One line may build many models, each with a holder of its own. */
     bool is_individual = allocation->birth->phase == MT_PHASE_SETUP && !allocation->module;
-    if (best == 0 || (seen && (age == OLD || is_individual)) || mt_is_weights(allocation->role))
+    if (best == 0 || (seen && (age == OLD || is_individual)) || mt_is_weights(allocation->role) ||
+        allocation->context->is_older)
         return holder_by(query, allocation, seen, position);
     const tables *known = tables_of(query);
     likeness key = likeness_of(allocation->context, allocation->made_shape);

@@ -26,14 +26,15 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
 }
 
 static unsigned long long neighbours_share(void) {
-    return is("crowded container")                               ? 1024 * MIB
+    return is("crowded container") || is("crowded")              ? 1024 * MIB
            : is("container") || is("shared") || is("driver 535") ? MIB
                                                                  : 0;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
     (void)device;
-    memory->total = vgpu_get_machine()->capacity;
+    /* The virtual card knows of no neighbours, so on a crowded one it stands for what they leave. */
+    memory->total = vgpu_get_machine()->capacity + (is("crowded") ? NEIGHBOURS * neighbours_share() : 0);
     memory->used = vgpu_card_used(0) + NEIGHBOURS * neighbours_share();
     memory->free = memory->total - memory->used;
     return is("spark") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;

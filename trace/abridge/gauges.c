@@ -29,14 +29,25 @@ void mt_flush_gauges(mt_gauges *gauges, bool with_hosts, mt_record_sink *sink, v
     gauges->count = left;
 }
 
-void mt_defer_gauge(mt_gauges *gauges, const mt_record *record, mt_record_sink *sink, void *owner) {
-    gauge_kind kind = kind_of(record->type);
-    if (kind == NO_GAUGE)
-        return;
+/* Past the last if there is none. */
+static mt_record *find_same(mt_gauges *gauges, const mt_record *record) {
+    bool is_keyed = kind_of(record->type) == ONE_FOR_EACH_FIRST_FIELD;
     mt_record *same = gauges->waiting, *end = same + gauges->count;
-    while (same < end && (same->type != record->type ||
-                          (kind == ONE_FOR_EACH_FIRST_FIELD && same->field[0] != record->field[0])))
+    while (same < end && (same->type != record->type || (is_keyed && same->field[0] != record->field[0])))
         same++;
+    return same;
+}
+
+void mt_drop_gauge(mt_gauges *gauges, const mt_record *record) {
+    mt_record *same = find_same(gauges, record);
+    if (same < gauges->waiting + gauges->count)
+        *same = gauges->waiting[--gauges->count];
+}
+
+void mt_defer_gauge(mt_gauges *gauges, const mt_record *record, mt_record_sink *sink, void *owner) {
+    if (kind_of(record->type) == NO_GAUGE)
+        return;
+    mt_record *same = find_same(gauges, record), *end = gauges->waiting + gauges->count;
 
     /* The time of a death is evidence. */
     bool is_gone = record->type == MT_HOST_PROCESS && !record->process.name;

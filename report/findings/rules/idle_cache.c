@@ -93,6 +93,8 @@ static void find_idle_cache(const mt_peak_window *window, mt_gpu *gpu) {
         has_cause |= (mt_urgency_of(other) <= MT_WASTE || other->kind == &mt_cudnn_workspace_rule.kind) &&
                      other->advice[0].saves > window->peak / 4;
     evidence found = study_segments(window, moment->position);
+    if (found.site.at.function == mt_intern(MT_BEFORE_ATTACH)) /* Earlier work may have needed it. */
+        return;
     bool grows = found.late_steps >= FEWEST_STEPS && found.late_steps > window->timeline->steps / 3 &&
                  excess > window->peak && !has_cause;
     bool is_split = found.split > excess / 2;

@@ -134,6 +134,11 @@ static void explain_oom(mt_gpu *gpu, const mt_oom *oom) {
         mt_format("%s %s%s", request_sentence(gpu, oom), holders_sentence(gpu), room_sentence(gpu, oom));
     *MT_APPEND(gpu->findings) = (mt_finding){&mt_oom_rule.kind, text,      gpu->rank,
                                              oom->request,      oom->site, .was_survived = oom->caught};
+    if (gpu->capacity > 0 && oom->request > gpu->capacity)
+        mt_add_advice(MT_LAST(gpu->findings),
+                      mt_advice_in_words("smaller_request",
+                                         "This one request is larger than the whole card, so freeing other "
+                                         "memory cannot help. Check its shape, or compute it in parts."));
 }
 
 const mt_rule mt_oom_rule = {{"oom", MT_FATAL, .is_alarm = true, .is_of_last_oom = true},

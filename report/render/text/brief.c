@@ -28,6 +28,10 @@ static void put_oom(const mt_terminal *terminal, const mt_gpu *gpu, const char *
         mt_put_item(terminal, MT_GREEN, mt_text_with_cost(oom->advice));
     else if (cause < end || oom->cause)
         put_cause(terminal, cause < end ? cause : oom->cause);
+    if (cause == end && !oom->cause && gpu->holders.count > 0 && gpu->holders.items->path)
+        mt_put_paragraph(terminal, MT_PLAIN,
+                         mt_format("No cure is known. The largest holder is `%s`, with %s.",
+                                   gpu->holders.items->path, mt_size_words(gpu->holders.items->bytes)));
 }
 
 static void put_peak(const mt_terminal *terminal, const mt_report *report) {
