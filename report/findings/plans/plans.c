@@ -51,7 +51,7 @@ static int64_t next_value(const mt_job *job, mt_change change, int64_t value) {
         return !value;
     for (value = (value ? value : job->batch) - 1; value > 0 && job->batch % value != 0;)
         value--;
-    return value;
+    return mt_higher(value, 0);
 }
 
 static int64_t first_value(const mt_job *job, mt_change change) {
