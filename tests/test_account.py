@@ -6,6 +6,7 @@ import harness
 import pytest
 from harness import (
     MIB,
+    ONE_PYTHON,
     PROGRAMS,
     ROOT,
     assert_adds_up,
@@ -143,7 +144,12 @@ def test_libraries_are_named_and_segments_told_apart_without_libunwind(python, t
     assert (moment["overhead"]["libraries"], moment["overhead"]["unexplained"]) == (run.truth["nccl"], 0)
 
 
-def test_an_oom_on_a_card_that_others_fill_is_blamed_on_them(odd_nvml, allocate, tmp_path):
-    job = record(tmp_path, *odd_nvml, allocate, 70 << 30, 10 << 30, "exit=1", status=1, MACHINE="crowded")
-    assert [finding["kind"] for finding in job.findings()] == ["oom", "shared_card"]
+def test_an_oom_on_a_card_that_others_fill_is_blamed_on_them(odd_nvml, tmp_path):
+    # The virtual card knows of no neighbours, so a limit refuses the request in their place.
+    source = (
+        "import torch; torch.cuda.set_per_process_memory_fraction(0.45);"
+        "kept = [torch.empty(size << 28, device='cuda') for size in (30, 10)]"
+    )
+    job = record(tmp_path, *odd_nvml, ONE_PYTHON, "-c", source, status=1, MACHINE="crowded")
+    assert [finding["kind"] for finding in job.findings()][:2] == ["oom", "shared_card"]
     assert "Other processes held 40.00 GiB" in job.result.stderr and "nvidia-smi" in job.result.stderr

@@ -109,11 +109,14 @@ def test_in_the_browser_run_all_stops_at_the_oom(tmp_path, chromium):
     try:
         wait_until(lambda: list(tmp_path.glob("data/runtime/jpserver-*.html")))
         tab = chromium.new_page(viewport={"width": 1280, "height": 2600})
-        tab.set_default_timeout(120_000)
+        tab.set_default_timeout(60_000)
         tab.goto(f"http://127.0.0.1:{port}/notebooks/job.ipynb?token=test")
-        tab.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
-        tab.get_by_role("menuitem", name="Run", exact=True).click()
-        tab.get_by_text("Run All Cells", exact=True).click()
+        tab.locator(".jp-Toolbar-kernelName").get_by_text("virtual").wait_for()
+        kernels = f"http://127.0.0.1:{port}/api/kernels?token=test"
+        wait_until(lambda: [each["execution_state"] for each in tab.request.get(kernels).json()] == ["idle"])
+        tab.wait_for_timeout(3000)  # Until the page has heard so too, it drops what it is asked to run.
+        tab.locator(".lm-MenuBar-itemLabel").get_by_text("Run", exact=True).click()
+        tab.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
         tab.get_by_text(re.compile("Still held.*traceback")).wait_for()
         tab.get_by_text("Timeline, flamegraph").first.click()
         tab.frame_locator("iframe[title=memtrace]").first.locator("canvas").first.wait_for()

@@ -33,8 +33,7 @@ static unsigned long long neighbours_share(void) {
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
     (void)device;
-    /* The virtual card knows of no neighbours, so on a crowded one it stands for what they leave. */
-    memory->total = vgpu_get_machine()->capacity + (is("crowded") ? NEIGHBOURS * neighbours_share() : 0);
+    memory->total = vgpu_get_machine()->capacity;
     memory->used = vgpu_card_used(0) + NEIGHBOURS * neighbours_share();
     memory->free = memory->total - memory->used;
     return is("spark") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
@@ -73,5 +72,19 @@ nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, uns
     if (is("mps"))
         return list(infoCount, infos, (unsigned)getpid(), vgpu_card_used(0));
     *infoCount = 0;
+    return NVML_SUCCESS;
+}
+
+/* PyTorch asks for these two as it words an OOM. */
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *pciBusId, nvmlDevice_t *device) {
+    *(const char **)device = pciBusId;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t list_nobody(nvmlDevice_t device,
+                         unsigned *count) __asm__("nvmlDeviceGetComputeRunningProcesses");
+nvmlReturn_t list_nobody(nvmlDevice_t device, unsigned *count) {
+    (void)device;
+    *count = 0;
     return NVML_SUCCESS;
 }
