@@ -1,4 +1,4 @@
-"""%%memtrace and the reports' drawings, in a real Jupyter with a kernel that has no LD_PRELOAD of the recorder."""
+"""%%memtrace and the reports' drawings, in a real Jupyter whose kernel does not preload the recorder."""
 
 import json
 import re
@@ -21,7 +21,9 @@ for _ in range(3):
     model(torch.empty(8192, 2048, device="cuda")).sum().backward()
     optimizer.step()
 torch.cuda.max_memory_allocated()""",
-    "output": "class Opaque(list):\n    __repr__ = object.__repr__\nOpaque([torch.empty(1 << 28, device='cuda')])",
+    "output": """class Opaque(list):
+    __repr__ = object.__repr__
+Opaque([torch.empty(1 << 28, device="cuda")])""",
     "oom": """%%memtrace kept
 def attempt():
     scratch = torch.empty(1 << 29, device="cuda")

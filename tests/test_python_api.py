@@ -81,7 +81,7 @@ MARKED = """
 import pytest, torch, unittest
 
 def fill(mebibytes):
-    return torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda" if torch.cuda.is_available() else "cpu")
+    return torch.empty(mebibytes << 18, device="cuda" if torch.cuda.is_available() else "cpu")
 
 @pytest.mark.limit_gpu_memory("100MiB")
 def test_over():

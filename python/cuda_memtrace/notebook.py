@@ -23,7 +23,7 @@ def size_words(size: int) -> str:
 
 
 def leftovers(report: Report) -> list[str]:
-    """A sentence for the traceback and one for the outputs, if they hold tensors now that the cell is over."""
+    """What the traceback and the outputs hold, now that the cell is over."""
     searches = [gpu["holders"][-1] for gpu in report.json["gpus"] if gpu["holders"]]
     rows = [row for search in searches if search["reason"] == "exit" for row in search["rows"]]
     in_traceback = sum(row["bytes"] for row in rows if row["kind"] == "exception")

@@ -158,5 +158,5 @@ def answer_if_fatal(run: Run, error: BaseException | None) -> None:
 
 
 def record(folder: RunPath | None = None) -> Run:
-    """Records a `with` block, to that folder or else to a temporary one. Earlier runs there move to `earlier/`."""
+    """Records a `with` block, to that folder or a temporary one. Runs that are there move to `earlier/`."""
     return Run(folder)

@@ -29,7 +29,7 @@ class Finding(TypedDict):
 
 
 def as_html(text: str, page: str, is_open: bool) -> str:
-    """The page runs in a sandbox, which keeps it and the notebook apart. An untrusted notebook shows the text."""
+    """The sandbox keeps the page and the notebook apart. An untrusted notebook shows only the text."""
     return (
         f"<pre>{html.escape(text)}</pre>"
         f"<details{' open' if is_open else ''}><summary>Timeline, flamegraph and all findings</summary>"
@@ -75,7 +75,7 @@ class Report(Reading):
 
     @property
     def peak(self) -> int:
-        """The highest `torch.cuda.max_memory_allocated()` of any rank, in bytes; with no GPU, of CPU tensors."""
+        """The highest `max_memory_allocated()` of any rank, in bytes; with no GPU, of CPU tensors."""
         return max(int(device["max_allocated"]) for device in self.json["gpus"] or self.json["cpus"])
 
     @property
@@ -104,7 +104,7 @@ class Diff(Reading):
 
 
 def report(run: RunPath, *, rank: int | None = None, at: str | None = None) -> Report:
-    """Reads a `Run`, a run's folder, or one of PyTorch's snapshots. `rank` and `at` are the command's options."""
+    """Reads a `Run`, a run's folder, or a snapshot. `rank` and `at` are the command's options."""
     return Report("report", [run], rank, at)
 
 
@@ -114,6 +114,6 @@ def diff(first: RunPath, second: RunPath, *, rank: int | None = None, at: str | 
 
 
 def steps(run: RunPath) -> list[dict[str, int]]:
-    """A row for each rank and step: `rank`, `step`, `max_allocated`, `max_reserved`, and each role's bytes."""
+    """A row for each rank and step: `rank`, `step`, `max_allocated`, `max_reserved`, and each role."""
     lines = run_command("export", "--format=csv", "--output=-", os.path.abspath(run)).stdout.splitlines()
     return [{name: int(value) for name, value in row.items() if value} for row in csv.DictReader(lines)]

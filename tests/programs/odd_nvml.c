@@ -88,3 +88,11 @@ nvmlReturn_t list_nobody(nvmlDevice_t device, unsigned *count) {
     *count = 0;
     return NVML_SUCCESS;
 }
+
+/* And it only wants these to be there. */
+#define PRESENT(name)                                                                                        \
+    extern __typeof__(list_nobody) stub_##name __asm__(#name)                                                \
+        __attribute__((alias("nvmlDeviceGetComputeRunningProcesses")));
+PRESENT(nvmlDeviceGetNvLinkRemoteDeviceType)
+PRESENT(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+PRESENT(nvmlSystemGetCudaDriverVersion_v2)
