@@ -65,6 +65,7 @@ def rare(*row):
         ("transformers_model", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
         rare("compiled_layers", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
         rare("compiled_model", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
+        rare("gpt2_wrapped", "checkpointing", "model.gradient_checkpointing_enable()", "time"),
         ("timm_model", "checkpointing", "model.set_grad_checkpointing()", "time"),
         ("timm_model", "mixed_precision", "torch.autocast(", "result"),
         ("diffusion", "slices", "vae.enable_slicing()", "time"),
@@ -93,6 +94,11 @@ def test_the_printed_setting_gives_the_promised_peak(job, kind, setting, cost):
     )
     assert cured < 0.95 * peak, "then doing nothing would pass"
     assert advice["peak"] == pytest.approx(cured, rel=ROUGH.get((job, kind), 0.05))
+
+
+@pytest.mark.thorough
+def test_a_library_s_switch_is_not_advised_for_layers_that_are_not_its_own():
+    assert advice_of("frozen_encoder", "checkpointing")["text"].startswith("Checkpoint each of")
 
 
 def test_offloading_says_how_much_ram_it_takes():

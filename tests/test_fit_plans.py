@@ -46,6 +46,56 @@ def test_changes_are_combined_and_one_that_cannot_be_made_is_only_predicted(tmp_
     assert "no setting" in batches[0]["untried_because"]
 
 
+def changes_of(verdict, kind):
+    return [change for each in verdict["plans"] for change in each["changes"] if change["kind"] == kind]
+
+
+def test_a_tried_plan_holds_when_typed_and_leaves_the_evaluation_as_it_is(tmp_path):
+    verdict = plan(tmp_path, "gpt2", "3GiB", "--plan")
+    best = verdict["plans"][0]
+    assert (kinds_of(best), best["tried"]) == ({"smaller_batch"}, True)
+    assert not changes_of(verdict, "fused_loss"), "Liger would leave GPT-2 as it is"
+    typed = [best["changes"][0]["setting"], " in the training arguments"]
+    cured = fit(
+        tmp_path, "a100-80gb", "--", ONE_PYTHON, SCRIPT, "gpt2", *typed, status=0, PYTHONPATH=TRAINERS
+    )
+    assert best["needs"] - verdict["estimated"] == pytest.approx(
+        cured["needs"] - cured["estimated"], rel=0.01
+    )
+
+
+@thorough
+def test_a_plan_says_so_when_it_cuts_the_evaluation_s_batch_too(tmp_path):
+    best = plan(tmp_path, "plain_large_evaluation", "4GiB", "--plan")["plans"][0]
+    assert (kinds_of(best), best["tried"]) == ({"smaller_batch"}, True)
+    assert "in any evaluation too" in best["changes"][0]["text"]
+
+
+@thorough
+def test_fsdp_s_own_policy_is_what_is_tried(tmp_path):
+    verdict = plan(tmp_path, "fsdp", "4GiB", "--world-size", "2", "--plan")
+    (tried,) = [each for each in verdict["plans"] if kinds_of(each) == {"mixed_precision"}]
+    command = ["--world-size", "2", "--", ONE_PYTHON, SCRIPT, "fsdp", tried["changes"][0]["setting"]]
+    cured = fit(tmp_path, "a100-80gb", *command, status=0)
+    assert tried["tried"]
+    assert tried["needs"] - verdict["estimated"] == pytest.approx(
+        cured["needs"] - cured["estimated"], rel=0.01
+    )
+
+
+def test_a_card_without_bfloat16_is_advised_float16(tmp_path):
+    verdict = fit(tmp_path, "t4", "--memory", "4GiB", "--", ONE_PYTHON, SCRIPT, "plain", status=1)
+    change = changes_of(verdict, "mixed_precision")[0]
+    assert change["setting"] == 'torch.autocast("cuda", torch.float16)'
+    assert "GradScaler" in change["text"]
+
+
+@thorough
+def test_a_model_from_a_config_must_be_saved_before_it_can_be_quantized(tmp_path):
+    change = changes_of(plan(tmp_path, "gpt2_inference", "450MiB"), "4_bit_weights")[0]
+    assert "save_pretrained" in change["text"]
+
+
 def test_without_plan_it_still_gives_a_way_forward_or_the_reason_for_none(tmp_path):
     verdict = plan(tmp_path, "plain_small_batch", "800MiB")
     assert verdict["plans"]

@@ -120,6 +120,45 @@ def trainer_evaluation():
     trainer(1, torch.bfloat16, eval_strategy="steps", eval_steps=2)
 
 
+def gpt2(batch=12, evaluation_batch=16, wrap=lambda model: model):
+    """From a config. Liger has nothing for this family."""
+    from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+
+    model = with_statement_typed(
+        model=GPT2LMHeadModel(GPT2Config(n_layer=8, n_embd=256, n_head=4, vocab_size=16384))
+    )
+    evaluation = {"eval_strategy": "steps", "eval_steps": 2, "per_device_eval_batch_size": evaluation_batch}
+    config = TrainingArguments(**arguments(batch, **evaluation))
+    Trainer(wrap(model), config, train_dataset=texts(), eval_dataset=texts(evaluation_batch)).train()
+
+
+def gpt2_wrapped():
+    class Wrapper(nn.Module):
+        def __init__(self, model):
+            super().__init__()
+            self.body = model.transformer
+
+        def forward(self, input_ids, labels):
+            return {"loss": self.body(input_ids).last_hidden_state.sum()}
+
+    gpt2(wrap=Wrapper)
+
+
+def gpt2_inference():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model = GPT2LMHeadModel(GPT2Config()).cuda().eval()
+    with torch.no_grad():
+        for _ in range(STEPS):
+            model(torch.full((1, 16), 2, device="cuda"))
+
+
+def frozen_encoder():
+    encoder, tokens = save_llama(torch.float32).model, torch.full((8, LENGTH), 2, device="cuda")
+    encoder.requires_grad_(False)
+    loop(mlp(), lambda model: model(encoder(tokens).last_hidden_state).sum())
+
+
 def sft(batch=8, adapts=True):
     from datasets import Dataset
     from peft import LoraConfig
@@ -235,6 +274,18 @@ def sequences():
 
 def plain():
     loop(mlp(), lambda model: model(torch.ones(8, 2048, 1024, device="cuda")).float().sum())
+
+
+def plain_large_evaluation():
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters())
+    for batch in sequences():
+        model(batch.cuda()).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    with torch.no_grad():
+        for batch in DataLoader(sequences().dataset, 64):
+            model(batch.cuda())
 
 
 def plain_small_batch():

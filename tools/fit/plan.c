@@ -34,12 +34,19 @@ static const char *what_was_missed(const mt_plan *plan, const mt_verdict *verdic
     return verdict->fits == MT_UNKNOWN ? "the run could not tell" : NULL;
 }
 
+/* Where the setting is to be typed: what the advice says after it. */
+static const char *place_of(const mt_advice *change) {
+    const char *at = change->setting ? strstr(change->action, change->setting) : NULL;
+    return at ? at + strlen(change->setting) : "";
+}
+
 static mt_error try_plan(mt_dry_run dry_run, const char *folder, const mt_verdict *original, mt_plan *plan,
                          result *outcome) {
     const char *words = "";
     dry_run.changes = "";
     for (const mt_advice *change = plan->changes; change < plan->changes + plan->count; change++) {
-        dry_run.changes = mt_format("%s %s=%" PRId64, dry_run.changes, change->kind, change->value);
+        dry_run.changes = mt_format("%s%s\t%" PRId64 "\t%s\t%s\n", dry_run.changes, change->kind,
+                                    change->value, change->setting ? change->setting : "", place_of(change));
         dry_run.world_size = strcmp(change->kind, "more_ranks") == 0 ? change->value : dry_run.world_size;
         words = mt_listed(words, change->setting ? change->setting : change->action);
     }

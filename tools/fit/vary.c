@@ -146,7 +146,11 @@ static mt_error try_value(mt_dry_run dry_run, const char *folder, mt_variation *
     *MT_APPEND(variation->runs) =
         (mt_varied_run){value, verdict->needs, verdict->fits, verdict->is_lower_bound};
     fprintf(stderr, "memtrace: %s=%" PRId64 " needs %s, and %s.\n", variation->name, value,
-            mt_size_words(verdict->needs), verdict->fits ? "fits" : "does not fit");
+            mt_size_words(verdict->needs),
+            verdict->fits ? "fits"
+            : verdict->needs <= verdict->card.capacity && !verdict->is_lower_bound
+                ? "does not fit, for the holes in the allocator's cache"
+                : "does not fit");
     return NULL;
 }
 

@@ -252,8 +252,20 @@ static bool died_before_call(const mt_peak_window *window) {
     return window->died_of_oom && (phase == MT_PHASE_DATA || phase == MT_PHASE_SETUP);
 }
 
+static int64_t evaluation_batch(const mt_peak_window *window, mt_query *query) {
+    const mt_allocation *largest = NULL;
+    MT_EACH_ALLOCATION(allocation, window)
+        if (allocation->birth->phase == MT_PHASE_EVAL && allocation->context->facts->outermost_module)
+            largest = mt_larger_allocation(largest, allocation);
+    const mt_module_call *call = largest && window->has_backward ? mt_call_of(window, largest->born) : NULL;
+    mt_tensor_kind fed =
+        mt_tensor_kind_of(window->trace->reader, call ? shape_fed_to(window, query, call) : 0, MT_INPUTS);
+    return fed.dimensions > 1 ? (int64_t)fed.size[0] : 0;
+}
+
 void mt_find_batch(mt_query *query, mt_peak_window *window) {
     const mt_module_call *call = died_before_call(window) ? NULL : choose_call(window);
     uint32_t shape = call ? shape_fed_to(window, query, call) : window->has_calls ? 0 : largest_input(window);
     window->batch = mt_tensor_kind_of(window->trace->reader, shape, MT_INPUTS);
+    window->evaluation_batch = evaluation_batch(window, query);
 }

@@ -2,6 +2,7 @@
 
 #include "report/query/moments/breakdown.h"
 #include "report/query/symbols/sites.h"
+#include "report/query/verdicts/status.h"
 
 static bool is_in_extents(const mt_extents *extents, const mt_allocation *allocation) {
     return mt_slot_from(extents, allocation->since + 1) < mt_slot_from(extents, allocation->until + 1);
@@ -68,6 +69,10 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
         add_failed_request(query, &window);
     mt_describe_models(&window);
     mt_find_batch(query, &window);
+    mt_find_origins(&window);
+    mt_job_status status = mt_job_status_of(query->index);
+    window.lacks_bfloat16 = status.lacks_bfloat16;
+    mt_job_status_free(&status);
     mt_complete_update(&window);
     mt_mark_what_follows_batch(&window);
     mt_mark_unused_graphs(&window);

@@ -20,6 +20,14 @@ typedef struct {
     uint64_t count;
 } mt_weights;
 
+#define MT_TRANSFORMERS_MODELS "transformers/models/"
+
+typedef struct {
+    const char *library; /* the folder of the one that made the layers; "" if no one did; NULL if unknown */
+    bool is_wrapped;     /* in a module of the script's own */
+    bool is_from_config; /* and not from_pretrained */
+} mt_origins;
+
 typedef struct {
     mt_query *query;
     const mt_trace *trace;
@@ -37,7 +45,10 @@ typedef struct {
     mt_module_facts *modules;   /* by id */
     mt_weights weights;
     mt_tensor_kind batch;
-    mt_sentences files; /* of the job's Python frames */
+    int64_t evaluation_batch; /* its samples, in a job that trains; or 0 */
+    mt_origins origins;
+    bool lacks_bfloat16; /* the card does; only `fit` knows */
+    mt_sentences files;  /* of the job's Python frames */
 } mt_peak_window;
 
 mt_peak_window mt_peak_window_of(mt_query *query);
@@ -102,6 +113,7 @@ mt_configuration mt_configuration_of(const mt_peak_window *window, const mt_gpu 
 /* The stages of mt_peak_window_of, each in a file of its own. */
 void mt_describe_models(mt_peak_window *window);
 void mt_find_batch(mt_query *query, mt_peak_window *window);
+void mt_find_origins(mt_peak_window *window);
 void mt_complete_update(mt_peak_window *window);
 void mt_mark_what_follows_batch(mt_peak_window *window);
 void mt_mark_unused_graphs(mt_peak_window *window);

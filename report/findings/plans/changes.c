@@ -81,8 +81,8 @@ bool mt_can_change(const mt_job *job, const mt_recipe *recipe, mt_change change)
     case MT_MIXED_PRECISION:
         return trains && !uses_mixed_precision(job);
     case MT_FUSED_LOSS:
-        return has_terms && trains && job->vocabulary && mt_has_run(window, "transformers/loss/") &&
-               !mt_has_run(window, "trl/trainer/");
+        return has_terms && trains && job->vocabulary && job->has_fused_loss &&
+               mt_has_run(window, "transformers/loss/") && !mt_has_run(window, "trl/trainer/");
     case MT_SHORTER_SEQUENCE:
         return job->length > 0;
     case MT_SMALLER_BATCH:
@@ -114,7 +114,8 @@ static const char *action_of(const mt_job *job, mt_change change, int64_t value)
     case MT_SHORTER_SEQUENCE:
         return mt_format("Cut the sequences from %" PRId64 " to %" PRId64 " tokens", job->length, value);
     case MT_SMALLER_BATCH:
-        return mt_format("Cut the batch from %" PRId64 " to %" PRId64, job->batch, value);
+        return mt_format("Cut the batch from %" PRId64 " to %" PRId64 "%s", job->batch, value,
+                         mt_cuts_evaluation(job, value) ? ", in any evaluation too" : "");
     case MT_FUSED_OPTIMIZER:
         return mt_format("Pass fused=True to %s", optimizer);
     case MT_8_BIT_OPTIMIZER:

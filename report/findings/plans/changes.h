@@ -38,6 +38,7 @@ typedef struct {
     int64_t adapter_elements;          /* that LoRA would add */
     int64_t largest_in_layer;          /* the elements of the layers' largest matrix */
     int64_t widest_in_layer;           /* and the longest side of any */
+    bool has_fused_loss;               /* Liger has one for its model */
     uint8_t *traits;                   /* by context */
 } mt_job;
 
@@ -53,6 +54,10 @@ enum {
 
 mt_job mt_study_job(const mt_peak_window *window, const mt_gpu *gpu);
 void mt_job_free(mt_job *job);
+
+/* Trainer has a setting of its own for the evaluation's batch. Elsewhere, no batch is to be above the new
+ * one. */
+bool mt_cuts_evaluation(const mt_job *job, int64_t batch);
 
 const char *mt_kind_of_change(mt_change change);
 

@@ -50,9 +50,32 @@ static void add_weight(mt_job *job, const mt_allocation *weight) {
     }
 }
 
+/* The folders of the models that Liger patches. It leaves any other as it is, without a word. */
+static bool is_known_to_liger(const mt_peak_window *window) {
+    static const char *const families[] = {
+        "deepseek_v2",    "deepseek_v3", "deepseek_v4", "exaone4",      "falcon_h1",
+        "gemma",          "gemma2",      "gemma3",      "gemma4",       "glm4",
+        "glm4v",          "glm4v_moe",   "gpt_oss",     "granite",      "hunyuan_v1_dense",
+        "hunyuan_v1_moe", "internvl",    "llama",       "llama4",       "llava",
+        "ministral",      "mistral",     "mixtral",     "mllama",       "nemotron",
+        "olmo2",          "olmo3",       "paligemma",   "phi3",         "qwen2",
+        "qwen2_5_vl",     "qwen2_vl",    "qwen3",       "qwen3_5",      "qwen3_5_moe",
+        "qwen3_moe",      "qwen3_next",  "qwen3_vl",    "qwen3_vl_moe", "smollm3",
+        "smolvlm"};
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (mt_has_run(window, mt_format(MT_TRANSFORMERS_MODELS "%s/", families[i])))
+            return true;
+    return false;
+}
+
+bool mt_cuts_evaluation(const mt_job *job, int64_t batch) {
+    return job->window->evaluation_batch > batch && !mt_has_terms(job->window, "smaller_eval_batch", false);
+}
+
 mt_job mt_study_job(const mt_peak_window *window, const mt_gpu *gpu) {
     size_t contexts = mt_context_count(window->query);
-    mt_job job = {window, gpu, .traits = mt_allocate(contexts, 1)};
+    mt_job job = {window, gpu, .has_fused_loss = is_known_to_liger(window),
+                  .traits = mt_allocate(contexts, 1)};
     const mt_tensor_kind *batch = &gpu->ran.batch;
     /* DPO feeds the chosen and the rejected texts as one batch. */
     job.batch =

@@ -100,7 +100,10 @@ static double factor_of_data(const resizing *of, const mt_allocation *allocation
         return made[MT_SMALLER_EVAL_BATCH] ? factor / of->eval_batch : factor;
     if (made[MT_VAE_SLICING] && traits & MT_IS_OF_VAE && !mt_is_activation(allocation))
         return factor / of->vae_batch;
-    return made[MT_SMALLER_BATCH] ? factor * (double)made[MT_SMALLER_BATCH] / (double)job->batch : factor;
+    int64_t batch = allocation->birth->phase == MT_PHASE_EVAL && job->window->evaluation_batch > job->batch
+                        ? job->window->evaluation_batch
+                        : job->batch;
+    return made[MT_SMALLER_BATCH] ? factor * (double)made[MT_SMALLER_BATCH] / (double)batch : factor;
 }
 
 static int64_t new_size(const resizing *of, const mt_allocation *allocation, int64_t *ram) {

@@ -45,7 +45,8 @@ mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gp
     bool is_futile = fixed > 1 - LEAST_SHARE_OF_BATCH;
     if ((size == 1 || (half && has_failed_with(gpu, half))) && !is_futile)
         return (mt_advice){0};
-    if (size > 1 && !is_futile && mt_has_terms(window, "smaller_batch", false))
+    if (size > 1 && !is_futile &&
+        (mt_has_terms(window, "smaller_batch", false) || window->evaluation_batch > (int64_t)size))
         return mt_advise_micro_batches(window, gpu);
     mt_what_if what_if = with_batch_times(window, size == 1 ? 1 : size ? (double)half / (double)size : 0.5);
     const char *action =

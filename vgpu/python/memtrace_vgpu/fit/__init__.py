@@ -47,6 +47,7 @@ CHANGES = {
     "transformers.training_args": calling("changes.in_training_arguments"),
     "transformers.trainer": calling("changes.in_trainer"),
     "transformers.modeling_utils": calling("changes.in_from_pretrained"),
+    "torch.distributed.fsdp": calling("changes.in_fsdp"),
     "accelerate.accelerator": calling("changes.in_accelerator"),
     "diffusers.models.autoencoders.autoencoder_kl": calling("model_changes.in_vae"),
     "lightning.pytorch.trainer.trainer": calling("changes.in_lightning"),

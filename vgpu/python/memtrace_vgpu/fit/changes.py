@@ -9,31 +9,33 @@ import functools
 import importlib.util
 import inspect
 import os
-import sys
-from typing import Any
+from collections.abc import Container
+from typing import Any, NamedTuple
 
 import torch
 
 from memtrace_vgpu.fit import status
 
-# As in tools/fit/plan.c: kinds of advice with their values, as in "lora=1 smaller_batch=4".
+
+class Change(NamedTuple):
+    value: str
+    setting: str
+    place: str
+
+
+# By kind of advice, as tools/fit/plan.c lists them. What is tried is the very setting that is printed.
 WANTED = {
-    kind: int(value)
-    for kind, value in (word.split("=") for word in os.environ.get("MEMTRACE_FIT_CHANGES", "").split())
+    kind: Change(*rest)
+    for kind, *rest in (line.split("\t") for line in os.environ.get("MEMTRACE_FIT_CHANGES", "").splitlines())
 }
 
-# The fields of Trainer's arguments, and of TRL's, that each change sets.
-ARGUMENTS: dict[str, dict[str, Any]] = {
-    "checkpointing": {"gradient_checkpointing": True},
-    "mixed_precision": {"bf16": True},
-    "fused_loss": {"use_liger_kernel": True},
-    "fused_optimizer": {"optim": "adamw_torch_fused"},
-    "8_bit_optimizer": {"optim": "adamw_bnb_8bit"},
-    "offload_optimizer": {"optim": "paged_adamw_32bit"},
-    "offload_activations": {"activation_offloading": True},
-    "smaller_eval_batch": {"per_device_eval_batch_size": 1},
-    "precompute": {"precompute_ref_log_probs": True},
-    "shorter_sequence": {"max_length": WANTED.get("shorter_sequence")},
+# The modules that have the names which settings use.
+HOMES = {
+    "BitsAndBytesConfig": "transformers",
+    **dict.fromkeys(("LoraConfig", "get_peft_model"), "peft"),
+    **dict.fromkeys(
+        ("MixedPrecision", "MixedPrecisionPolicy", "CPUOffload", "CPUOffloadPolicy"), "torch.distributed.fsdp"
+    ),
 }
 PACKAGES = {
     "fused_loss": "liger_kernel",
@@ -44,25 +46,40 @@ PACKAGES = {
 }
 
 
-def is_wanted(kind: str) -> bool:
-    if kind in WANTED and kind in PACKAGES and not importlib.util.find_spec(PACKAGES[kind]):
+def is_wanted(kind: str, start: str = "") -> bool:
+    """Whether the plan has that kind of change, in a setting that starts so."""
+    if kind not in WANTED or not WANTED[kind].setting.startswith(start):
+        return False
+    if kind in PACKAGES and not importlib.util.find_spec(PACKAGES[kind]):
         status.tell("lacks", kind, PACKAGES[kind])
         return False
-    return kind in WANTED
+    return True
 
 
 def note(kind: str) -> None:
     status.tell("applied", kind, kind)
 
 
-def is_due(kind: str) -> bool:
-    return ("applied", kind) not in status.facts and is_wanted(kind)
+def value_of(code: str, **variables: Any) -> Any:
+    names = {
+        name: getattr(importlib.import_module(home), name)
+        for name, home in HOMES.items()
+        if f"{name}(" in code
+    }
+    return eval(code, {"torch": torch, **names, **variables})
 
 
-def lora_config() -> Any:
-    from peft import LoraConfig
-
-    return LoraConfig(r=16, target_modules="all-linear")
+def typed_in(*places: str, accepted: Container[str] | None = None) -> dict[str, Any]:
+    """The keyword arguments that the plan puts in a call of one of those."""
+    typed: dict[str, Any] = {}
+    for kind, change in WANTED.items():
+        if change.place.startswith(tuple(f" in {each}" for each in places)) and is_wanted(kind):
+            options = value_of(f"dict({change.setting})")
+            if accepted is None or all(name in accepted for name in options):
+                typed |= options
+                if "DataLoader" not in change.place:  # That is the other half of the change.
+                    note(kind)
+    return typed
 
 
 def around_init(cls: Any, change: Any) -> None:
@@ -89,15 +106,8 @@ def around_each_init(base: Any, change: Any) -> None:
 
 
 def change_arguments(arguments: Any) -> None:
-    for kind, fields in ARGUMENTS.items():
-        if all(hasattr(arguments, name) for name in fields) and is_wanted(kind):
-            vars(arguments).update(fields)
-            note(kind)
-    batch = WANTED.get("smaller_batch", 0)
-    if 0 < batch < arguments.per_device_train_batch_size:
-        arguments.gradient_accumulation_steps *= arguments.per_device_train_batch_size // batch
-        arguments.per_device_train_batch_size = batch
-        note("smaller_batch")
+    fields = vars(arguments)
+    fields.update(typed_in("the training arguments", "SFTConfig", "DPOConfig", accepted=fields))
 
 
 def in_training_arguments(module: Any) -> None:
@@ -119,65 +129,60 @@ def in_training_arguments(module: Any) -> None:
 
 def in_trainer(module: Any) -> None:
     def change(given: dict[str, Any], accepted: Any) -> None:
-        if "peft_config" in accepted and is_due("lora"):
-            given["peft_config"] = lora_config()
-            note("lora")
-        elif isinstance(given.get("model"), torch.nn.Module) and is_due("lora"):
-            given["model"] = importlib.import_module("peft").get_peft_model(given["model"], lora_config())
+        given.update(typed_in("the trainer", accepted=accepted))
+        model = given.get("model")
+        if (
+            isinstance(model, torch.nn.Module)
+            and is_wanted("lora", "model = ")
+            and not hasattr(model, "peft_config")
+        ):
+            given["model"] = value_of(WANTED["lora"].setting.removeprefix("model = "), model=model)
             note("lora")
         if "ref_model" in accepted and "precompute" in WANTED:
             given["ref_model"] = None
-        if "preprocess_logits_for_metrics" in accepted and is_due("reduce_logits"):
-            given["preprocess_logits_for_metrics"] = lambda logits, labels: logits.argmax(-1)
-            note("reduce_logits")
 
     around_each_init(module.Trainer, change)
 
 
+def typing_in(place: str, function: Any) -> Any:
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        return function(*arguments, **(options | typed_in(place)))
+
+    return call
+
+
+def around_init_of(place: str, cls: Any) -> None:
+    around_init(cls, lambda given, accepted: given.update(typed_in(place, accepted=accepted)))
+
+
 def in_from_pretrained(module: Any) -> None:
     load = module.PreTrainedModel.from_pretrained.__func__
-
-    @functools.wraps(load)
-    def quantize_and_load(cls: Any, *arguments: Any, **options: Any) -> Any:
-        from transformers import BitsAndBytesConfig
-
-        four = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": torch.bfloat16}
-        for kind, fields in ("4_bit_weights", four), ("8_bit_weights", {"load_in_8bit": True}):
-            if is_wanted(kind):
-                options["quantization_config"] = BitsAndBytesConfig(**fields)
-                note(kind)
-        return load(cls, *arguments, **options)
-
-    module.PreTrainedModel.from_pretrained = classmethod(quantize_and_load)
+    module.PreTrainedModel.from_pretrained = classmethod(typing_in("from_pretrained", load))
 
 
 def in_lightning(module: Any) -> None:
-    def change(given: dict[str, Any], accepted: Any) -> None:
-        if is_due("mixed_precision"):
-            given["precision"] = "bf16-mixed"
-            note("mixed_precision")
-        if "smaller_batch" in WANTED:  # Memory is the same for any count above one.
-            given["accumulate_grad_batches"] = max(given.get("accumulate_grad_batches", 1), 2)
-
-    around_init(module.Trainer, change)
+    around_init_of("the Trainer", module.Trainer)
 
 
 def in_accelerator(module: Any) -> None:
-    def change(given: dict[str, Any], accepted: Any) -> None:
-        if is_due("mixed_precision"):
-            given["mixed_precision"] = "bf16"
-            note("mixed_precision")
-        if "smaller_batch" in WANTED and "transformers.trainer" not in sys.modules:
-            given["gradient_accumulation_steps"] = max(given.get("gradient_accumulation_steps", 1), 2)
+    around_init_of("the Accelerator", module.Accelerator)
 
-    around_init(module.Accelerator, change)
+
+def in_fsdp(module: Any) -> None:
+    around_init_of("FullyShardedDataParallel", module.FullyShardedDataParallel)
+    if hasattr(module, "fully_shard"):
+        module.fully_shard = typing_in("fully_shard", module.fully_shard)
 
 
 def in_loader(module: Any) -> None:
+    cut = WANTED.get("smaller_batch")
+    if not cut or (cut.setting and "DataLoader" not in cut.place):
+        return
+
     def change(given: dict[str, Any], accepted: Any) -> None:
-        if (given.get("batch_size") or 0) > WANTED["smaller_batch"]:
-            given["batch_size"] = WANTED["smaller_batch"]
+        if (given.get("batch_size") or 0) > int(cut.value):
+            given["batch_size"] = int(cut.value)
             note("smaller_batch")
 
-    if "smaller_batch" in WANTED:
-        around_init(module.DataLoader, change)
+    around_init(module.DataLoader, change)

@@ -12,58 +12,69 @@ import torch
 
 from memtrace_vgpu.fit import changes
 
-OWN_METHODS = ("gradient_checkpointing_enable", "enable_gradient_checkpointing", "set_grad_checkpointing")
-OF_MODELS = {"checkpointing", "mixed_precision", "offload_activations"}
+# How the settings start that are typed on a model, or around its forward pass.
+OF_MODELS = (
+    ("checkpointing", "model."),
+    ("checkpointing", "torch."),
+    ("mixed_precision", "torch."),
+    ("offload_activations", "torch."),
+)
+
+
+def switch_on(model: Any, method: str) -> None:
+    if hasattr(model, method):
+        getattr(model.train() if "train()" in changes.WANTED["checkpointing"].place else model, method)()
+        changes.note("checkpointing")
+    else:
+        for part in model.children():
+            switch_on(part, method)
 
 
 def checkpoint_layers(model: Any) -> None:
     from torch.utils.checkpoint import checkpoint
 
-    own = [(part, name) for part in model.modules() for name in OWN_METHODS if hasattr(part, name)]
-    if own:
-        getattr(*own[0])()
+    if own := re.fullmatch(r"model\.(\w+)\(\)", changes.WANTED["checkpointing"].setting):
+        switch_on(model, own[1])
         return
     for name, layer in model.named_modules():
         if re.fullmatch(
             r"([^.]*[^.\d][^.]*\.)*\d+", name
         ):  # The first numbered part of its name is the last.
             layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
+            changes.note("checkpointing")
 
 
 def change_model(model: Any, due: set[str]) -> None:
     if "checkpointing" in due:
         checkpoint_layers(model)
-    forward = model.forward
+    forward, contexts = model.forward, due - {"checkpointing"}
 
     @functools.wraps(forward)
     def changed_forward(*arguments: Any, **options: Any) -> Any:
         with contextlib.ExitStack() as stack:
-            if "mixed_precision" in due:
-                stack.enter_context(torch.autocast("cuda", torch.bfloat16))
-            if "offload_activations" in due:
-                stack.enter_context(torch.autograd.graph.save_on_cpu())
+            for kind in contexts:
+                stack.enter_context(changes.value_of(changes.WANTED[kind].setting))
             return forward(*arguments, **options)
 
     model.forward = changed_forward
-    for kind in due:
+    for kind in contexts:
         changes.note(kind)
 
 
 def in_modules(module: Any) -> None:
     """Each outermost model that trains is changed as it is first called."""
     call = module.Module._wrapped_call_impl
-    due: set[str] = set()
+    due = {kind for kind, start in OF_MODELS if changes.is_wanted(kind, start)}
     seen: set[int] = set()
 
     def change_and_call(self: Any, *arguments: Any, **options: Any) -> Any:
         if id(self) not in seen and torch.is_grad_enabled():
             seen.update(map(id, self.modules()))
-            due.update(kind for kind in OF_MODELS if changes.is_due(kind))
-            if due and any(weight.requires_grad for weight in self.parameters()):
+            if any(weight.requires_grad for weight in self.parameters()):
                 change_model(self, due)
         return call(self, *arguments, **options)
 
-    if OF_MODELS & set(changes.WANTED):
+    if due:
         module.Module.__call__ = change_and_call
 
 
@@ -89,7 +100,7 @@ def in_optimizers(module: Any) -> None:
                 if name in options
             }
             for kind, name in ("8_bit_optimizer", "{}8bit"), ("offload_optimizer", "Paged{}32bit"):
-                if cls is plain and changes.is_wanted(kind):
+                if cls is plain and changes.is_wanted(kind, "bitsandbytes."):
                     changes.note(kind)
                     optimizers = importlib.import_module("bitsandbytes.optim")
                     return getattr(optimizers, name.format(plain.__name__))(*arguments, **usual)
@@ -104,5 +115,5 @@ def in_optimizers(module: Any) -> None:
     for plain in module.Adam, module.AdamW:
         if {"8_bit_optimizer", "offload_optimizer"} & set(changes.WANTED):
             plain.__new__ = replace(plain)
-        if "fused_optimizer" in changes.WANTED:
+        if changes.is_wanted("fused_optimizer", "fused="):
             changes.around_init(plain, fuse)
