@@ -19,8 +19,7 @@ typedef struct {
     bool is_lone_rank, has_stages; /* it stood for all ranks; it sent to one of them */
     bool lingers;                  /* more may come that is worth a wait */
     bool has_evaluated, has_saved, was_shortened;
-    bool lacks_bfloat16; /* its card does */
-    bool routes;         /* tokens to experts, by a guess */
+    bool routes; /* tokens to experts, by a guess */
 } mt_job_status;
 
 typedef struct {

@@ -2,7 +2,6 @@
 
 #include "report/query/moments/breakdown.h"
 #include "report/query/symbols/sites.h"
-#include "report/query/verdicts/status.h"
 
 static bool is_in_extents(const mt_extents *extents, const mt_allocation *allocation) {
     return mt_slot_from(extents, allocation->since + 1) < mt_slot_from(extents, allocation->until + 1);
@@ -46,6 +45,19 @@ static mt_sentences list_files(const mt_reader *reader) {
     return files;
 }
 
+/* By its name: NVIDIA dropped these brands with Ampere. */
+static bool is_before_ampere(const mt_query *query) {
+    static const char *const brands[] = {"Tesla", "Quadro", "TITAN", "GTX", "GeForce RTX 20"};
+    const mt_reader *reader = query->trace->reader;
+    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_DEVICE); id++) {
+        const mt_device *device = mt_definition(reader, MT_DEVICE, id);
+        for (size_t i = 0; i < sizeof brands / sizeof *brands; i++)
+            if (device->index == query->device && strstr(mt_string(reader, device->name), brands[i]))
+                return true;
+    }
+    return false;
+}
+
 mt_peak_window mt_peak_window_of(mt_query *query) {
     mt_peak_window window = {
         .query = query,
@@ -70,9 +82,7 @@ mt_peak_window mt_peak_window_of(mt_query *query) {
     mt_describe_models(&window);
     mt_find_batch(query, &window);
     mt_find_origins(&window);
-    mt_job_status status = mt_job_status_of(query->index);
-    window.lacks_bfloat16 = status.lacks_bfloat16;
-    mt_job_status_free(&status);
+    window.lacks_bfloat16 = is_before_ampere(query);
     mt_complete_update(&window);
     mt_mark_what_follows_batch(&window);
     mt_mark_unused_graphs(&window);

@@ -47,7 +47,7 @@ typedef struct {
     mt_tensor_kind batch;
     int64_t evaluation_batch; /* its samples, in a job that trains; or 0 */
     mt_origins origins;
-    bool lacks_bfloat16; /* the card does; only `fit` knows */
+    bool lacks_bfloat16; /* the card does */
     mt_sentences files;  /* of the job's Python frames */
 } mt_peak_window;
 

@@ -18,7 +18,7 @@ static void add_fact(mt_job_status *status, const char *key, const char *value) 
         {"lingers", .flag = &status->lingers},   {"evaluation", .flag = &status->has_evaluated},
         {"save", .flag = &status->has_saved},    {"shortened", .flag = &status->was_shortened},
         {"hollow", .number = &status->hollow},   {"lone", .flag = &status->is_lone_rank},
-        {"stages", .flag = &status->has_stages}, {"no_bfloat16", .flag = &status->lacks_bfloat16},
+        {"stages", .flag = &status->has_stages},
     };
     status->ran_out = strcmp(key, "ran_out") == 0 ? value : status->ran_out;
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {

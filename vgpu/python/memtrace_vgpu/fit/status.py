@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 PREFIX = "vgpu:status"
-AMPERE = (8, 0)
 
 # A loop that takes longer than this is cut short, once it has shown what it needs.
 CHEAP_SECONDS = 3
@@ -26,7 +25,7 @@ CHEAP_SECONDS = 3
 #   applied   a plan's change that was made; and `lacks`, a package that one needs
 #   ran_out   where the run with the card's real limit failed
 #   hollow    the most bytes of CPU tensors that were left unwritten
-#   evaluation, save, shortened, lone, stages, no_bfloat16: flags
+#   evaluation, save, shortened, lone, stages: flags
 facts: dict[tuple[str, object], str] = {}
 serials = itertools.count()
 
@@ -55,12 +54,7 @@ def publish(is_starting: bool = False) -> None:
 
 
 def publish_from_start(cuda: Any) -> None:
-    def start() -> None:
-        if cuda.get_device_capability(0) < AMPERE:
-            facts["no_bfloat16", None] = "1"
-        publish(is_starting=True)
-
-    cuda._lazy_call(start)
+    cuda._lazy_call(lambda: publish(is_starting=True))
 
 
 def has_peers() -> bool:
