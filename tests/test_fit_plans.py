@@ -50,6 +50,7 @@ def changes_of(verdict, kind):
     return [change for each in verdict["plans"] for change in each["changes"] if change["kind"] == kind]
 
 
+@thorough
 def test_a_tried_plan_holds_when_typed_and_leaves_the_evaluation_as_it_is(tmp_path):
     verdict = plan(tmp_path, "gpt2", "3GiB", "--plan")
     best = verdict["plans"][0]
@@ -165,6 +166,38 @@ def test_vary_is_exact_under_the_real_allocator(tmp_path):
             vgpu=on_vgpu("a10", "--memory", "4GiB"),
             status=status,
         )
+
+
+@pytest.mark.parametrize(
+    ("most", "status", "words"),
+    [
+        (50, 0, "The largest n from 1 to 64 that fits is 23."),
+        (10, 2, "n=10 fits, but there is no verdict for n=11"),
+        (0, 2, "no verdict for n=1:"),
+    ],
+)
+def test_vary_looks_below_a_value_that_the_script_refuses(most, status, words, allocate, tmp_path):
+    script = f'test {{n}} -le {most} && exec "$0" $(({{n}} * {GIB})) exit=$(({{n}} > 23))'
+    command = ["--vary", "n=1..64", "--", "sh", "-c", script, allocate]
+    result = memtrace("fit", "--gpu", "rtx4090", *command, status=status, TMPDIR=tmp_path)
+    assert words in result.stdout + result.stderr
+    assert result.stderr.count("trying n=") <= (8 if most else 2)
+
+
+NO_BATCHES = """
+import torch
+model = torch.nn.Linear(8, 8, device="cuda")
+optimizer = torch.optim.AdamW(model.parameters())
+for batch in torch.utils.data.DataLoader(torch.ones(10, 8), 16, drop_last=True):
+    model(batch.cuda()).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_batch_larger_than_the_data_is_not_said_to_fit(tmp_path):
+    result = memtrace("fit", "--gpu", "a10", "--", ONE_PYTHON, "-c", NO_BATCHES, status=2, TMPDIR=tmp_path)
+    assert "AdamW has not stepped" in result.stderr
+    assert "fewer samples than one batch" in result.stdout
 
 
 def test_a_range_in_which_nothing_fits(allocate, tmp_path):

@@ -223,6 +223,7 @@ def compiled_layers():
     for layer in model.layers:
         layer.compile()
     loop(model, lambda model: model(tokens).last_hidden_state.sum())
+    return model  # Compiled layers would outlive it, and be renamed as models of their own.
 
 
 def compiled_model():
@@ -355,5 +356,5 @@ def fsdp():
     loop(model, lambda model: model(torch.ones(8, 2048, 1024, device="cuda")).float().sum())
 
 
-globals()[sys.argv[1]]()
+kept = globals()[sys.argv[1]]()
 truth.write() if "TRUTH" in os.environ else None

@@ -62,6 +62,8 @@ static char **with_value(char **command, const char *placeholder, int64_t value)
 /* The values that may yet be the answer lie between these two, which are known to fit and not to. */
 typedef struct {
     int64_t fits, fails;
+    mt_error
+        doubt; /* why `fails` had no verdict, as when it is more than the data or the model has; or NULL */
 } bracket;
 
 static double distance(const mt_varied_run *run, double capacity) {
@@ -107,8 +109,12 @@ static int64_t next_value(const mt_variation *variation, bracket known, int64_t 
     mt_varied_run points[MOST_POINTS];
     size_t count = choose_points(variation, limit, points);
     int64_t low = known.fits + 1, high = known.fails - 1;
+    if (known.doubt && count == 0) /* The least value shows whether the command works at all. */
+        return low;
     if (count == 0 || variation->runs.count >= MOST_GUESSES ||
         (below && known.fits >= variation->low && need_at(points, count, low) > limit && high - low > 2))
+        return low + (high - low) / 2;
+    if (known.doubt && need_at(points, count, high) <= limit)
         return low + (high - low) / 2;
     while (low < high) {
         int64_t middle = high - (high - low) / 2;
@@ -140,9 +146,7 @@ static mt_error try_value(mt_dry_run dry_run, const char *folder, mt_variation *
     free((void *)dry_run.command);
     const mt_verdict *verdict = &trial->verdict;
     if (error || verdict->fits == MT_UNKNOWN)
-        return error
-                   ? error
-                   : mt_format("no verdict for %s=%" PRId64 ": %s", variation->name, value, verdict->failure);
+        return error;
     *MT_APPEND(variation->runs) =
         (mt_varied_run){value, verdict->needs, verdict->fits, verdict->is_lower_bound};
     fprintf(stderr, "memtrace: %s=%" PRId64 " needs %s, and %s.\n", variation->name, value,
@@ -155,7 +159,7 @@ static mt_error try_value(mt_dry_run dry_run, const char *folder, mt_variation *
 }
 
 mt_error mt_vary(const mt_dry_run *dry_run, const char *folder, mt_variation *variation, mt_trial **best) {
-    bracket known = {variation->low - 1, variation->high + 1};
+    bracket known = {variation->low - 1, variation->high + 1, NULL};
     const char *scratch = mt_format("%s/varying", folder), *best_folder = NULL;
     mt_error error = NULL;
     *best = NULL;
@@ -163,7 +167,12 @@ mt_error mt_vary(const mt_dry_run *dry_run, const char *folder, mt_variation *va
         const char *own = mt_format("%s/%" PRId64, scratch, value);
         mt_trial *trial = mt_allocate(1, sizeof *trial);
         error = try_value(*dry_run, own, variation, value, trial);
-        bool fits = !error && trial->verdict.fits, is_best = !error && (fits || known.fits < variation->low);
+        bool is_known = !error && trial->verdict.fits != MT_UNKNOWN, fits = is_known && trial->verdict.fits;
+        bool is_best = is_known && (fits || known.fits < variation->low);
+        if (!error && !fits)
+            known.doubt = is_known ? NULL
+                                   : mt_format("no verdict for %s=%" PRId64 ": %s", variation->name, value,
+                                               trial->verdict.failure);
         *(fits ? &known.fits : &known.fails) = value;
         discard(is_best ? *best : trial);
         *best = is_best ? trial : *best;
@@ -172,6 +181,10 @@ mt_error mt_vary(const mt_dry_run *dry_run, const char *folder, mt_variation *va
                     ? next_value(variation, known, (int64_t)dry_run->machine.capacity)
                     : 0;
     }
+    if (!error && known.doubt)
+        error = known.fits < variation->low ? known.doubt
+                                            : mt_format("%s=%" PRId64 " fits, but there is %s",
+                                                        variation->name, known.fits, known.doubt);
     if (*best) {
         mt_move_traces(best_folder, folder);
         (*best)->capped.run = (*best)->whole.run = folder;

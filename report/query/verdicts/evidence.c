@@ -88,8 +88,9 @@ static void weigh_rank(mt_verdict *verdict, const mt_gpu *gpu, mt_keys *said) {
     mt_coverage_of_job *covered = &verdict->covered;
     covered->evaluation |= status->has_evaluated;
     covered->save |= status->has_saved;
-    /* What a script has not done by its end, it does not do; unless its loops were cut short. */
-    if (status->awaits.count > 0 && (!covered->finished || status->was_shortened))
+    /* What a script has not done by its end, it does not do; unless its loops were cut short, or were empty.
+     */
+    if (status->awaits.count > 0 && (!covered->finished || status->was_shortened || gpu->steps == 0))
         doubt(verdict, status->awaits.items[0]);
     MT_EACH_POINTER(sentence, status->untried)
         if (mt_is_new_key(said, sentence, strlen(sentence)))

@@ -202,6 +202,8 @@ def watch(module: Any) -> None:
         if isinstance(loader.dataset, module.IterableDataset):
             status.tell("untried", "stream", "The data is a stream, so its largest batch is not known.")
             return plain(loader)
+        if loader.drop_last and hasattr(loader.sampler, "__len__") and len(plain(loader)) == 0:
+            status.tell("untried", "empty", "A DataLoader has fewer samples than one batch, and drops them.")
         return SteeredSampler(loader, plain(loader))
 
     module.DataLoader._index_sampler = property(steered)
