@@ -21,7 +21,7 @@ def kinds_of(plan):
     ("job", "memory", "first"),
     [
         ("lightning", "4GiB", {"smaller_batch"}),
-        pytest.param("sft_whole", "1500MiB", {"lora"}, marks=thorough),
+        pytest.param("sft_whole", "1500MiB", {"offload_optimizer"}, marks=thorough),
         pytest.param("sft_large_batch", "5GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("accelerate", "4GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("trainer_evaluation", "6GiB", {"reduce_logits"}, marks=thorough),
