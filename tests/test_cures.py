@@ -15,6 +15,7 @@ ROUGH = {
     ("sft_large_batch", "offload_activations"): 0.1,
     ("plain", "offload_activations"): 0.15,
     ("deepspeed", "mixed_precision"): 0.06,
+    ("compiled_layers", "checkpointing"): 0.13,
 }
 
 

@@ -139,6 +139,8 @@ def in_trainer(module: Any) -> None:
             given["model"] = value_of(WANTED["lora"].setting.removeprefix("model = "), model=model)
             note("lora")
         if "ref_model" in accepted and "precompute" in WANTED:
+            if isinstance(given.get("ref_model"), torch.nn.Module):  # The author would not have loaded it.
+                given["ref_model"].to_empty(device="meta")
             given["ref_model"] = None
 
     around_each_init(module.Trainer, change)
