@@ -21,7 +21,7 @@ def kinds_of(plan):
     ("job", "memory", "first"),
     [
         ("lightning", "4GiB", {"smaller_batch"}),
-        pytest.param("sft_whole", "1500MiB", {"lora"}, marks=thorough),
+        pytest.param("sft_whole", "1500MiB", {"offload_optimizer"}, marks=thorough),
         pytest.param("sft_large_batch", "5GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("accelerate", "4GiB", {"smaller_batch"}, marks=thorough),
         pytest.param("trainer_evaluation", "6GiB", {"reduce_logits"}, marks=thorough),
@@ -44,6 +44,57 @@ def test_changes_are_combined_and_one_that_cannot_be_made_is_only_predicted(tmp_
     assert batches
     assert not any(each["tried"] for each in batches), "the script has no loader whose batch could be set"
     assert "no setting" in batches[0]["untried_because"]
+
+
+def changes_of(verdict, kind):
+    return [change for each in verdict["plans"] for change in each["changes"] if change["kind"] == kind]
+
+
+@thorough
+def test_a_tried_plan_holds_when_typed_and_leaves_the_evaluation_as_it_is(tmp_path):
+    verdict = plan(tmp_path, "gpt2", "3GiB", "--plan")
+    best = verdict["plans"][0]
+    assert (kinds_of(best), best["tried"]) == ({"smaller_batch"}, True)
+    assert not changes_of(verdict, "fused_loss"), "Liger would leave GPT-2 as it is"
+    typed = [best["changes"][0]["setting"], " in the training arguments"]
+    cured = fit(
+        tmp_path, "a100-80gb", "--", ONE_PYTHON, SCRIPT, "gpt2", *typed, status=0, PYTHONPATH=TRAINERS
+    )
+    assert best["needs"] - verdict["estimated"] == pytest.approx(
+        cured["needs"] - cured["estimated"], rel=0.01
+    )
+
+
+@thorough
+def test_a_plan_says_so_when_it_cuts_the_evaluation_s_batch_too(tmp_path):
+    best = plan(tmp_path, "plain_large_evaluation", "4GiB", "--plan")["plans"][0]
+    assert (kinds_of(best), best["tried"]) == ({"smaller_batch"}, True)
+    assert "in any evaluation too" in best["changes"][0]["text"]
+
+
+@thorough
+def test_fsdp_s_own_policy_is_what_is_tried(tmp_path):
+    verdict = plan(tmp_path, "fsdp", "4GiB", "--world-size", "2", "--plan")
+    (tried,) = [each for each in verdict["plans"] if kinds_of(each) == {"mixed_precision"}]
+    command = ["--world-size", "2", "--", ONE_PYTHON, SCRIPT, "fsdp", tried["changes"][0]["setting"]]
+    cured = fit(tmp_path, "a100-80gb", *command, status=0)
+    assert tried["tried"]
+    assert tried["needs"] - verdict["estimated"] == pytest.approx(
+        cured["needs"] - cured["estimated"], rel=0.01
+    )
+
+
+def test_a_card_without_bfloat16_is_advised_float16(tmp_path):
+    verdict = fit(tmp_path, "t4", "--memory", "4GiB", "--", ONE_PYTHON, SCRIPT, "plain", status=1)
+    change = changes_of(verdict, "mixed_precision")[0]
+    assert change["setting"] == 'torch.autocast("cuda", torch.float16)'
+    assert "GradScaler" in change["text"]
+
+
+@thorough
+def test_a_model_from_a_config_must_be_saved_before_it_can_be_quantized(tmp_path):
+    change = changes_of(plan(tmp_path, "gpt2_inference", "450MiB"), "4_bit_weights")[0]
+    assert "save_pretrained" in change["text"]
 
 
 def test_without_plan_it_still_gives_a_way_forward_or_the_reason_for_none(tmp_path):
@@ -115,6 +166,38 @@ def test_vary_is_exact_under_the_real_allocator(tmp_path):
             vgpu=on_vgpu("a10", "--memory", "4GiB"),
             status=status,
         )
+
+
+@pytest.mark.parametrize(
+    ("most", "status", "words"),
+    [
+        (50, 0, "The largest n from 1 to 64 that fits is 23."),
+        (10, 2, "n=10 fits, but there is no verdict for n=11"),
+        (0, 2, "no verdict for n=1:"),
+    ],
+)
+def test_vary_looks_below_a_value_that_the_script_refuses(most, status, words, allocate, tmp_path):
+    script = f'test {{n}} -le {most} && exec "$0" $(({{n}} * {GIB})) exit=$(({{n}} > 23))'
+    command = ["--vary", "n=1..64", "--", "sh", "-c", script, allocate]
+    result = memtrace("fit", "--gpu", "rtx4090", *command, status=status, TMPDIR=tmp_path)
+    assert words in result.stdout + result.stderr
+    assert result.stderr.count("trying n=") <= (8 if most else 2)
+
+
+NO_BATCHES = """
+import torch
+model = torch.nn.Linear(8, 8, device="cuda")
+optimizer = torch.optim.AdamW(model.parameters())
+for batch in torch.utils.data.DataLoader(torch.ones(10, 8), 16, drop_last=True):
+    model(batch.cuda()).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_batch_larger_than_the_data_is_not_said_to_fit(tmp_path):
+    result = memtrace("fit", "--gpu", "a10", "--", ONE_PYTHON, "-c", NO_BATCHES, status=2, TMPDIR=tmp_path)
+    assert "AdamW has not stepped" in result.stderr
+    assert "fewer samples than one batch" in result.stdout
 
 
 def test_a_range_in_which_nothing_fits(allocate, tmp_path):
