@@ -6,7 +6,7 @@
 static const char *const layouts[MT_EVENTS_END] = {
     [MT_PROPERTY] = "SS",
     [MT_DEVICE] = "nnSS",
-    [MT_LIBRARY] = "SS",
+    [MT_LIBRARY] = "SSS",
     [MT_FUNCTION] = "LnnS",
     [MT_PYTHON_FRAME] = "PSSn",
     [MT_NATIVE_FRAME] = "NLn",

@@ -50,6 +50,13 @@ static const sign native_functions[] = {
     {0},
 };
 
+/* A snapshot's names are demangled, and it may not say which library a frame is in, as cuDNN's signs need. */
+static const sign named_functions[] = {
+    {"CUDABlas", IN_WORKSPACE},
+    {"Reducer::initialize_buckets", IN_COMMUNICATION},
+    {0},
+};
+
 static const sign native_libraries[] = {
     {"libc10_cuda", IN_ALLOCATOR},
     {0},
@@ -104,6 +111,8 @@ static uint16_t *native_traits(const mt_reader *reader) {
         const mt_native_frame *frame = mt_definition(reader, MT_NATIVE_FRAME, id);
         const mt_library *library = mt_definition(reader, MT_LIBRARY, frame->library);
         traits[id] = traits[frame->caller] | traits_in(mt_string(reader, library->path), native_libraries);
+        if (library->function)
+            traits[id] |= traits_in(mt_string(reader, library->function), named_functions);
         if (traits[id] & IN_CUDNN && leaves_cudnn(reader, frame, traits))
             traits[id] &= (uint16_t)~IN_CUDNN;
         for (uint64_t known = mt_definition_count(reader, MT_FUNCTION); known > 0; known--) {
@@ -115,9 +124,11 @@ static uint16_t *native_traits(const mt_reader *reader) {
     return traits;
 }
 
-static mt_context_traits traits_of_context(const mt_context *facts, uint64_t id, uint16_t traits) {
+static mt_context_traits traits_of_context(const mt_context *facts, uint64_t id, uint16_t traits,
+                                           bool is_snapshot) {
     /* A checkpointed plain function shows no module. */
-    bool runs_forward = facts->module || (traits & IN_CHECKPOINT && facts->flags & MT_CONTEXT_GRAD_ENABLED);
+    bool runs_forward = (is_snapshot ? facts->outermost_module : facts->module) ||
+                        (traits & IN_CHECKPOINT && facts->flags & MT_CONTEXT_GRAD_ENABLED);
     bool recomputes = facts->flags & MT_CONTEXT_IN_BACKWARD && runs_forward;
     uint64_t bits = (facts->flags & 0xf) << 4 | (uint64_t)recomputes << 3 |
                     (uint64_t)(traits & (IN_CHECKPOINT | IN_COMPILER)) << 1 | 1;
@@ -133,7 +144,7 @@ static mt_context_traits traits_of_context(const mt_context *facts, uint64_t id,
         .recomputes = recomputes,
         .is_compiled = traits & IN_COMPILER,
         .is_checkpointed = traits & IN_CHECKPOINT,
-        .is_workspace = traits & IN_WORKSPACE || cudnn,
+        .is_workspace = traits & IN_WORKSPACE || cudnn || facts->flags & MT_CONTEXT_WORKSPACE,
         .cudnn = (uint8_t)cudnn,
         .is_in_custom_function = traits & IN_CUSTOM_FUNCTION,
         .is_graphed = traits & IN_GRAPHING,
@@ -144,7 +155,7 @@ static mt_context_traits traits_of_context(const mt_context *facts, uint64_t id,
                                 ? facts->flags & MT_CONTEXT_IN_CAPTURE || traits & IN_GRAPH_TREES
                                 : facts->flags & MT_CONTEXT_IN_CAPTURE && !(traits & IN_CAPTURE_SETUP),
         .is_by_allocator = traits & IN_ALLOCATOR,
-        .is_plugged = traits & IN_PLUGGABLE || facts->flags & MT_CONTEXT_SEGMENT,
+        .is_plugged = traits & IN_PLUGGABLE || (facts->flags & MT_CONTEXT_SEGMENT && !is_snapshot),
         .is_older = facts->flags & MT_CONTEXT_BEFORE_ATTACH,
     };
 }
@@ -156,10 +167,12 @@ static mt_read_status describe_contexts(mt_trace *trace) {
     free(trace->contexts);
     trace->contexts = python && native ? calloc(count + 1, sizeof *trace->contexts) : NULL;
     mt_trace_kind kind = {.is_attached = mt_property(reader, "attached") != NULL,
+                          .is_snapshot = mt_property(reader, MT_SNAPSHOT) != NULL,
                           .began_on_host = mt_property(reader, "began_on_host") != NULL};
     for (uint64_t id = 0; trace->contexts && id <= count; id++) {
         const mt_context *facts = mt_definition(reader, MT_CONTEXT, id);
-        trace->contexts[id] = traits_of_context(facts, id, python[facts->python] | native[facts->native]);
+        trace->contexts[id] =
+            traits_of_context(facts, id, python[facts->python] | native[facts->native], kind.is_snapshot);
         bool is_on_host = facts->device == MT_HOST_DEVICE;
         *(is_on_host ? &kind.runs_on_cpu : &kind.uses_allocator) |= facts->flags & MT_CONTEXT_ALLOCATOR;
         trace->has_host_blocks |= is_on_host;

@@ -1,5 +1,6 @@
 #include "trace/disk.h"
 
+#include "base/text.h"
 #include "trace/format.h"
 
 #include <errno.h>
@@ -13,9 +14,15 @@
 enum { POPULATE_FOR_WRITING = 23 /* MADV_POPULATE_WRITE */, MOST_TRIES = 1000 };
 _Static_assert((int)MT_HEADER_SIZE == (int)MT_CHUNK_SIZE, "the header is reserved and mapped like a chunk");
 
+/* The one link that may be followed, since nobody else can plant it. */
+static bool is_own_descriptor(const char *path) {
+    return mt_starts_with(path, MT_OWN_DESCRIPTORS) && !strchr(path + strlen(MT_OWN_DESCRIPTORS), '/');
+}
+
 bool mt_with_file(const char *path, int flags, bool (*work)(int file, void *data), void *data) {
+    flags |= is_own_descriptor(path) ? 0 : O_NOFOLLOW;
     for (int tries = 0; tries < MOST_TRIES; tries++, flags &= ~O_EXCL) {
-        int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
+        int file = open(path, O_RDWR | O_CLOEXEC | flags, 0600);
         if (file < 0)
             return false;
         bool is_done = work(file, data);

@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* With a number after it, the path of a file that has no name. */
+#define MT_OWN_DESCRIPTORS "/proc/self/fd/"
+
 /* Opens the file for the work, which is done again if the job closes the descriptor meanwhile. */
 bool mt_with_file(const char *path, int flags, bool (*work)(int file, void *data), void *data);
 

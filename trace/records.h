@@ -146,6 +146,17 @@ typedef enum {
 #define MT_OLDER_LISTED "listed"
 #define MT_OLDER_UNLISTED "unlisted"
 
+/* A property of a trace that was made from a PyTorch snapshot, and its values: how much history that had. */
+#define MT_SNAPSHOT "snapshot"
+#define MT_HISTORY_NONE "none"
+#define MT_HISTORY_PARTIAL "partial"
+#define MT_HISTORY_WHOLE "whole"
+
+/* A property, and its values: how that history disagrees with the snapshot's own blocks. */
+#define MT_SNAPSHOT_DOUBT "snapshot_doubt"
+#define MT_DOUBT_OF_ENTRIES "entries"
+#define MT_DOUBT_OF_SIZES "sizes"
+
 /* A property, and its values: what the job gave an allocator of its own to. */
 #define MT_PLUGGED_INTO "plugged_into"
 #define MT_PLUGGED_INTO_PYTORCH "pytorch"
@@ -211,6 +222,7 @@ enum {
     MT_CONTEXT_SEGMENT = 16, /* of a CUDA allocation that was found to hold a pluggable allocator's tensors */
     MT_CONTEXT_IN_POOL = 32, /* a private one */
     MT_CONTEXT_IN_CAPTURE = 64, /* of a CUDA graph */
+    MT_CONTEXT_WORKSPACE = 128, /* cuBLAS's, in a snapshot that has no native stack to show it */
 };
 
 enum {
@@ -248,6 +260,7 @@ typedef struct {
 
 typedef struct {
     uint64_t path, build_id;
+    uint64_t function; /* a snapshot names its native frames, so each function has a library of its own */
 } mt_library;
 
 /* A native function that analysis must recognise even where the library is not at hand. */

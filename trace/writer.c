@@ -65,6 +65,14 @@ mt_writer *mt_writer_create(const char *path, mt_write_mode preferred) {
     return NULL;
 }
 
+mt_writer *mt_writer_create_within(const char *path, mt_write_mode preferred) {
+    mt_writer *writer = mt_new_writer(path, preferred);
+    if (!writer || mt_with_file(path, 0, make_header, writer))
+        return writer;
+    mt_discard_writer(writer);
+    return NULL;
+}
+
 void mt_writer_defer_compression(mt_writer *writer, uint64_t most_size) {
     writer->defers_compression = true;
     writer->most_size = most_size;

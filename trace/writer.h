@@ -14,6 +14,10 @@ typedef enum { MT_WRITE_MAPPED, MT_WRITE_BUFFERED } mt_write_mode;
 
 /* Only its owner can read the file. Never replaces one. NULL with errno set on failure. */
 mt_writer *mt_writer_create(const char *path, mt_write_mode preferred);
+
+/* The same in an empty file that is there already, and that nobody reads yet. */
+mt_writer *mt_writer_create_within(const char *path, mt_write_mode preferred);
+
 mt_write_mode mt_writer_mode(const mt_writer *writer);
 
 /* False with errno set if the record was not written; the trace is still whole up to some earlier one. ESTALE

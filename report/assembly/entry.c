@@ -17,7 +17,9 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->hostname = mt_intern(mt_property(reader, "hostname"));
     gpu->is_virtual = mt_property(reader, "virtual") && !mt_is_cpu(gpu);
     gpu->uses_torch = mt_uses_torch(query->trace, gpu->device);
-    gpu->is_attached = query->trace->kind.is_attached;
+    gpu->is_attached = query->trace->kind.is_attached && !query->trace->kind.is_snapshot;
+    gpu->snapshot = mt_intern(mt_property(reader, MT_SNAPSHOT));
+    gpu->began_mid_run = query->trace->kind.is_attached;
     gpu->was_detached = ending->was_detached;
     gpu->ended = ending->how;
     gpu->exit_status = ending->exit_status;
@@ -46,6 +48,8 @@ static void describe_device(const mt_query *query, mt_gpu *gpu) {
             gpu->capacity = (int64_t)device->capacity;
     }
     gpu->recomputed = facts->has_recomputed ? true : facts->has_compiled ? MT_UNKNOWN : false;
+    if (gpu->snapshot && !facts->has_recomputed && !query->index->stretches.has_backward)
+        gpu->recomputed = MT_UNKNOWN;
     mt_parameter_count parameters = mt_parameters_on(&query->index->devices, gpu->device);
     gpu->trainable_parameters = parameters.is_known ? parameters.trainable : MT_UNKNOWN;
     gpu->frozen_parameters = parameters.is_known ? parameters.frozen : MT_UNKNOWN;
@@ -174,6 +178,6 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     }
     if (request->with_searches)
         gpu->searches = mt_list_searches(query);
-    if (request->with_findings && gpu->uses_torch && gpu->max_allocated > 0)
+    if (request->with_findings && gpu->uses_torch && gpu->max_allocated > 0 && !mt_lacks_history(gpu))
         add_findings(query, gpu);
 }

@@ -7,6 +7,7 @@
 #include "report/query/hosts/endings.h"
 #include "report/query/ranks/ranks.h"
 #include "report/runs/run.h"
+#include "report/snapshots/convert.h"
 
 /* In a run of more traces, each index is parked between its uses. */
 enum { MOST_KEPT_OPEN = 8 };
@@ -22,7 +23,7 @@ typedef struct mt_reading {
     MT_LIST(mt_query *) queries;
     int64_t rank;
     const char *hostname;
-    bool is_wanted, is_worker, is_parked, drops_tables;
+    bool is_wanted, is_worker, is_parked, drops_tables, is_converted;
     mt_roll_entry in_roll;
     mt_gpus gpus, cpus;
     mt_host_log *log; /* once it has been read */
@@ -183,17 +184,19 @@ mt_error mt_build_report(const char *run, const mt_report_request *request, mt_r
                           .has_segments = request->with_segments,
                           .is_of_one_rank = request->rank != MT_UNKNOWN};
     mt_paths traces = {0};
-    mt_error error = mt_find_traces(run, &traces);
+    bool is_snapshot = mt_may_be_snapshot(run);
+    mt_error error = (is_snapshot ? mt_convert_snapshot : mt_find_traces)(run, &traces);
     report->coverage.earlier_attempts = error ? 0 : mt_keep_last_attempt(&traces);
     uint64_t bytes = 0;
     bytes_in_tables = 0;
     MT_EACH(path, traces) {
         *MT_APPEND(report->readings) =
-            (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN};
+            (reading){request, mt_new_index(*path), .is_parked = traces.count > MOST_KEPT_OPEN,
+                      .is_converted = is_snapshot};
         bytes += mt_file_size(*path);
     }
     mt_begin_progress("Reading the run", bytes);
-    mt_in_parallel(traces.count, read_one, report->readings.items);
+    mt_in_parallel(error && is_snapshot ? 0 : traces.count, read_one, report->readings.items);
     MT_EACH(each, report->readings)
         error = error ? error : each->error;
     gather_devices(report);
@@ -220,6 +223,8 @@ void mt_close_report(mt_report *report) {
         free((void *)each->queries.items);
         mt_gpus_free(&each->gpus);
         mt_gpus_free(&each->cpus);
+        if (each->is_converted)
+            mt_release_converted(each->index->path);
         mt_index_free(each->index);
     }
     free(report->readings.items);

@@ -116,9 +116,19 @@ void mt_explain_last_oom(mt_gpu *gpu) {
             (*rule)->on_last_oom(gpu, MT_LAST(gpu->ooms));
 }
 
+/* The other rules need shapes, modules, holders or a knowledge of whether gradients were on. */
+static bool suits_snapshot(const mt_peak_window *window, const mt_rule *rule) {
+    if (rule == &mt_idle_cache_rule || rule == &mt_stream_cache_rule || rule == &mt_pool_cache_rule)
+        return true;
+    if (rule == &mt_no_recompute_rule)
+        return window->has_backward;
+    return !mt_lacks_passes(window->query) &&
+           (rule == &mt_growth_rule || rule == &mt_optimizer_temporaries_rule);
+}
+
 void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     for (const mt_rule *const *rule = rules; *rule && window->peak > 0; rule++)
-        if ((*rule)->on_gpu)
+        if ((*rule)->on_gpu && (!gpu->snapshot || suits_snapshot(window, *rule)))
             (*rule)->on_gpu(window, gpu);
     MT_EACH(finding, gpu->findings)
         if (!finding->holder.site.at.file)
@@ -129,7 +139,7 @@ void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     find_cause_of_oom(window, gpu);
     excuse_recovered_oom(gpu);
     if ((window->died_of_oom || has_finding(gpu, &mt_shortfall_rule)) && window->peak > 0 &&
-        window->has_calls)
+        window->has_calls && !gpu->snapshot)
         judge_smaller_batch(window, gpu);
     if (has_finding(gpu, &mt_shortfall_rule))
         add_plans(window, gpu);
@@ -187,7 +197,7 @@ void mt_rank_findings(mt_report *report) {
             add_all(all, &gpu->findings, gpu);
     add_all(all, &report->host_findings, NULL);
     for (const mt_rule *const *rule = rules; *rule; rule++)
-        if ((*rule)->on_job)
+        if ((*rule)->on_job && !first->snapshot)
             (*rule)->on_job(report);
     report->distinct_findings = put_repeats_last(all);
     mt_sort(all->items, report->distinct_findings, sizeof *all->items, by_importance);

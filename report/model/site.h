@@ -11,6 +11,7 @@ typedef struct {
 
 /* The function of a frame with no file, which stands for the unknown stacks of older memory. */
 #define MT_BEFORE_ATTACH "(before the attach)"
+#define MT_BEFORE_HISTORY "(before the history)"
 
 /* What the file of a frame in a notebook begins with, as in "Cell In[2]". */
 #define MT_CELL_FILE "Cell In["

@@ -25,7 +25,50 @@ static const mt_blind_spot without_nvml[MT_MISSING_REASONS] = {
                                                   "process. Start the container with --pid=host."},
 };
 
+static bool has_value(const mt_query *query, const char *key, const char *value) {
+    const char *given = mt_property(query->trace->reader, key);
+    return given && strcmp(given, value) == 0;
+}
+
+static void find_limits_of_snapshot(const mt_query *query, mt_gpu *gpu) {
+    const mt_reader *reader = query->trace->reader;
+    bool has_history = !mt_lacks_history(gpu);
+    const struct {
+        bool applies;
+        mt_blind_spot spot;
+    } limits[] = {
+        {true,
+         {"snapshot", "A snapshot cannot show holders, shapes, modules, the CUDA context, libraries' memory "
+                      "or host RAM, and roles are inferred from its stacks. memtrace run records them all."}},
+        {!has_history,
+         {"snapshot_no_history",
+          "This is one moment, and the job's peak may have been higher. For a timeline and stacks, call "
+          "torch.cuda.memory._record_memory_history() at the job's start."}},
+        {has_value(query, MT_SNAPSHOT, MT_HISTORY_PARTIAL),
+         {"snapshot_partial_history",
+          "The history began late, or wrapped at max_entries: an earlier peak is not seen, steps count from "
+          "its start, and older tensors may lack stacks."}},
+        {has_history && mt_definition_count(reader, MT_PYTHON_FRAME) == 0,
+         {"snapshot_no_stacks", "It has no Python stacks, and so no lines. Record with context=\"all\"."}},
+        {has_history && !mt_property(reader, "unix_time"),
+         {"snapshot_no_times", "It has no times, so each entry counts as a microsecond."}},
+        {has_value(query, MT_SNAPSHOT_DOUBT, MT_DOUBT_OF_ENTRIES),
+         {"snapshot_missing_entries", "The history lacks some allocations or frees, as with skip_actions, so "
+                                      "these figures may be wrong."}},
+        {has_value(query, MT_SNAPSHOT_DOUBT, MT_DOUBT_OF_SIZES),
+         {"snapshot_unknown_rounding", "The allocator sized its blocks by settings that the snapshot does "
+                                       "not give, so these figures may be low."}},
+    };
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (limits[i].applies)
+            *MT_APPEND(gpu->unseen) = limits[i].spot;
+}
+
 void mt_find_blind_spots(const mt_query *query, mt_gpu *gpu) {
+    if (gpu->snapshot) {
+        find_limits_of_snapshot(query, gpu);
+        return;
+    }
     const mt_reader *reader = query->trace->reader;
     const mt_device_facts *facts = query->facts;
     const char *older = mt_property(reader, "attached");

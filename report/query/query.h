@@ -34,6 +34,13 @@ mt_error mt_with_query(mt_gpu *gpu, void (*use)(mt_query *query, mt_gpu *gpu, vo
 /* Whether the job went on after that one of the device's OOMs. */
 bool mt_was_oom_caught(const mt_query *query, const mt_oom_row *oom);
 
+/* A snapshot whose stacks show no forward or backward pass, so that a tensor's life says nothing of its use.
+ */
+static inline bool mt_lacks_passes(const mt_query *query) {
+    const mt_stretches *stretches = &query->index->stretches;
+    return query->trace->kind.is_snapshot && !stretches->has_modules && !stretches->has_backward;
+}
+
 static inline uint64_t mt_context_count(const mt_query *query) {
     return mt_definition_count(query->trace->reader, MT_CONTEXT) + 1;
 }

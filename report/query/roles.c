@@ -82,12 +82,17 @@ static bool is_activation(const evidence *of) {
         return !of->row->died_in_recomputation;
     if (of->birth->phase == MT_PHASE_FORWARD)
         return outlived_phase(of);
+    if (of->query->trace->kind.is_snapshot && of->birth->phase == MT_PHASE_SETUP &&
+        of->context->facts->outermost_module)
+        return true; /* A forward pass made it, before the history began. */
     /* The first forward pass of a model with no modules passes for setup, but backward frees what it saved.
      */
     return of->death == of->birth + 1 && of->death->phase == MT_PHASE_BACKWARD;
 }
 
 static bool is_temporary(const evidence *of) {
+    if (mt_lacks_passes(of->query))
+        return false;
     if (of->death && of->death->step == of->birth->step)
         return true;
     mt_phase phase = of->birth->phase;

@@ -101,8 +101,11 @@ const char *mt_fullest_headline(const mt_report *report, const mt_gpu *gpu) {
     const mt_moment *moment = &gpu->fullest;
     int64_t held =
         moment->has_process ? moment->process : moment->allocated + moment->cache + moment->libraries;
-    return mt_format("Fullest: %s in %s, on %s", mt_size_words(held),
-                     mt_when_words(moment->step, moment->phase), mt_device_words(report, gpu));
+    return mt_format("Fullest: %s%s on %s", mt_size_words(held),
+                     gpu->snapshot && !mt_knows_phases(gpu)
+                         ? ""
+                         : mt_format(" in %s,", mt_when_words(moment->step, moment->phase)),
+                     mt_device_words(report, gpu));
 }
 
 const char *mt_fullest_sentence(const mt_gpu *gpu) {
@@ -155,11 +158,15 @@ const char *mt_facts_sentence(const mt_gpu *gpu) {
     static const char *const counted[] = {[MT_STEPS_BY_OPTIMIZER] = "",
                                           [MT_STEPS_BY_BACKWARD] = " (counted by backward passes)",
                                           [MT_STEPS_BY_MODULE] = " (counted by module calls)"};
+    if (mt_lacks_history(gpu))
+        return "A PyTorch snapshot with no history.";
     const char *facts =
         mt_format("%" PRId64 " allocation%s", gpu->allocations, gpu->allocations == 1 ? "" : "s");
     if (gpu->step_source != MT_NO_STEPS)
         facts = mt_format("%" PRIu64 " step%s%s, %s", gpu->steps, gpu->steps == 1 ? "" : "s",
                           counted[gpu->step_source], facts);
+    if (gpu->snapshot)
+        return mt_format("A PyTorch snapshot of %s.", facts);
     const char *training = mt_training_words(gpu);
     return training ? mt_format("%s; %s.", facts, training) : mt_format("%s.", facts);
 }

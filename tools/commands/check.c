@@ -96,6 +96,10 @@ static mt_error doubt_peak(const mt_report *report) {
             "CPU, record it with CUDA_VISIBLE_DEVICES empty.",
             mt_size_words(report->lead->max_allocated));
     MT_EACH(gpu, report->gpus)
+        if (mt_lacks_history(gpu))
+            return "the snapshot has no history, so its peak is unknown. Call "
+                   "torch.cuda.memory._record_memory_history() at the job's start.";
+    MT_EACH(gpu, report->gpus)
         MT_EACH(gap, gpu->unseen)
             if (strcmp(gap->cause, "older_tensors") == 0)
                 return mt_format("the attach to rank %" PRId64

@@ -52,8 +52,11 @@ static mt_error run(const mt_arguments *arguments) {
     error = mt_build_report(arguments->operands[0], &request, &report);
     if (!error && arguments->values[OPTION_HOST] && !report.host)
         error = mt_format(
-            "%s has no record of the host: it was made with MEMTRACE_HOST=0, or by an older memtrace. "
-            "Record it again, or leave out --host.",
+            report.lead->snapshot
+                ? "%s is a snapshot, which does not show the host's RAM. Record the job with memtrace run, "
+                  "or leave out --host."
+                : "%s has no record of the host: it was made with MEMTRACE_HOST=0, or by an older memtrace. "
+                  "Record it again, or leave out --host.",
             mt_quoted(report.run));
     if (!error && page)
         error = mt_write_report_page(page, &report);

@@ -58,7 +58,8 @@ static void read_definitions(const mt_reader *reader, mt_configuration *ran) {
         if (!mt_starts_with(mt_string(reader, id), MT_RANGE_OPTIMIZER_PREFIX))
             continue;
         const char *name = mt_string(reader, id) + strlen(MT_RANGE_OPTIMIZER_PREFIX);
-        ran->optimizer = mt_format("%.*s", (int)strcspn(name, "."), name);
+        if (*name != '.') /* A snapshot's stacks may not name the class. */
+            ran->optimizer = mt_format("%.*s", (int)strcspn(name, "."), name);
     }
 }
 

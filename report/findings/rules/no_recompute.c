@@ -57,6 +57,11 @@ static void find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
     mt_finding *finding =
         mt_add_finding(window, gpu, &mt_no_recompute_rule, saved.bytes, saved.example, text);
     advice.setting = is_in_eval ? "model.train()" : advice.setting;
+    if (gpu->snapshot) { /* It shows no layers or shapes, from which to predict a saving. */
+        mt_add_advice(finding, mt_advice_in_words("checkpointing",
+                                                  "Turn on gradient checkpointing, or use a smaller batch."));
+        return;
+    }
     mt_offer(window, finding, advice);
     mt_offer(window, finding, mt_advise_smaller_batch(window, gpu));
     mt_add_advice(finding, advise_less_padding(&gpu->ran.batch));

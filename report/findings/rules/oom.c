@@ -50,9 +50,9 @@ const char *mt_describe_request(const mt_gpu *gpu, const mt_oom *oom) {
 
 static const char *request_sentence(const mt_gpu *gpu, const mt_oom *oom) {
     const char *times = gpu->ooms.count > 1 ? mt_format(" %zu times, last", gpu->ooms.count) : "";
-    const char *when = gpu->uses_torch ? mt_format(" in %s", mt_when_words(oom->step, oom->phase)) : "";
+    const char *when = mt_knows_phases(gpu) ? mt_format(" in %s", mt_when_words(oom->step, oom->phase)) : "";
     if (oom->range)
-        when = mt_format(gpu->uses_torch ? "%s (%s)" : "%s in %s", when, oom->range);
+        when = mt_format(mt_knows_phases(gpu) ? "%s (%s)" : "%s in %s", when, oom->range);
     const mt_site *site = &oom->site;
     const char *who = mt_location_words(&site->at);
     if (site->user.file && site->user.file != site->at.file)

@@ -146,9 +146,13 @@ static mt_frame user_behind_pool(const mt_reader *reader, const mt_context *cont
     return user;
 }
 
+const char *mt_name_of_older(const mt_reader *reader) {
+    return mt_intern(mt_property(reader, MT_SNAPSHOT) ? MT_BEFORE_HISTORY : MT_BEFORE_ATTACH);
+}
+
 mt_site mt_site_of(const mt_reader *reader, const mt_context *context) {
     if (context->flags & MT_CONTEXT_BEFORE_ATTACH)
-        return (mt_site){.at.function = mt_intern(MT_BEFORE_ATTACH)};
+        return (mt_site){.at.function = mt_name_of_older(reader)};
     mt_frames frames = mt_python_stack_of(reader, context);
     mt_site site = site_in(reader, &frames);
     if (site.at.file && !site.user.file && passes_through(&frames, "/concurrent/futures/thread.py"))
@@ -158,7 +162,7 @@ mt_site mt_site_of(const mt_reader *reader, const mt_context *context) {
         if (is_loader_file(frames.items[i].file))
             site.at = frames.items[i];
     free(frames.items);
-    if (!site.at.file) {
+    if (!site.at.file && !mt_property(reader, MT_SNAPSHOT)) {
         site.at = native_caller(reader, context);
         if (site.at.line && !mt_is_installed(site.at.file) && !mt_starts_with(site.at.file, "/usr/"))
             site.user = site.at;
@@ -191,7 +195,7 @@ const char *mt_node_of(const mt_reader *reader, const mt_context *context) {
     if (!(context->flags & MT_CONTEXT_IN_BACKWARD))
         return NULL;
     EACH_NATIVE_FRAME(frame, reader, context) {
-        if (!strstr(mt_library_of(reader, frame), "/libtorch_cpu"))
+        if (!mt_may_be_in_torch_cpu(reader, frame))
             continue;
         const char *function = mt_function_at(reader, frame);
         if (!function || !mt_starts_with(function, "torch::autograd::") || !mt_ends_with(function, "::apply"))
@@ -207,8 +211,7 @@ const char *mt_node_of(const mt_reader *reader, const mt_context *context) {
 bool mt_has_operator(const mt_reader *reader, const mt_context *context, const char *name) {
     const char *plain = mt_format("at::_ops::%s::", name), *overloaded = mt_format("at::_ops::%s_", name);
     EACH_NATIVE_FRAME(frame, reader, context) {
-        const char *function =
-            strstr(mt_library_of(reader, frame), "/libtorch_cpu") ? mt_function_at(reader, frame) : NULL;
+        const char *function = mt_may_be_in_torch_cpu(reader, frame) ? mt_function_at(reader, frame) : NULL;
         if (function && (mt_starts_with(function, plain) || mt_starts_with(function, overloaded)))
             return true;
     }

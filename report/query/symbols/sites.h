@@ -30,3 +30,6 @@ mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context)
 
 /* Empty unless wanted. */
 mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted);
+
+/* What stands for the unknown stacks of memory that is older than the recording. */
+const char *mt_name_of_older(const mt_reader *reader);

@@ -125,7 +125,27 @@ static const char *function_at(const mt_reader *reader, const mt_native_frame *f
     return found ? readable(found->name) : NULL;
 }
 
+/* NULL unless a snapshot gave it. */
+static const char *given_function(const mt_reader *reader, const mt_native_frame *frame) {
+    const mt_library *recorded = mt_definition(reader, MT_LIBRARY, frame->library);
+    if (!recorded->function)
+        return NULL;
+    char *name = mt_checked(strdup(mt_string(reader, recorded->function)));
+    drop_parameters(name);
+    const char *interned = mt_intern(name);
+    free(name);
+    return interned;
+}
+
+bool mt_may_be_in_torch_cpu(const mt_reader *reader, const mt_native_frame *frame) {
+    const mt_library *recorded = mt_definition(reader, MT_LIBRARY, frame->library);
+    return recorded->function || strstr(mt_string(reader, recorded->path), "/libtorch_cpu");
+}
+
 const char *mt_function_at(const mt_reader *reader, const mt_native_frame *frame) {
+    const char *given = given_function(reader, frame);
+    if (given)
+        return given;
     pthread_mutex_lock(&lock);
     const char *function = function_at(reader, frame);
     pthread_mutex_unlock(&lock);
@@ -173,7 +193,12 @@ static void unfold_inlined(Dwarf_Die *unit, Dwarf_Addr address, mt_frame *place,
 }
 
 void mt_symbolise(const mt_reader *reader, const mt_native_frame *frame, mt_frames *out) {
-    mt_frame place = {0};
+    mt_frame place = {.function = given_function(reader, frame)};
+    if (place.function) {
+        place.file = mt_intern(mt_library_of(reader, frame));
+        *MT_APPEND(*out) = place;
+        return;
+    }
     pthread_mutex_lock(&lock);
     Dwfl_Module *module = library_for(reader, frame)->module;
     Dwarf_Addr bias, address = call_address(frame);

@@ -12,3 +12,6 @@ const char *mt_function_at(const mt_reader *reader, const mt_native_frame *frame
 void mt_symbolise(const mt_reader *reader, const mt_native_frame *frame, mt_frames *out);
 
 const char *mt_library_of(const mt_reader *reader, const mt_native_frame *frame);
+
+/* Whether it is worth looking up as a function of libtorch_cpu. A snapshot's always is. */
+bool mt_may_be_in_torch_cpu(const mt_reader *reader, const mt_native_frame *frame);

@@ -67,7 +67,8 @@ static uint32_t add_native_calls(mt_tree_builder *builder, uint32_t stack, uint6
 
 static uint32_t build_stack(mt_tree_builder *builder, const mt_context *context) {
     if (context->flags & MT_CONTEXT_BEFORE_ATTACH)
-        return add_call(builder, 0, (mt_frame){.function = mt_intern(MT_BEFORE_ATTACH)}, MT_OWN_FRAME, false);
+        return add_call(builder, 0, (mt_frame){.function = mt_name_of_older(builder->reader)}, MT_OWN_FRAME,
+                        false);
     const char *torch_folder = mt_property(builder->reader, "torch_folder");
     mt_frames python = mt_python_stack_of(builder->reader, context);
     uint32_t stack = 0;

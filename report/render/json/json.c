@@ -275,6 +275,8 @@ static json_t *gpu_json(const mt_gpu *gpu, bool with_segments) {
     MT_SET("ended", mt_json_text(endings[gpu->ended]));
     MT_SET("exit_status", mt_json_number(gpu->exit_status));
     MT_SET("attached", json_boolean(gpu->is_attached));
+    MT_SET("snapshot",
+           gpu->snapshot ? json_pack("{so}", "history", mt_json_text(gpu->snapshot)) : json_null());
     MT_SET("lost_events", json_integer((json_int_t)gpu->lost_events));
     MT_SET("abridged", gpu->is_abridged
                            ? json_pack("{so}", "kept_steps", MT_ARRAY_OF(gpu->kept_steps, step_range_json))

@@ -7,7 +7,7 @@ static void put_run(const mt_terminal *terminal, const char *title, const mt_rep
     const mt_gpu *gpu = report->lead;
     const char *rank = report->gpus.count > 1 ? mt_format(", rank %" PRId64, gpu->rank) : "";
     const char *when =
-        gpu->uses_torch ? mt_format(" in %s", mt_when_words(gpu->moment.step, gpu->moment.phase)) : "";
+        mt_knows_phases(gpu) ? mt_format(" in %s", mt_when_words(gpu->moment.step, gpu->moment.phase)) : "";
     mt_put_cell(terminal, MT_BOLD, title, 8);
     fprintf(terminal->out, "%s%s: %s%s\n", mt_fitted(report->run, terminal->width - 60), rank,
             mt_size_words(gpu->moment.allocated), when);

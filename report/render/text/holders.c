@@ -53,7 +53,10 @@ void mt_put_holders(const mt_terminal *terminal, const mt_gpu *gpu) {
     if (gpu->holders.count == 0)
         mt_put_paragraph(
             terminal, MT_PLAIN,
-            "None is known. A search for holders needs PyTorch, and is off if MEMTRACE_HOLDERS=0.");
+            gpu->snapshot
+                ? "A snapshot does not say what holds its tensors. Record the job with memtrace run to see "
+                  "that."
+                : "None is known. A search for holders needs PyTorch, and is off if MEMTRACE_HOLDERS=0.");
     int64_t rest = gpu->holders.count ? gpu->moment.allocated : 0;
     MT_EACH(holder, *MT_FIRST(gpu->holders, ROWS_LISTED)) {
         put_row(terminal, holder);

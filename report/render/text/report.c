@@ -23,19 +23,25 @@ static const layout layouts[] = {
 static void put_headline(const mt_terminal *terminal, const mt_report *report) {
     const mt_gpu *gpu = report->lead;
     const mt_moment *moment = &gpu->moment;
-    const char *when = gpu->uses_torch ? mt_when_words(moment->step, moment->phase) : NULL;
+    const char *when = mt_knows_phases(gpu) ? mt_when_words(moment->step, moment->phase) : NULL;
     if (when && gpu->is_attached && moment->step == 0)
         when = moment->phase == MT_PHASE_SETUP
                    ? "what the attach found"
                    : mt_format("the step that the attach came into, %s", mt_phase_names[moment->phase]);
+    if (when && gpu->snapshot && moment->step == 0 && gpu->began_mid_run)
+        when = moment->phase == MT_PHASE_SETUP
+                   ? "what the history began with"
+                   : mt_format("the step that the history begins in, %s", mt_phase_names[moment->phase]);
     if (moment->open_ranges.count > 0) {
         const char *range = mt_fitted(*MT_LAST(moment->open_ranges), LONGEST_RANGE);
         when = when ? mt_format("%s (%s)", when, range) : range;
     }
     when = when ? mt_format(" in %s,", when) : "";
-    mt_put_paragraph(terminal, MT_BOLD,
-                     mt_format("%s: %s%s on %s", mt_moment_title(report->lead->moment.name),
-                               mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
+    mt_put_paragraph(
+        terminal, MT_BOLD,
+        mt_format("%s: %s%s on %s",
+                  mt_lacks_history(gpu) ? "At the snapshot" : mt_moment_title(report->lead->moment.name),
+                  mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
     mt_put_facts(terminal, gpu);
 }
 
@@ -106,7 +112,7 @@ static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const lay
     put_ranges(terminal, &gpu->ranges);
     if (gpu->ranges.count == 0) /* The user's own ranges say more than modules do. */
         mt_put_modules(terminal, MT_FIRST(gpu->moment.module_groups, rows->modules), false);
-    if (gpu->uses_torch)
+    if (gpu->uses_torch && !gpu->snapshot)
         mt_put_tensors(terminal, MT_FIRST(gpu->moment.tensors, rows->tensors));
 }
 
@@ -133,7 +139,8 @@ static void put_gpu(const mt_terminal *terminal, const mt_report *report, mt_tex
         mt_put_host_in_brief(terminal, report);
     mt_put_paragraph(
         terminal, MT_DIM,
-        mt_is_cpu(report->lead)
+        report->lead->snapshot ? "Next: --findings, --html FILE, --stacks, --segments, or memtrace diff."
+        : mt_is_cpu(report->lead)
             ? "Next: --findings, --holders, --html FILE, --stacks, --host, or memtrace diff."
             : "Next: --findings, --holders, --html FILE, --stacks, --libraries, --segments, or --host.");
 }

@@ -1,0 +1,90 @@
+#include "report/snapshots/habits.h"
+
+/* cuBLAS and cuBLASLt each have one for the job's thread and one for autograd's. */
+enum { MOST_WORKSPACES = 4 };
+
+enum { PYTHON_WORK = MT_STACK_IN_MODULE | MT_STACK_CALLS_BACKWARD };
+
+/* PyTorch's defaults: for Hopper and later, for earlier cards, and for cuBLASLt. */
+static bool is_size_of_workspace(uint64_t size) {
+    return size == 32 << 20 || size == (8 << 20) + (128 << 10) || size == 1 << 20;
+}
+
+typedef struct {
+    uint64_t backwards, updates, callers, workspaces;
+    bool is_in_backward, is_in_update, has_forward, backward_is_whole;
+} tally;
+
+static void add_request(mt_habits *habits, tally *so_far, const mt_snapshot_entry *entry, uint16_t traits) {
+    bool is_backward = mt_begins_backward(habits, traits), is_update = traits & MT_STACK_IN_OPTIMIZER;
+    if (is_backward && !so_far->is_in_backward) {
+        so_far->backwards++;
+        so_far->backward_is_whole = so_far->has_forward;
+    }
+    so_far->backward_is_whole &= entry->action != MT_ACTION_OOM;
+    habits->has_whole_backward |= so_far->is_in_backward && !is_backward && so_far->backward_is_whole;
+    so_far->updates += is_update && !so_far->is_in_update;
+    so_far->has_forward |= !is_backward && traits & PYTHON_WORK;
+    so_far->is_in_backward = is_backward;
+    so_far->is_in_update = is_update;
+    if (is_backward || is_update)
+        mt_key_number(&habits->trained_sizes, &entry->size, sizeof entry->size);
+    if (traits & MT_STACK_CALLS_BACKWARD && !is_backward && entry->stack != habits->backward_caller) {
+        so_far->callers++;
+        habits->backward_caller = entry->stack;
+    }
+    habits->has_setup |= !habits->has_work && traits & MT_STACK_MAKES_WEIGHTS;
+    habits->has_work |= is_backward || is_update || traits & MT_STACK_IN_MODULE;
+    habits->ends_in_update = is_update && entry->action == MT_ACTION_OOM;
+}
+
+mt_habits mt_find_habits(const mt_snapshot_device *of, const mt_survey *survey, mt_stacks_cache *stacks) {
+    mt_habits habits = {.second_pass = UINT32_MAX, .may_make_workspaces = true};
+    for (uint32_t place = 0; place < of->history.count && !habits.has_python_work; place++)
+        habits.has_python_work = mt_study_stack(stacks, mt_entry_at(of, place).stack).traits & PYTHON_WORK;
+    tally so_far = {0};
+    for (uint32_t place = 0; place < of->history.count; place++) {
+        mt_snapshot_entry entry = mt_entry_at(of, place);
+        if (entry.action != MT_ACTION_ALLOC && entry.action != MT_ACTION_OOM)
+            continue;
+        uint16_t traits = mt_study_stack(stacks, entry.stack).traits;
+        add_request(&habits, &so_far, &entry, traits);
+        if (so_far.backwards > 1 && habits.second_pass == UINT32_MAX)
+            habits.second_pass = place;
+        so_far.workspaces += is_size_of_workspace(entry.size) && mt_survivor_of(survey, place) &&
+                             !(traits & (MT_STACK_MAKES_WEIGHTS | MT_STACK_IN_OPTIMIZER));
+    }
+    MT_EACH(older, survey->older) {
+        habits.may_make_workspaces &= !is_size_of_workspace(older->requested);
+        if (mt_study_stack(stacks, older->stack).traits & (MT_STACK_IN_OPTIMIZER | MT_STACK_IN_ENGINE))
+            mt_key_number(&habits.trained_sizes, &older->requested, sizeof older->requested);
+    }
+    habits.may_make_workspaces &= so_far.workspaces <= MOST_WORKSPACES && so_far.backwards > 1;
+    habits.shows_updates = so_far.updates > 1 || so_far.backwards <= 1;
+    habits.backward_caller = so_far.callers == 1 ? habits.backward_caller : MT_NO_STACK;
+    return habits;
+}
+
+mt_label_kind mt_label_by_stack(const mt_habits *habits, uint16_t traits, uint64_t requested, bool is_older,
+                                bool is_survivor) {
+    if (traits & MT_STACK_IN_LIBRARY)
+        return 0;
+    if (traits & MT_STACK_MAKES_WEIGHTS)
+        return habits->has_whole_backward &&
+                       mt_find_key(&habits->trained_sizes, &requested, sizeof requested) == SIZE_MAX
+                   ? MT_LABEL_FROZEN_WEIGHT
+                   : MT_LABEL_TRAINABLE_WEIGHT;
+    bool outlives_update = is_survivor && (is_older ? habits->has_work : !habits->ends_in_update);
+    if (traits & MT_STACK_MAKES_STATE || (traits & MT_STACK_IN_OPTIMIZER && outlives_update))
+        return MT_LABEL_OPTIMIZER_STATE;
+    /* The index judges the history's own gradients by their lives. */
+    return is_older && is_survivor && traits & MT_STACK_IN_ENGINE && !(traits & MT_STACK_IN_MODULE)
+               ? MT_LABEL_GRADIENT
+               : 0;
+}
+
+bool mt_passes_for_workspace(const mt_habits *habits, uint16_t traits, uint64_t requested, uint32_t place) {
+    return habits->may_make_workspaces && place < habits->second_pass && is_size_of_workspace(requested) &&
+           !(traits & MT_STACK_HAS_NATIVE) &&
+           (traits & MT_STACK_IN_MODULE || mt_begins_backward(habits, traits));
+}
