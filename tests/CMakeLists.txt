@@ -10,13 +10,15 @@ target_link_libraries(no_destructors PRIVATE ${CMAKE_DL_LIBS})
 add_executable(recorder_threads programs/recorder_threads.c)
 target_link_libraries(recorder_threads PRIVATE recording report)
 
-# Other builds only compile it, so that the linters know how.
-add_library(fuzz_target OBJECT fuzz/report_fuzzer.c)
-if(MEMTRACE_SANITIZE MATCHES fuzzer)
-  add_executable(report_fuzzer $<TARGET_OBJECTS:fuzz_target>)
-  target_link_libraries(report_fuzzer PRIVATE subcommands)
-  target_link_options(report_fuzzer PRIVATE -fsanitize=fuzzer)
-endif()
+# Other builds only compile them, so that the linters know how.
+foreach(name report_fuzzer snapshot_fuzzer)
+  add_library(${name}_target OBJECT fuzz/${name}.c)
+  if(MEMTRACE_SANITIZE MATCHES fuzzer)
+    add_executable(${name} $<TARGET_OBJECTS:${name}_target>)
+    target_link_libraries(${name} PRIVATE subcommands)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  endif()
+endforeach()
 
 find_library(CRITERION_LIBRARY criterion)
 if(NOT CRITERION_LIBRARY)

@@ -20,6 +20,7 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->is_attached = query->trace->kind.is_attached && !query->trace->kind.is_snapshot;
     gpu->snapshot = mt_intern(mt_property(reader, MT_SNAPSHOT));
     gpu->began_mid_run = query->trace->kind.is_attached;
+    gpu->lacks_passes = mt_lacks_passes(query);
     gpu->was_detached = ending->was_detached;
     gpu->ended = ending->how;
     gpu->exit_status = ending->exit_status;
@@ -165,7 +166,7 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     /* A virtual card that was let past its limit never had to give its cache back. */
     bool is_overdrawn =
         gpu->is_virtual && gpu->capacity > 0 && gpu->max_reserved > gpu->capacity + gpu->max_asleep;
-    gpu->has_fullest = !is_overdrawn && mt_is_fuller_than_peak(query) &&
+    gpu->has_fullest = !is_overdrawn && !mt_lacks_history(gpu) && mt_is_fuller_than_peak(query) &&
                        !describe_moment(query, gpu, &at_fullest, &gpu->fullest);
     mt_error missing = describe_moment(query, gpu, request, &gpu->moment);
     *no_moment = *no_moment ? *no_moment : missing;

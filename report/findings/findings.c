@@ -117,8 +117,10 @@ void mt_explain_last_oom(mt_gpu *gpu) {
 }
 
 /* The other rules need shapes, modules, holders or a knowledge of whether gradients were on. */
-static bool suits_snapshot(const mt_peak_window *window, const mt_rule *rule) {
-    if (rule == &mt_idle_cache_rule || rule == &mt_stream_cache_rule || rule == &mt_pool_cache_rule)
+static bool suits_snapshot(const mt_peak_window *window, const mt_gpu *gpu, const mt_rule *rule) {
+    if (rule == &mt_idle_cache_rule) /* An unseen peak may have needed that cache. */
+        return mt_has_whole_history(gpu);
+    if (rule == &mt_stream_cache_rule || rule == &mt_pool_cache_rule)
         return true;
     if (rule == &mt_no_recompute_rule)
         return window->has_backward;
@@ -128,7 +130,7 @@ static bool suits_snapshot(const mt_peak_window *window, const mt_rule *rule) {
 
 void mt_apply_rules(const mt_peak_window *window, mt_gpu *gpu) {
     for (const mt_rule *const *rule = rules; *rule && window->peak > 0; rule++)
-        if ((*rule)->on_gpu && (!gpu->snapshot || suits_snapshot(window, *rule)))
+        if ((*rule)->on_gpu && (!gpu->snapshot || suits_snapshot(window, gpu, *rule)))
             (*rule)->on_gpu(window, gpu);
     MT_EACH(finding, gpu->findings)
         if (!finding->holder.site.at.file)

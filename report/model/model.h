@@ -85,7 +85,8 @@ struct mt_gpu {
     unsigned device;
     const char *hostname, *name, *uuid;
     const char *snapshot; /* if it is from one of PyTorch's: MT_HISTORY_WHOLE or the like */
-    bool is_virtual, uses_torch, is_attached, was_detached, began_mid_run;
+    bool is_virtual, uses_torch, is_attached, was_detached;
+    bool began_mid_run, lacks_passes; /* of a snapshot's history; the second as in mt_lacks_passes */
     bool was_offered_gpu, follows_values, has_fullest;
     mt_ending ended;
     int64_t exit_status; /* or MT_UNKNOWN */
@@ -193,13 +194,16 @@ static inline bool mt_is_cpu(const mt_gpu *gpu) {
     return gpu->device == MT_HOST_DEVICE;
 }
 
-/* A snapshot whose stacks show no work is all one span, which need not be setup. */
 static inline bool mt_knows_phases(const mt_gpu *gpu) {
-    return gpu->uses_torch && !(gpu->snapshot && gpu->step_source == MT_NO_STEPS);
+    return gpu->uses_torch && !gpu->lacks_passes;
 }
 
 static inline bool mt_lacks_history(const mt_gpu *gpu) {
     return gpu->snapshot && strcmp(gpu->snapshot, MT_HISTORY_NONE) == 0;
+}
+
+static inline bool mt_has_whole_history(const mt_gpu *gpu) {
+    return !gpu->snapshot || strcmp(gpu->snapshot, MT_HISTORY_WHOLE) == 0;
 }
 
 static inline bool mt_died_of_oom(const mt_gpu *gpu) {

@@ -55,9 +55,16 @@ static bool is_kv_cache(const evidence *of) {
     return mt_is_kv_cache(of->query->statistics->kv_caches, of->query, of->row, of->allocation);
 }
 
+/* A snapshot shows no uploads, so a line's batches are told from what it piles up only by being freed. */
+static bool may_be_piling_up(const evidence *of) {
+    const mt_site_statistics *site = &of->query->statistics->sites[of->context->id];
+    return of->query->trace->kind.is_snapshot && !site->has_died &&
+           (site->first_born < of->allocation->born || of->birth->step < of->last->step);
+}
+
 static bool is_input(const evidence *of) {
     const mt_context *facts = of->context->facts;
-    if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD)
+    if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD || may_be_piling_up(of))
         return false;
     if (mt_note_of(&of->query->index->labels, of->row->note)->creator &&
         of->birth->step > 0) /* It came from a worker. */

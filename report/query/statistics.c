@@ -33,6 +33,7 @@ static void note_death(const mt_query *query, mt_site_statistics *site, const mt
     if (death->is_left_out)
         return;
     uint64_t steps = death->step - birth->step;
+    site->has_died = true;
     site->is_consumed |= death->phase == MT_PHASE_BACKWARD;
     if (steps == 0)
         return;

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t most_steps_alive; /* in steps, of those that died before the query's end_at */
     uint8_t phase_plus_one;    /* of its latest allocation outside a gap */
     bool makes_batches;        /* one was made in a data phase */
+    bool has_died;             /* one was freed */
     bool is_consumed;          /* one died in a backward pass */
     bool is_collected_late;    /* one outlived its step, and then the garbage collector freed it */
 } mt_site_statistics;

@@ -102,9 +102,8 @@ const char *mt_fullest_headline(const mt_report *report, const mt_gpu *gpu) {
     int64_t held =
         moment->has_process ? moment->process : moment->allocated + moment->cache + moment->libraries;
     return mt_format("Fullest: %s%s on %s", mt_size_words(held),
-                     gpu->snapshot && !mt_knows_phases(gpu)
-                         ? ""
-                         : mt_format(" in %s,", mt_when_words(moment->step, moment->phase)),
+                     gpu->lacks_passes ? ""
+                                       : mt_format(" in %s,", mt_when_words(moment->step, moment->phase)),
                      mt_device_words(report, gpu));
 }
 

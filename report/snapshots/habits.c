@@ -5,8 +5,7 @@ enum { MOST_WORKSPACES = 4 };
 
 enum { PYTHON_WORK = MT_STACK_IN_MODULE | MT_STACK_CALLS_BACKWARD };
 
-/* PyTorch's defaults: for Hopper and later, for earlier cards, and for cuBLASLt. */
-static bool is_size_of_workspace(uint64_t size) {
+bool mt_is_size_of_workspace(uint64_t size) {
     return size == 32 << 20 || size == (8 << 20) + (128 << 10) || size == 1 << 20;
 }
 
@@ -51,11 +50,11 @@ mt_habits mt_find_habits(const mt_snapshot_device *of, const mt_survey *survey, 
         add_request(&habits, &so_far, &entry, traits);
         if (so_far.backwards > 1 && habits.second_pass == UINT32_MAX)
             habits.second_pass = place;
-        so_far.workspaces += is_size_of_workspace(entry.size) && mt_survivor_of(survey, place) &&
+        so_far.workspaces += mt_is_size_of_workspace(entry.size) && mt_survivor_of(survey, place) &&
                              !(traits & (MT_STACK_MAKES_WEIGHTS | MT_STACK_IN_OPTIMIZER));
     }
     MT_EACH(older, survey->older) {
-        habits.may_make_workspaces &= !is_size_of_workspace(older->requested);
+        habits.may_make_workspaces &= !mt_is_size_of_workspace(older->requested);
         if (mt_study_stack(stacks, older->stack).traits & (MT_STACK_IN_OPTIMIZER | MT_STACK_IN_ENGINE))
             mt_key_number(&habits.trained_sizes, &older->requested, sizeof older->requested);
     }
@@ -84,7 +83,7 @@ mt_label_kind mt_label_by_stack(const mt_habits *habits, uint16_t traits, uint64
 }
 
 bool mt_passes_for_workspace(const mt_habits *habits, uint16_t traits, uint64_t requested, uint32_t place) {
-    return habits->may_make_workspaces && place < habits->second_pass && is_size_of_workspace(requested) &&
+    return habits->may_make_workspaces && place < habits->second_pass && mt_is_size_of_workspace(requested) &&
            !(traits & MT_STACK_HAS_NATIVE) &&
            (traits & MT_STACK_IN_MODULE || mt_begins_backward(habits, traits));
 }

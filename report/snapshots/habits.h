@@ -26,5 +26,8 @@ static inline bool mt_begins_backward(const mt_habits *habits, uint16_t traits) 
 mt_label_kind mt_label_by_stack(const mt_habits *habits, uint16_t traits, uint64_t requested, bool is_older,
                                 bool is_survivor);
 
+/* PyTorch's defaults: for Hopper and later, for earlier cards, and for cuBLASLt. */
+bool mt_is_size_of_workspace(uint64_t size);
+
 /* For a survivor of a pass. Python's frames do not tell cuBLAS's workspace from the result that it is for. */
 bool mt_passes_for_workspace(const mt_habits *habits, uint16_t traits, uint64_t requested, uint32_t place);

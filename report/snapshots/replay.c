@@ -185,6 +185,8 @@ static void restate_block(replay *r, const mt_older_block *older) {
     if (!context.python && !context.native && r->of->history.count > 0)
         context.flags |= MT_CONTEXT_BEFORE_ATTACH;
     uint16_t traits = mt_study_stack(&r->stacks, older->stack).traits;
+    if (!(traits & MT_STACK_HAS_NATIVE) && mt_is_size_of_workspace(older->requested))
+        context.outermost_module = 0; /* So that it is not taken for an activation. */
     write_tensor(r, older->address, size, context,
                  mt_label_by_stack(&r->habits, traits, older->requested, true, older->size > 0), true);
 }

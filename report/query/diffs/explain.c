@@ -238,6 +238,13 @@ static void tell_caveats(mt_diff *diff, const mt_report *report, const char *nam
         say(diff,
             mt_format("The %s run died of an OOM when it asked for %s more, so it needs more than it shows.",
                       name, mt_size_words(MT_LAST(gpu->ooms)->request)));
+    else if (mt_lacks_history(gpu))
+        say(diff,
+            mt_format("The %s run is a snapshot with no history, so this is one moment and not its peak.",
+                      name));
+    else if (gpu->snapshot)
+        say(diff, mt_format("The %s run is a snapshot, whose roles are inferred from its stacks%s.", name,
+                            mt_has_whole_history(gpu) ? "" : ", and whose history lacks the job's start"));
     else if (gpu->ended != MT_ENDED_EXIT || gpu->exit_status > 0)
         say(diff,
             mt_format("The %s run %s, so its figures may be low.", name,
