@@ -55,7 +55,7 @@ def assert_matches_counters(folder):
         truth, gpu = counters(folder, name), only_gpu(folder / f"{name}.pickle", "--at", "end", "--segments")
         assert (gpu["max_allocated"], gpu["max_reserved"]) == (truth["max_allocated"], truth["max_reserved"])
         assert gpu["moment"]["allocated"] == truth["allocated"]
-        assert sum(segment["size"] for segment in gpu["moment"]["segments"]) == truth["reserved"]
+        assert sum(segment["bytes"] for segment in gpu["moment"]["segments"]) == truth["reserved"]
     assert (
         only_gpu(folder / "wrapped.pickle")["max_allocated"] == counters(folder, "wrapped")["max_allocated"]
     )
@@ -130,6 +130,7 @@ def test_the_page_shows_the_peak_and_the_limits(dumps, open_page):
     page = open_page("report", dumps / "whole.pickle")
     assert page[f"[data-bytes='{counters(dumps, 'whole')['max_allocated']}']"].count() > 0
     assert "A snapshot cannot show holders" in page["body"].inner_text()
+    assert page["#segments .segment"].count() > 0
 
 
 def test_the_layout_of_pytorch_2_1(tmp_path):
@@ -139,7 +140,7 @@ def test_the_layout_of_pytorch_2_1(tmp_path):
     assert gpu["max_allocated"] == (20 + 30 + 40 + 100 + 20) * MIB + 512
     assert "snapshot_no_times" in unseen(gpu)
     sizes = {"weights_trainable": 20, "weights_frozen": 30, "optimizer_state": 40, "activations": 100}
-    assert roles_at(path, "peak").items() >= {role: size * MIB for role, size in sizes.items()}.items()
+    assert {role: roles_at(path, "peak")[role] // MIB for role in sizes} == sizes
     assert roles_at(path, "2:backward")["gradients"] == 20 * MIB
 
 
@@ -215,6 +216,10 @@ def test_a_checkpoint_is_named_as_one(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.pt", "w") as archive:
         archive.writestr("model/data.pkl", pickle.dumps({}))
     assert "checkpoint from torch.save" in refusal(tmp_path / "model.pt")
+
+
+def test_a_folder_of_snapshots_is_explained(tmp_path):
+    assert str(saved(tmp_path, snapshot_of(training(1)))) in refusal(tmp_path)
 
 
 def with_cycle():

@@ -125,7 +125,8 @@ static mt_error describe_moment(mt_query *query, const mt_gpu *gpu, const mt_rep
     *moment = mt_break_down(query, &state, request->with_stacks);
     moment->name = request->moment.name;
     mt_account_for_overhead(query, &state, gpu->capacity, request->with_stacks, moment);
-    mt_add_segments(query, &state, request->with_segments, moment);
+    mt_add_segments(query, &state, request->with_segments || (gpu->snapshot && moment == &gpu->moment),
+                    moment);
     mt_state_free(&state);
     return NULL;
 }

@@ -90,6 +90,10 @@ mt_caveats mt_caveats_of(const mt_report *report, const mt_gpu *gpu) {
     return caveats;
 }
 
+const char *mt_title_of(const mt_gpu *gpu) {
+    return mt_lacks_history(gpu) ? "At the snapshot" : mt_moment_title(gpu->moment.name);
+}
+
 const char *mt_moment_title(const char *name) {
     return strcmp(name, "peak") == 0      ? "Peak"
            : strcmp(name, "steady") == 0  ? "Steady peak"

@@ -21,6 +21,7 @@ const char *mt_attempts_sentence(const mt_report *report);
 
 /* "Peak", "At 2:forward" */
 const char *mt_moment_title(const char *name);
+const char *mt_title_of(const mt_gpu *gpu); /* of its moment */
 
 /* For a GPU that has its fullest moment: "Fullest: 27.00 GiB in step 12, ...", and what that was made of. */
 const char *mt_fullest_headline(const mt_report *report, const mt_gpu *gpu);

@@ -51,6 +51,18 @@ mt_error mt_explain_lost_preload(const char *run) {
                : NULL;
 }
 
+/* NULL if there is none. */
+static const char *some_pickle_in(const char *folder) {
+    const char *found = NULL;
+    DIR *listing = opendir(folder);
+    for (const struct dirent *file; listing && !found && (file = readdir(listing));)
+        if (mt_ends_with(file->d_name, ".pickle"))
+            found = mt_format("%s%s%s", folder, mt_ends_with(folder, "/") ? "" : "/", file->d_name);
+    if (listing)
+        closedir(listing);
+    return found;
+}
+
 static mt_error explain_empty_folder(const char *run) {
     mt_error packed = mt_explain_packed_folder(run, false), lost = mt_explain_lost_preload(run);
     if (packed)
@@ -62,6 +74,10 @@ static mt_error explain_empty_folder(const char *run) {
         return mt_format("%s holds no trace: the command exited with status %" PRId64
                          " before it recorded anything. See its own output for the cause.",
                          mt_quoted(run), status);
+    const char *pickle = some_pickle_in(run);
+    if (pickle)
+        return mt_format("%s holds no trace. To read a PyTorch snapshot, name its file, such as %s.",
+                         mt_quoted(run), mt_quoted(pickle));
     return mt_format(
         "%s holds no trace (no *" MT_TRACE_SUFFIX " file). A job writes one at its first GPU "
         "allocation or CPU tensor: check that this is the run's folder, that the job used the "

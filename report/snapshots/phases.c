@@ -152,7 +152,7 @@ mt_context mt_context_of_stack(mt_phases *phases, uint32_t stack) {
     if (facts.traits & MT_STACK_IN_ENGINE || (phases->is_in_backward && !is_beside)) {
         context.flags |= MT_CONTEXT_IN_BACKWARD;
         context.python = facts.traits & MT_STACK_LACKS_PYTHON ? 0 : context.python;
-        if (!facts.backward_caller && phases->is_in_backward)
+        if (phases->is_in_backward && (facts.root != phases->root || !facts.backward_caller))
             context.backward_caller =
                 mt_define_stack(phases->stacks, phases->backward_caller).backward_caller;
     }

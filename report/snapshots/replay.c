@@ -59,6 +59,9 @@ static void write_segment(replay *r, const mt_extent *segment) {
     mt_context facts = mt_context_of_stack(&r->phases, segment->stack);
     facts.flags = (facts.flags & MT_CONTEXT_IN_BACKWARD) | MT_CONTEXT_SEGMENT;
     facts.native = 0;
+    const uint64_t *pool = r->of->snapshot->owners.items[segment->owner].pool;
+    if (pool[0] || pool[1]) /* Only a graph's own pool has the first half of an id. */
+        facts.flags |= MT_CONTEXT_IN_POOL | (pool[0] ? MT_CONTEXT_IN_CAPTURE : 0);
     uint64_t size = segment->end - segment->start, context = define_context(r, facts);
     uint64_t name = segment->is_expandable ? PHYSICAL_NAME(segment->start) : segment->start;
     mt_output_event(

@@ -1,6 +1,7 @@
 /* Activations take much of the peak, and no gradient checkpointing ran. */
 #include "report/findings/plans/plans.h"
 #include "report/findings/rules.h"
+#include "report/query/symbols/sites.h"
 
 #define LEAST_SHARE 0.4
 
@@ -31,6 +32,20 @@ static mt_advice advise_less_padding(const mt_tensor_kind *batch) {
                                                         batch->size[1]));
 }
 
+/* Whether a backward pass freed anything that was made under the same call of the model. */
+static bool is_line_consumed(const mt_peak_window *window, const mt_allocation *allocation) {
+    const mt_reader *reader = window->trace->reader;
+    mt_frame own = mt_calling_site_of(reader, allocation->context->facts).at;
+    for (uint64_t id = 1; id < mt_context_count(window->query); id++) {
+        if (!window->statistics[id].is_consumed)
+            continue;
+        mt_frame other = mt_calling_site_of(reader, window->trace->contexts[id].facts).at;
+        if (other.file == own.file && other.line == own.line)
+            return true;
+    }
+    return false;
+}
+
 static void find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
     bool trains = window->has_backward || window->died_of_oom;
     /* A job that died in its first forward pass may have checkpoints, and has not yet recomputed. Compiled
@@ -41,6 +56,9 @@ static void find_no_recompute(const mt_peak_window *window, mt_gpu *gpu) {
         !mt_matters(window, gpu, saved_in_step(window), LEAST_SHARE))
         return;
     mt_portion saved = mt_portion_of_peak(window, is_saved);
+    /* In a snapshot, an evaluation looks the same but for this. */
+    if (gpu->snapshot && !is_line_consumed(window, saved.example))
+        return;
     mt_site site = mt_site_of_allocation(window, saved.example);
     const char *asked = mt_property(window->trace->reader, MT_ASKS_FOR_CHECKPOINTS);
     bool is_in_eval = asked && strcmp(asked, MT_ASKS_IN_EVAL) == 0;

@@ -68,6 +68,10 @@ static int64_t saved_by_sharing(const mt_peak_window *window, const mt_moment *m
 }
 
 static mt_advice advise(const mt_peak_window *window, const mt_moment *moment, const mt_cache_group *group) {
+    if (group->origin.kind == MT_CACHE_OF_POOLS && window->trace->kind.is_snapshot) /* It may be either's. */
+        return mt_advice_in_words(
+            "release_pool",
+            "Delete that MemPool, or the graphs that share the pool, once you are done with them.");
     if (group->origin.kind == MT_CACHE_OF_POOLS)
         return mt_advice_in_words("release_pool",
                                   "Delete the MemPool once its tensors are freed, or make later "

@@ -118,7 +118,8 @@ mt_diff mt_compare_reports(const mt_report *a, const mt_report *b) {
         .b = b,
         .change = after->allocated - before->allocated,
         .sites = subtract_sites(before, after),
-        .modules = subtract_modules(before, after),
+        .modules =
+            a->lead->snapshot || b->lead->snapshot ? (mt_module_rows){0} : subtract_modules(before, after),
         .identical = before->allocations == after->allocations && before->size_digest == after->size_digest &&
                      before->allocated == after->allocated,
     };

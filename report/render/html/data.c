@@ -155,7 +155,7 @@ static void set_details(json_t *object, const mt_report *report, const mt_gpu *g
     MT_SET("pid", mt_json_number(gpu->pid));
     MT_SET("started", json_integer(gpu->started));
     MT_SET("hasSteps", json_boolean(gpu->step_source != MT_NO_STEPS));
-    MT_SET("usesTorch", json_boolean(gpu->uses_torch));
+    MT_SET("hasPhases", json_boolean(mt_knows_phases(gpu)));
     MT_SET("findings", findings_json(report, gpu));
     MT_SET("summary", MT_ARRAY_OF(gpu->summary, sentence_json));
     MT_SET("libraries",
@@ -163,7 +163,10 @@ static void set_details(json_t *object, const mt_report *report, const mt_gpu *g
     set_cache(object, report, gpu);
     size_t segments =
         gpu == report->lead || gpu == report->out_of_memory ? SEGMENTS_DRAWN : SEGMENTS_DRAWN / 4;
-    MT_SET("segments", segments_json(report->has_segments ? &gpu->moment : &gpu->at_last_oom, segments));
+    MT_SET("segments",
+           segments_json(report->has_segments || (gpu->snapshot && gpu->ooms.count == 0) ? &gpu->moment
+                                                                                         : &gpu->at_last_oom,
+                         segments));
     MT_SET("history", mt_history_json(gpu->history));
 }
 
@@ -188,7 +191,7 @@ static json_t *run_json(const mt_report *report) {
         if (i < GPUS_LISTED || report->gpus.items[i].history)
             json_array_append_new(gpus, gpu_json(report, &report->gpus.items[i]));
     MT_SET("name", mt_json_shown(report->run));
-    MT_SET("title", mt_json_shown(mt_moment_title(report->lead->moment.name)));
+    MT_SET("title", mt_json_shown(mt_title_of(report->lead)));
     MT_SET("isVirtual", json_boolean(report->is_virtual));
     MT_SET("ranksFinding", report->ranks_finding ? finding_json(report, report->ranks_finding) : json_null());
     MT_SET("hasHostFindings", json_boolean(report->host_findings.count > 0));

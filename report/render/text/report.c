@@ -37,11 +37,9 @@ static void put_headline(const mt_terminal *terminal, const mt_report *report) {
         when = when ? mt_format("%s (%s)", when, range) : range;
     }
     when = when ? mt_format(" in %s,", when) : "";
-    mt_put_paragraph(
-        terminal, MT_BOLD,
-        mt_format("%s: %s%s on %s",
-                  mt_lacks_history(gpu) ? "At the snapshot" : mt_moment_title(report->lead->moment.name),
-                  mt_size_words(gpu->moment.allocated), when, mt_device_words(report, gpu)));
+    mt_put_paragraph(terminal, MT_BOLD,
+                     mt_format("%s: %s%s on %s", mt_title_of(gpu), mt_size_words(gpu->moment.allocated), when,
+                               mt_device_words(report, gpu)));
     mt_put_facts(terminal, gpu);
 }
 

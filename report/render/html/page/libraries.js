@@ -9,14 +9,14 @@ export function librariesView(run, gpu) {
     { title: "Asked for by" },
     { title: "Kind" },
     { title: "Site", className: "wrap" },
-    { title: gpu.usesTorch && "Made in" },
+    { title: gpu.hasPhases && "Made in" },
   ];
   const rows = gpu.libraries.map(({ bytes, name, kind, isOnCard, site, when }) => [
     sized(bytes),
     name ?? "unknown",
     [kind, !isOnCard && dim(", which nvidia-smi leaves out")],
     site,
-    gpu.usesTorch && when,
+    gpu.hasPhases && when,
   ]);
   const title = `${run.title}: other CUDA allocations`;
   return panel("libraries", title, null, el("div", { class: "scroller" }, table(columns, rows)));

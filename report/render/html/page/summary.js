@@ -90,7 +90,7 @@ export function summaryView(run, gpu, history) {
     el(
       "p",
       { class: "subtitle" },
-      gpu.usesTorch ? `Tensors in ${whenWords(state)}, on ` : "Allocated on ",
+      gpu.hasPhases ? `Tensors in ${whenWords(state)}, on ` : "Allocated on ",
       `${gpu.where}. ${gpu.facts} ${gpu.settings ?? ""}`,
     ),
     barCaption(state, terms, gpu, drawn),

@@ -171,7 +171,7 @@ export class Timeline {
   words(point) {
     const { history } = this;
     const range = history.rangeAt(point);
-    if (!history.gpu.usesTorch) return range ?? `change ${history.change[point]} of ${history.changes}`;
+    if (!history.gpu.hasPhases) return range ?? `change ${history.change[point]} of ${history.changes}`;
     return `${whenWords(history.stateAt(point))}${range ? ` (${range})` : ""}`;
   }
 
