@@ -160,6 +160,21 @@ def test_a_block_counts_with_what_was_not_split_off(tmp_path):
     assert only_gpu(saved(tmp_path, snapshot_of(device)))["max_allocated"] == 12 * MIB
 
 
+def test_a_pool_is_known_though_the_history_omits_it(tmp_path):
+    device = Device()
+    device.live[device.allocate(MIB, FORWARD)]["segment_pool_id"] = (1, 0)
+    (segment,) = only_gpu(saved(tmp_path, snapshot_of(device)), "--segments")["moment"]["segments"]
+    assert (segment["pool"], segment["graph"]) == ("(1, 0)", True)
+
+
+def test_what_follows_an_evaluation_is_no_activation(tmp_path):
+    device = Device()
+    device.free(device.allocate(MIB, FORWARD), at_line(20))
+    device.allocate(50 * MIB, at_line(30))
+    device.run_out(90 * MIB, 0, at_line(31))
+    assert roles_at(saved(tmp_path, snapshot_of(device)), "oom") == {"other": 50 * MIB}
+
+
 def test_each_device_has_its_own_peak(tmp_path):
     path = saved(tmp_path, snapshot_of(training(2), training(2, activations=200 * MIB, index=2)))
     peaks = {gpu["device"]: gpu["max_allocated"] // MIB for gpu in report(path)["gpus"]}

@@ -84,11 +84,19 @@ static bool is_input(const evidence *of) {
     }
 }
 
+/* A snapshot does not show whether gradients were on, so what follows a module's call need not be its loss.
+ */
+static bool may_follow_evaluation(const evidence *of) {
+    return of->query->trace->kind.is_snapshot && !of->context->facts->outermost_module &&
+           !of->query->statistics->sites[of->context->id].is_consumed &&
+           (of->birth == of->last || of->birth->is_left_out || of->birth[1].phase != MT_PHASE_BACKWARD);
+}
+
 static bool is_activation(const evidence *of) {
     if (of->context->recomputes)
         return !of->row->died_in_recomputation;
     if (of->birth->phase == MT_PHASE_FORWARD)
-        return outlived_phase(of);
+        return outlived_phase(of) && !may_follow_evaluation(of);
     if (of->query->trace->kind.is_snapshot && of->birth->phase == MT_PHASE_SETUP &&
         of->context->facts->outermost_module)
         return true; /* A forward pass made it, before the history began. */

@@ -26,7 +26,7 @@ typedef struct {
     mt_stacks_cache stacks;
     mt_habits habits;
     mt_phases phases;
-    mt_extent_set segments, large_blocks;
+    mt_extent_set segments, final_segments, large_blocks;
     mt_map blocks;
     bool is_rewinding; /* so nothing is written */
     uint64_t allocated, reserved;
@@ -102,6 +102,15 @@ static void release_range(replay *r, uint64_t start, uint64_t end) {
     }
 }
 
+/* Older releases give a segment's pool only in the snapshot itself, and not in its history. */
+static uint32_t owner_of(const replay *r, const mt_extent *segment) {
+    const mt_extent *final = mt_first_extent(&r->final_segments, segment->start, segment->end);
+    const mt_snapshot_owner *owners = r->of->snapshot->owners.items, *own = &owners[segment->owner];
+    bool is_same = final && owners[final->owner].stream == own->stream &&
+                   (final->is_expandable || (final->start == segment->start && final->end == segment->end));
+    return is_same && !own->pool[0] && !own->pool[1] ? final->owner : segment->owner;
+}
+
 static void follow_segment(replay *r, const mt_snapshot_entry *entry) {
     mt_snapshot_action action = entry->action;
     if (action < MT_ACTION_SEGMENT_ALLOC || action > MT_ACTION_SEGMENT_UNMAP)
@@ -109,6 +118,7 @@ static void follow_segment(replay *r, const mt_snapshot_entry *entry) {
     bool is_made = action == MT_ACTION_SEGMENT_ALLOC || action == MT_ACTION_SEGMENT_MAP;
     mt_extent segment = {entry->address, entry->address + entry->size, is_made ? entry->stack : MT_NO_STACK,
                          entry->owner, action >= MT_ACTION_SEGMENT_MAP};
+    segment.owner = owner_of(r, &segment);
     release_range(r, segment.start, segment.end);
     if (is_made != r->is_rewinding)
         add_segment(r, segment);
@@ -117,10 +127,12 @@ static void follow_segment(replay *r, const mt_snapshot_entry *entry) {
 /* Undoes the history, from the segments at its end. */
 static void restate_segments(replay *r) {
     r->is_rewinding = true;
-    MT_EACH(each, r->of->segments)
-        if (each->size > 0 && !add_segment(r, (mt_extent){each->address, each->address + each->size,
-                                                          each->stack, each->owner, each->is_expandable}))
+    MT_EACH(each, r->of->segments) {
+        mt_extent segment = {each->address, each->address + each->size, each->stack, each->owner,
+                             each->is_expandable};
+        if (each->size > 0 && !(add_segment(r, segment) && mt_add_extent(&r->final_segments, segment)))
             refuse(r, MT_DAMAGED_SNAPSHOT("its segments overlap"));
+    }
     for (uint32_t place = r->of->history.count; place-- > 0 && !r->out->error;) {
         mt_snapshot_entry entry = mt_entry_at(r->of, place);
         follow_segment(r, &entry);
@@ -310,6 +322,7 @@ void mt_replay_device(const mt_snapshot_device *of, mt_output *out) {
     mt_stacks_cache_free(&r.stacks);
     mt_keys_free(&r.habits.trained_sizes);
     mt_extent_set_free(&r.segments);
+    mt_extent_set_free(&r.final_segments);
     mt_extent_set_free(&r.large_blocks);
     free(r.blocks.slots);
 }
