@@ -65,7 +65,7 @@ def opcodes_of(value: object, with_memo: bool) -> bytes:
 
 
 def write_snapshot(path: Path, frames: str) -> int:
-    """Returns its entries. Later steps' references to the memo find the first step's values, which are equal."""
+    """Returns its entries. Later steps refer to the first step's values, which are equal."""
     total = (TENSORS + 1) * BLOCK
     segment = {"address": 1 << 46, "total_size": total, "blocks": [{"size": total, "state": "inactive"}]}
     step = one_step(frames)

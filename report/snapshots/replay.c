@@ -183,7 +183,7 @@ static void write_tensor(replay *r, uint64_t address, uint64_t size, mt_context 
     mt_output_event(r->out, (mt_record){MT_BLOCK_ALLOC, .alloc = {address, size, define_context(r, context),
                                                                   .restated = is_older}});
     if (label)
-        mt_output_event(r->out, (mt_record){MT_LABEL, .label = {address, 0, size, label}});
+        mt_output_event(r->out, (mt_record){MT_LABEL, .label = {address, .size = size, .kind = label}});
 }
 
 static void restate_block(replay *r, const mt_older_block *older) {

@@ -178,7 +178,8 @@ static void define_frames(mt_stacks_cache *cache, uint32_t stack, mt_stack_facts
         if (own->traits & IS_NATIVE) {
             if (!(own->traits & IS_NOISE))
                 facts->native = (uint32_t)mt_output_definition(
-                    cache->out, (mt_record){MT_NATIVE_FRAME, .native_frame = {facts->native, own->file}});
+                    cache->out,
+                    (mt_record){MT_NATIVE_FRAME, .native_frame = {facts->native, .library = own->file}});
             continue;
         }
         facts->native = facts->traits & MT_STACK_IN_ENGINE ? facts->native : 0;

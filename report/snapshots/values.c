@@ -8,7 +8,7 @@ enum { MOST_SHARED_TEXTS = 1 << 18 };
 /* Python leaves up to a thousand members of a list open at each level. */
 enum { MOST_OPEN = 1 << 14 };
 
-enum { MOST_DISTINCT = 1 << 20, MOST_ROWS = 1 << 28, PAIR_BITS = 24 };
+enum { MOST_DISTINCT = 1 << 22, MOST_ROWS = 1 << 28, PAIR_BITS = 24 };
 
 /* The first texts. The keys are followed by those of the rounding intervals, and then by values. */
 #define WORDS(X)                                                                                             \
@@ -354,7 +354,7 @@ static mt_value close_stack(mt_values *values, const mt_container *of) {
             (mt_members_run){(uint32_t)frames->count, (uint32_t)count};
         memcpy(MT_ADD_ROWS(&snapshot->tables, *frames, count), of->frames.items, size);
     }
-    if (number == MOST_DISTINCT)
+    if (number == MOST_DISTINCT || frames->count > MOST_ROWS)
         mt_refuse(values, MT_OVERSIZED_SNAPSHOT("distinct stacks"));
     return value_of(MT_VALUE_LIST + MT_OF_FRAMES, number);
 }

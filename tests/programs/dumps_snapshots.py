@@ -1,5 +1,5 @@
-"""Trains a little under PyTorch's own recording, and dumps it in several ways. Beside each NAME.pickle, NAME.json
-has PyTorch's counters for the time that its history covers."""
+"""Trains a little under PyTorch's own recording, and dumps it in several ways. Beside each NAME.pickle,
+NAME.json has PyTorch's counters for the time that its history covers."""
 
 import contextlib
 import json
@@ -82,8 +82,7 @@ dump("leak")
 kept.clear()
 
 # Odd sizes leave remainders that the allocator does not split off.
-del model, optimizer, layers
-model = nn.Identity()
+model, optimizer, layers = nn.Identity(), None, []
 record()
 for number in range(300):
     kept.append(torch.empty(1 + number * 7919 * 613 % (12 << 20), dtype=torch.uint8, device="cuda"))
