@@ -7,6 +7,7 @@ import pickle
 import pickletools
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,8 @@ def main() -> None:
     for frames in ("shared", "repeated", "none"):
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch) / "snapshot.pickle"
-            line = f"{frames:10}{write_snapshot(path, frames):12,}"
+            with ProcessPoolExecutor(1) as writer:  # A child's peak of memory starts at its parent's.
+                line = f"{frames:10}{writer.submit(write_snapshot, path, frames).result():12,}"
             for options in ([], ["--html", f"{scratch}/page.html"]):
                 seconds, memory = measure(MEMTRACE, "report", path, *options)
                 line += f"{seconds:8.1f} s{memory >> 20:7} MiB"
