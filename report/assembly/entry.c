@@ -17,7 +17,10 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->hostname = mt_intern(mt_property(reader, "hostname"));
     gpu->is_virtual = mt_property(reader, "virtual") && !mt_is_cpu(gpu);
     gpu->uses_torch = mt_uses_torch(query->trace, gpu->device);
-    gpu->is_attached = query->trace->kind.is_attached;
+    gpu->is_attached = query->trace->kind.is_attached && !query->trace->kind.is_snapshot;
+    gpu->snapshot = mt_intern(mt_property(reader, MT_SNAPSHOT));
+    gpu->began_mid_run = query->trace->kind.is_attached;
+    gpu->lacks_passes = mt_lacks_passes(query);
     const char *recorder = mt_property(reader, MT_RECORDED_BY);
     gpu->is_of_block = recorder && strcmp(recorder, MT_BY_PYTHON) == 0;
     gpu->was_detached = ending->was_detached;
@@ -48,6 +51,8 @@ static void describe_device(const mt_query *query, mt_gpu *gpu) {
             gpu->capacity = (int64_t)device->capacity;
     }
     gpu->recomputed = facts->has_recomputed ? true : facts->has_compiled ? MT_UNKNOWN : false;
+    if (gpu->snapshot && !facts->has_recomputed && !query->index->stretches.has_backward)
+        gpu->recomputed = MT_UNKNOWN;
     mt_parameter_count parameters = mt_parameters_on(&query->index->devices, gpu->device);
     gpu->trainable_parameters = parameters.is_known ? parameters.trainable : MT_UNKNOWN;
     gpu->frozen_parameters = parameters.is_known ? parameters.frozen : MT_UNKNOWN;
@@ -122,7 +127,8 @@ static mt_error describe_moment(mt_query *query, const mt_gpu *gpu, const mt_rep
     *moment = mt_break_down(query, &state, request->with_stacks);
     moment->name = request->moment.name;
     mt_account_for_overhead(query, &state, gpu->capacity, request->with_stacks, moment);
-    mt_add_segments(query, &state, request->with_segments, moment);
+    mt_add_segments(query, &state, request->with_segments || (gpu->snapshot && moment == &gpu->moment),
+                    moment);
     mt_state_free(&state);
     return NULL;
 }
@@ -163,7 +169,7 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     /* A virtual card that was let past its limit never had to give its cache back. */
     bool is_overdrawn =
         gpu->is_virtual && gpu->capacity > 0 && gpu->max_reserved > gpu->capacity + gpu->max_asleep;
-    gpu->has_fullest = !is_overdrawn && mt_is_fuller_than_peak(query) &&
+    gpu->has_fullest = !is_overdrawn && !mt_lacks_history(gpu) && mt_is_fuller_than_peak(query) &&
                        !describe_moment(query, gpu, &at_fullest, &gpu->fullest);
     mt_error missing = describe_moment(query, gpu, request, &gpu->moment);
     *no_moment = *no_moment ? *no_moment : missing;
@@ -176,6 +182,6 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     }
     if (request->with_searches)
         gpu->searches = mt_list_searches(query);
-    if (request->with_findings && gpu->uses_torch && gpu->max_allocated > 0)
+    if (request->with_findings && gpu->uses_torch && gpu->max_allocated > 0 && !mt_lacks_history(gpu))
         add_findings(query, gpu);
 }

@@ -55,9 +55,16 @@ static bool is_kv_cache(const evidence *of) {
     return mt_is_kv_cache(of->query->statistics->kv_caches, of->query, of->row, of->allocation);
 }
 
+/* A snapshot shows no uploads, so a line's batches are told from what it piles up only by being freed. */
+static bool may_be_piling_up(const evidence *of) {
+    const mt_site_statistics *site = &of->query->statistics->sites[of->context->id];
+    return of->query->trace->kind.is_snapshot && !site->has_died &&
+           (site->first_born < of->allocation->born || of->birth->step < of->last->step);
+}
+
 static bool is_input(const evidence *of) {
     const mt_context *facts = of->context->facts;
-    if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD)
+    if (facts->module || facts->flags & MT_CONTEXT_IN_BACKWARD || may_be_piling_up(of))
         return false;
     if (mt_note_of(&of->query->index->labels, of->row->note)->creator &&
         of->birth->step > 0) /* It came from a worker. */
@@ -77,17 +84,30 @@ static bool is_input(const evidence *of) {
     }
 }
 
+/* A snapshot does not show whether gradients were on, so what follows a module's call need not be its loss.
+ */
+static bool may_follow_evaluation(const evidence *of) {
+    return of->query->trace->kind.is_snapshot && !of->context->facts->outermost_module &&
+           !of->query->statistics->sites[of->context->id].is_consumed &&
+           (of->birth == of->last || of->birth->is_left_out || of->birth[1].phase != MT_PHASE_BACKWARD);
+}
+
 static bool is_activation(const evidence *of) {
     if (of->context->recomputes)
         return !of->row->died_in_recomputation;
     if (of->birth->phase == MT_PHASE_FORWARD)
-        return outlived_phase(of);
+        return outlived_phase(of) && !may_follow_evaluation(of);
+    if (of->query->trace->kind.is_snapshot && of->birth->phase == MT_PHASE_SETUP &&
+        of->context->facts->outermost_module)
+        return true; /* A forward pass made it, before the history began. */
     /* The first forward pass of a model with no modules passes for setup, but backward frees what it saved.
      */
     return of->death == of->birth + 1 && of->death->phase == MT_PHASE_BACKWARD;
 }
 
 static bool is_temporary(const evidence *of) {
+    if (mt_lacks_passes(of->query))
+        return false;
     if (of->death && of->death->step == of->birth->step)
         return true;
     mt_phase phase = of->birth->phase;
