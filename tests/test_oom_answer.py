@@ -70,3 +70,9 @@ def test_ranks_with_no_launcher_answer_once_and_each_job_of_a_sweep_does(tmp_pat
     assert die(tmp_path / "ranks", "bash", "-c", ranks, status=0).result.stderr.count("Out of memory") == 1
     sweep = die(tmp_path / "sweep", "bash", "-c", f"{too_much}; {too_much}; true", status=0)
     assert sweep.result.stderr.count("Out of memory") == 2
+
+
+def test_a_forward_pass_that_the_oom_cut_short_is_not_taken_for_an_evaluation(tmp_path):
+    job = die(tmp_path, ONE_PYTHON, DYING, "long_batch")
+    assert "never comes" not in " ".join(answer_in(job.result.stderr).split())
+    assert not job.findings("unused_graph")

@@ -1,4 +1,4 @@
-"""Runs out of memory on an 8 GiB card, and then ends in the way that its argument names."""
+"""Runs out of memory on a T4, and then ends in the way that its argument names."""
 
 import os
 import sys
@@ -16,6 +16,17 @@ def overfill(rank=0):
         output.sum().backward()
         optimizer.step()
         history.append(output.detach())  # keeps
+
+
+def meet_long_batch():
+    layers = [torch.nn.TransformerEncoderLayer(512, 8, batch_first=True, dropout=0.0) for _ in range(3)]
+    model = torch.nn.Sequential(torch.nn.Embedding(1000, 512).requires_grad_(False), *layers).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for batch in 8, 8, 8, 1000:
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(torch.zeros(batch, 512, dtype=torch.long).cuda()).sum()
+        loss.backward()
+        optimizer.step()
 
 
 def catch_and(then):
@@ -43,6 +54,7 @@ def fork():
 ENDINGS = {
     "dies": lambda: overfill(int(os.environ.get("RANK", 0))),
     "wraps": wrap,
+    "long_batch": meet_long_batch,
     "forks": fork,
     "spawns": lambda: torch.multiprocessing.spawn(overfill, nprocs=2),
     "returns": lambda: catch_and(lambda: None),

@@ -87,13 +87,16 @@ static bool may_be_retained(const mt_peak_window *window, const mt_module_call *
            (holder.kind == MT_HELD_BY_GRAPH && mt_span_of(window->timeline, pass - 1) == oldest->birth);
 }
 
-static bool is_unused(const mt_peak_window *window, const mt_module_call *call, const mt_allocation *oldest) {
+/* A call that was cut short still has tensors that a whole one frees on its way, and the oldest may be such.
+ * So `has_trained` says whether a backward pass has used any tensor like those of its graph. */
+static bool is_unused(const mt_peak_window *window, const mt_module_call *call, const mt_allocation *oldest,
+                      bool has_trained) {
     bool is_never_used = !window->statistics[oldest->context->id].is_consumed;
     if (had_backward_pass(window, call))
         return false;
     if (was_cut_short(window, oldest))
         return window->has_backward
-                   ? is_never_used && window->timeline->backwards.items[0].start < oldest->born &&
+                   ? !has_trained && window->timeline->backwards.items[0].start < oldest->born &&
                          shows_it_does_not_train(window, call, oldest) && !has_failed_before(window, call)
                    : mt_number_property(window->trace->reader, "has_optimizer", 1) == 0;
     if (mt_backward_after(window, oldest->born) > oldest->until)
@@ -106,14 +109,17 @@ static void judge_call(const mt_peak_window *window, const mt_module_call *call,
                        const mt_allocation *end) {
     const mt_allocation *oldest = NULL;
     size_t count = 0, lasting = 0;
+    bool has_trained = false;
     uint64_t next_birth = mt_next_birth(window, end - 1);
     for (const mt_allocation *allocation = first; allocation < end; allocation++) {
         if (!is_in_graph(allocation, call))
             continue;
         oldest = count++ ? oldest : allocation;
+        has_trained |= window->statistics[allocation->context->id].is_consumed;
         lasting += allocation->until > next_birth;
     }
-    if ((count >= FEWEST_IN_GRAPH || lasting >= FEWEST_LASTING) && is_unused(window, call, oldest))
+    if ((count >= FEWEST_IN_GRAPH || lasting >= FEWEST_LASTING) &&
+        is_unused(window, call, oldest, has_trained))
         for (mt_allocation *allocation = first; allocation < end; allocation++)
             allocation->is_unused_graph = is_in_graph(allocation, call);
 }
