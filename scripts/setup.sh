@@ -96,7 +96,7 @@ find_cuda_headers() {
 }
 
 install_build_tools() {
-    install_packages gcc libc6-dev make cmake libunwind-dev libdw-dev libjansson-dev libxxhash-dev libzstd-dev
+    install_packages gcc libc6-dev make cmake libunwind-dev libdw-dev libjansson-dev libxxhash-dev libzstd-dev libncurses-dev
     find_cuda_headers
     # So that a new checkout compiles only what has changed.
     install_packages ccache

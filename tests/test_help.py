@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from harness import MEMTRACE, ROOT, environment, execute, memtrace, unpack_fixture
 
-SUBCOMMANDS = ["run", "report", "diff", "export", "check", "attach", "fit", "vgpu", "doctor"]
+SUBCOMMANDS = ["run", "report", "diff", "export", "check", "attach", "fit", "vgpu", "doctor", "top"]
 SHARE = ROOT / "build/share"
 
 

@@ -21,7 +21,7 @@ def from_deb(folder):
     execute("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder / "packages")
     (package,) = folder.glob("packages/*.deb")
     needs = execute("dpkg-deb", "--field", package, "Depends").stdout
-    assert all(name in needs for name in ("libunwind8", "libdw1", "libjansson4"))
+    assert all(name in needs for name in ("libunwind8", "libdw1", "libjansson4", "libncursesw6"))
     assert "cuda" not in needs
     execute("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root/usr"
@@ -37,7 +37,7 @@ def from_wheel(folder):
     wheel = execute(ROOT / "scripts/wheel").stdout.splitlines()[-1]
     assert "-py3-none-manylinux" in wheel
     carried = " ".join(zipfile.ZipFile(wheel).namelist())
-    assert all(f".libs/{name}" in carried for name in ("libunwind", "libdw", "libjansson"))
+    assert all(f".libs/{name}" in carried for name in ("libunwind", "libdw", "libjansson", "libncursesw"))
     prefix = with_pip(folder, wheel)
     libraries = prefix.glob("lib/*/site-packages/cuda_memtrace/**/*.so*")
     assert not re.search(r"path: \[(.*:)?/", execute("readelf", "--dynamic", *libraries).stdout)

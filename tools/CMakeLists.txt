@@ -1,6 +1,7 @@
 # Apart from main.c, so that the unit tests and the fuzzer can link it.
 add_folder_library(subcommands main.c)
 target_link_libraries(subcommands PUBLIC report vgpu_cards PRIVATE cupti_subscriber ${JANSSON_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(subcommands PRIVATE ${NCURSES_LIBRARY} ${TINFO_LIBRARY})
 
 add_executable(memtrace main.c)
 target_link_libraries(memtrace PRIVATE subcommands)

@@ -37,7 +37,8 @@ typedef struct {
 } mt_subcommand;
 
 extern const mt_subcommand mt_run_subcommand, mt_report_subcommand, mt_diff_subcommand, mt_export_subcommand,
-    mt_check_subcommand, mt_fit_subcommand, mt_attach_subcommand, mt_vgpu_subcommand, mt_doctor_subcommand;
+    mt_check_subcommand, mt_fit_subcommand, mt_attach_subcommand, mt_vgpu_subcommand, mt_doctor_subcommand,
+    mt_top_subcommand;
 
 /* All of them, and then NULL. */
 extern const mt_subcommand *const mt_subcommands[];

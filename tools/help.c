@@ -6,11 +6,17 @@
 
 #define PURPOSE "shows what held a training job's GPU or host memory, which line made it, and what to change"
 
-const mt_subcommand *const mt_subcommands[] = {&mt_run_subcommand,    &mt_report_subcommand,
-                                               &mt_diff_subcommand,   &mt_export_subcommand,
-                                               &mt_check_subcommand,  &mt_attach_subcommand,
-                                               &mt_fit_subcommand,    &mt_vgpu_subcommand,
-                                               &mt_doctor_subcommand, NULL};
+const mt_subcommand *const mt_subcommands[] = {&mt_run_subcommand,
+                                               &mt_report_subcommand,
+                                               &mt_diff_subcommand,
+                                               &mt_export_subcommand,
+                                               &mt_check_subcommand,
+                                               &mt_attach_subcommand,
+                                               &mt_fit_subcommand,
+                                               &mt_vgpu_subcommand,
+                                               &mt_doctor_subcommand,
+                                               &mt_top_subcommand,
+                                               NULL};
 
 static const char *const variables[][2] = {
     {"MEMTRACE_OUTPUT", "the folder to record to, as run -o"},

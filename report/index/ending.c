@@ -63,6 +63,7 @@ void mt_judge_ending(mt_index *index) {
     ending->was_stopped_by_ancestor = info->stop_signal & MT_STOPPED_BY_ANCESTOR;
     ending->lost_events = mt_reader_lost_events(reader);
     ending->oom_kills_witnessed = ending->oom_kills_now = MT_UNKNOWN;
+    ending->is_silent = false;
     ending->how = how_it_ended(reader, ending);
     if (ending->status_in_trailer || info->quick_exit > 1)
         ending->failed_at = ending->script_ended_at ? ending->script_ended_at : ending->last_sign;

@@ -24,5 +24,5 @@ typedef struct {
 /* For any event that is about no block. */
 void mt_add_to_ending(mt_index *index, const mt_record *event);
 
-/* Once the pass is over. */
+/* Whenever the pass has paused, or is over. */
 void mt_judge_ending(mt_index *index);

@@ -140,7 +140,8 @@ static void keep_step_ends(mt_host_log *log, const mt_timeline *timeline) {
             (mt_step_end){step, log->began_at + timeline->spans.items[next].microseconds};
         wanted =
             step < 2 ? step + 1 : mt_smaller((step / stride + 1) * stride, mt_larger(last - 1, step + 1));
-        mt_shed(timeline->tables);
+        if (!log->index->pass) /* A growing index is asked again and again, for much the same pages. */
+            mt_shed(timeline->tables);
     }
 }
 
@@ -161,7 +162,7 @@ static void sum_rounding(mt_host_log *log) {
     }
 }
 
-void mt_complete_host_log(mt_index *index) {
+void mt_describe_host_log(mt_index *index) {
     const mt_reader *reader = index->trace.reader;
     const mt_timeline *timeline = mt_main_timeline(index);
     const char *ancestors = mt_property(reader, "ancestors");
@@ -179,7 +180,6 @@ void mt_complete_host_log(mt_index *index) {
     log->first_oom_kills = (uint64_t)mt_number_property(reader, "oom_kills", 0);
     log->ancestors = mt_intern(ancestors ? ancestors : mt_property(reader, "parent"));
     log->is_worker = mt_is_of_worker(reader);
-    log->is_loader = has_loader_frame(reader);
     log->began_as_worker = mt_number_property(reader, "began_as_worker", 0) != 0;
     log->is_attached = index->trace.kind.is_attached;
     log->has_blocks = index->trace.has_host_blocks;
@@ -187,8 +187,14 @@ void mt_complete_host_log(mt_index *index) {
     log->trains = timeline->source == MT_STEPS_BY_OPTIMIZER || timeline->source == MT_STEPS_BY_BACKWARD;
     log->steps = timeline->steps;
     log->alive_until = index->ending.how == MT_STILL_RUNNING ? MT_NEVER : index->ending.last_sign;
+    log->step_ends.count = 0;
     keep_step_ends(log, timeline);
-    sum_rounding(log);
+}
+
+void mt_complete_host_log(mt_index *index) {
+    mt_describe_host_log(index);
+    index->host.is_loader = has_loader_frame(index->trace.reader);
+    sum_rounding(&index->host);
 }
 
 void mt_host_log_free(mt_host_log *log) {

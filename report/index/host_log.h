@@ -80,7 +80,9 @@ void mt_begin_host_log(mt_index *index);
 /* For each event that is about the host. */
 void mt_add_to_host_log(mt_index *index, const mt_record *event);
 
-/* Once the process's ending has been judged. */
+/* Once the process's ending has been judged. The first gives its names and steps, and may be repeated while
+ * the trace grows. */
+void mt_describe_host_log(mt_index *index);
 void mt_complete_host_log(mt_index *index);
 
 static inline bool mt_was_alive_at(const mt_host_log *log, uint64_t time) {

@@ -39,8 +39,10 @@ static void empty(mt_index *index) {
     mt_host_log_free(&index->host);
     mt_trace_close(&index->trace);
     const char *path = index->path;
+    uint64_t beginnings = index->beginnings;
     memset(index, 0, sizeof *index);
     index->path = path;
+    index->beginnings = beginnings;
 }
 
 static bool can_resume(mt_index *index) {
@@ -55,10 +57,11 @@ mt_read_status mt_advance_index(mt_index *index) {
     mt_read_status status = mt_open_index(index);
     if (status != MT_READ_OK)
         return status;
+    index->beginnings += !index->pass;
     if (!index->pass)
         index->pass = mt_begin_pass(index);
     mt_resume_pass(index->pass);
-    index->timelines[0].spans.count = index->timelines[1].spans.count = 0;
+    index->timelines[0].is_current = index->timelines[1].is_current = false;
     status = mt_pass_status(index->pass);
     int error = errno;
     if (status != MT_READ_OK)

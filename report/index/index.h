@@ -52,6 +52,7 @@ typedef MT_TABLE(mt_interval) mt_intervals;
 struct mt_index {
     const char *path;
     bool has_dropped_tables;
+    uint64_t beginnings; /* how often the pass has begun */
     mt_trace trace;
     mt_tables tables;
     mt_rows rows;

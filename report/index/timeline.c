@@ -94,10 +94,12 @@ static mt_phase phase_of(const namer *all, size_t i, mt_phase before) {
     }
 }
 
-/* Work that has only begun counts too. */
+/* Work that has only begun counts too. The stretch that naming resumes at shows any source but an optimizer.
+ */
 static mt_step_source choose_step_source(const namer *all) {
     mt_step_source source = MT_NO_STEPS;
-    for (size_t i = 0; i < all->count; i++) {
+    size_t first = all->timeline->source == MT_STEPS_BY_OPTIMIZER ? 0 : all->timeline->resume.stretch;
+    for (size_t i = first; i < all->count; i++) {
         const mt_stretch *stretch = &all->stretches[i];
         mt_note_use(&all->index->tables, sizeof *stretch);
         if (stretch->updates || stretch->activity == MT_IN_OPTIMIZER)
@@ -182,6 +184,46 @@ static void add_spans(const namer *all, size_t i, mt_span span, bool has_backwar
     add_span(all, span);
 }
 
+/* No rule looks past a backward pass, or in a job with none past a call. The last stretches may yet change.
+ */
+static bool can_resume_at(const namer *all, size_t i) {
+    enum { UNSETTLED = 4 };
+    return i > 0 && i + UNSETTLED < all->count &&
+           is(all, i, all->timeline->source == MT_STEPS_BY_MODULE ? MT_IN_MODULE : MT_IN_BACKWARD);
+}
+
+static void note_naming_point(const namer *all, size_t i, const mt_span *named, bool is_over) {
+    mt_timeline *timeline = all->timeline;
+    const mt_stretches *stretches = &all->index->stretches;
+    timeline->resume = (mt_naming_point){i,
+                                         timeline->spans.count,
+                                         timeline->backwards.count,
+                                         *named,
+                                         *MT_LAST(timeline->spans),
+                                         timeline->steps,
+                                         timeline->end_of_setup,
+                                         is_over,
+                                         stretches->has_modules,
+                                         stretches->began_mid_step};
+}
+
+static void go_back_to_naming_point(const namer *all) {
+    mt_timeline *timeline = all->timeline;
+    const mt_stretches *stretches = &all->index->stretches;
+    mt_naming_point *point = &timeline->resume;
+    mt_step_source source = choose_step_source(all);
+    if (!point->stretch || source != timeline->source || point->has_modules != stretches->has_modules ||
+        point->began_mid_step != stretches->began_mid_step)
+        *point = (mt_naming_point){.end_of_setup = MT_NEVER, .is_over = !stretches->began_mid_step};
+    timeline->source = source;
+    timeline->spans.count = point->spans;
+    timeline->backwards.count = point->backwards;
+    timeline->steps = point->steps;
+    timeline->end_of_setup = point->end_of_setup;
+    if (point->spans > 0)
+        *MT_LAST(timeline->spans) = point->last;
+}
+
 static void name_stretches(namer *all) {
     mt_timeline *timeline = all->timeline;
     size_t last_work = all->count - 1;
@@ -190,11 +232,13 @@ static void name_stretches(namer *all) {
 
     /* What trails the last step stays in it, since no other has begun. The step that an attach came into is
      * 0. */
-    mt_span span = {0};
-    bool is_over = !all->index->stretches.began_mid_step;
-    for (size_t i = 0; i < all->count; i++) {
+    mt_span span = timeline->resume.named;
+    bool is_over = timeline->resume.is_over;
+    for (size_t i = timeline->resume.stretch; i < all->count; i++) {
         const mt_stretch *stretch = &all->stretches[i];
         mt_note_use(timeline->tables, sizeof *stretch);
+        if (can_resume_at(all, i))
+            note_naming_point(all, i, &span, is_over);
         if (is_over && i > 0 && i <= last_work) {
             span.step++;
             is_over = false;
@@ -218,14 +262,13 @@ static void name_stretches(namer *all) {
 const mt_timeline *mt_timeline_of(mt_index *index, unsigned device) {
     bool skips_host = device != MT_HOST_DEVICE && index->host_runs.count > 0;
     mt_timeline *timeline = &index->timelines[skips_host];
-    if (timeline->spans.count > 0)
+    if (timeline->is_current)
         return timeline;
     namer all = {index, timeline, skips_host, index->stretches.list.items,
                  .count = index->stretches.list.count};
     timeline->tables = &index->tables;
-    timeline->steps = timeline->backwards.count = 0;
-    timeline->end_of_setup = MT_NEVER;
-    timeline->source = choose_step_source(&all);
+    timeline->is_current = true;
+    go_back_to_naming_point(&all);
     name_stretches(&all);
     return timeline;
 }

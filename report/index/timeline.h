@@ -15,6 +15,16 @@ typedef struct {
     bool is_left_out; /* a gap in an abridged trace, with no phases; the step is the last of those in it */
 } mt_span;
 
+/* Where naming can go on from once the trace has grown, since nothing before that stretch can change. */
+typedef struct {
+    size_t stretch; /* 0 to begin again */
+    size_t spans, backwards;
+    mt_span named,
+        last; /* as the stretch before was named; and the last span, which a later one may extend */
+    uint64_t steps, end_of_setup;
+    bool is_over, has_modules, began_mid_step;
+} mt_naming_point;
+
 typedef struct {
     MT_TABLE(mt_span) spans;                        /* at least one, each starting where the last ends */
     MT_TABLE(struct { uint64_t start; }) backwards; /* the spans of that phase */
@@ -23,6 +33,8 @@ typedef struct {
     uint64_t end_of_setup; /* the first event of step 1, or MT_NEVER */
     uint64_t end;          /* the position at which the script was over, or the trace ends */
     mt_tables *tables;
+    bool is_current;
+    mt_naming_point resume;
 } mt_timeline;
 
 /* Valid until the index advances. The host's and the GPUs' have the same steps. They differ only in that

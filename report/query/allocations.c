@@ -93,15 +93,53 @@ void mt_add_failed_request(mt_query *query, mt_allocations *allocations) {
     complete(query, &row, (mt_label){0}, request);
 }
 
+static void add_live_parts(mt_query *query, const mt_row_cursor *at, uint64_t position,
+                           mt_allocations *live) {
+    size_t kept = live->count;
+    mt_add_allocations(query, at, live);
+    for (size_t i = kept; i < live->count; i++)
+        if (mt_is_live_at(&live->items[i], position))
+            live->items[kept++] = live->items[i];
+    live->count = kept;
+}
+
 mt_allocations mt_allocations_at(mt_query *query, uint64_t position) {
     mt_allocations live = {0};
-    MT_EACH_ROW(at, query, position, position) {
-        size_t kept = live.count;
-        mt_add_allocations(query, &at, &live);
-        for (size_t i = kept; i < live.count; i++)
-            if (mt_is_live_at(&live.items[i], position))
-                live.items[kept++] = live.items[i];
-        live.count = kept;
+    MT_EACH_ROW(at, query, position, position)
+        add_live_parts(query, &at, position, &live);
+    return live;
+}
+
+static void update_long_lived(const mt_query *query, uint64_t position, size_t end, mt_long_lived *known) {
+    const mt_long_row *rows = query->index->rows.long_rows.items;
+    if (position < known->position)
+        known->places.count = known->seen = 0;
+    known->position = position;
+    size_t kept = 0;
+    MT_EACH(place, known->places)
+        if (rows[*place].died >= position)
+            known->places.items[kept++] = *place;
+    known->places.count = kept;
+    for (; known->seen < end; known->seen++) {
+        const mt_long_row *row = &rows[known->seen];
+        mt_note_use(&query->index->tables, sizeof *row);
+        if (row->died >= position && query->trace->contexts[row->row.context].device == query->device)
+            *MT_APPEND(known->places) = known->seen;
     }
+}
+
+mt_allocations mt_allocations_at_later(mt_query *query, uint64_t position, mt_long_lived *known) {
+    mt_allocations live = {0};
+    mt_row_cursor at =
+        mt_rows_between(&query->index->rows, position, position, query->device == MT_HOST_DEVICE);
+    update_long_lived(query, position, at.long_rows_end, known);
+    MT_EACH(place, known->places) {
+        const mt_long_row *row = &query->index->rows.long_rows.items[*place];
+        add_live_parts(query, &(mt_row_cursor){.row = &row->row, .born = row->born, .died = row->died},
+                       position, &live);
+    }
+    for (at.next_long_row = at.long_rows_end; mt_next_row(&at);)
+        if (query->trace->contexts[at.row->context].device == query->device)
+            add_live_parts(query, &at, position, &live);
     return live;
 }

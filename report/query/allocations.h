@@ -51,6 +51,16 @@ void mt_add_failed_request(mt_query *query, mt_allocations *allocations);
 /* Oldest first. Free the items. */
 mt_allocations mt_allocations_at(mt_query *query, uint64_t position);
 
+/* Those of a device's long-lived rows that were live at a position. Start it zeroed; free the items. */
+typedef struct {
+    MT_LIST(size_t) places;
+    size_t seen;
+    uint64_t position;
+} mt_long_lived;
+
+/* As mt_allocations_at, for positions that mostly rise. A row that has died is not looked at again. */
+mt_allocations mt_allocations_at_later(mt_query *query, uint64_t position, mt_long_lived *known);
+
 /* The device's rows that were live at any position from the first to the second. */
 #define MT_EACH_ROW(at, query, from, to)                                                                     \
     for (mt_row_cursor(at) =                                                                                 \

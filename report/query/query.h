@@ -13,6 +13,7 @@ struct mt_query {
     bool died_of_oom;
     uint64_t end_at; /* the position of that OOM, or else of the end of the last whole step */
     bool was_parked, owns_index;
+    uint64_t studies_from; /* the statistics leave out tensors that were born before this event */
 
     /* Worked out when they are first needed. */
     struct mt_statistics *statistics;
@@ -21,7 +22,8 @@ struct mt_query {
     const mt_span *latest_birth;
 };
 
-/* For a finished index. One that is parked is open until the query ends. On an error there is no query. */
+/* The index must not advance meanwhile, and its ending must have been judged. One that is parked is open
+ * until the query ends. On an error there is no query. */
 mt_error mt_begin_query(mt_index *index, unsigned device, mt_query **query);
 
 /* NULL is allowed. */

@@ -44,8 +44,11 @@ static void note_death(const mt_query *query, mt_site_statistics *site, const mt
 static void go_through_rows(const mt_query *query, const mt_statistics *statistics) {
     const mt_context_traits *contexts = query->trace->contexts;
     const mt_timeline *timeline = query->timeline;
-    const mt_span *birth = timeline->spans.items, *last = MT_LAST(timeline->spans);
-    mt_row_cursor at = mt_rows_between(&query->index->rows, 0, MT_NEVER, query->device == MT_HOST_DEVICE);
+    const mt_span *birth =
+                      query->studies_from ? mt_span_of(timeline, query->studies_from) : timeline->spans.items,
+                  *last = MT_LAST(timeline->spans);
+    mt_row_cursor at = mt_rows_born(&query->index->rows, query->studies_from, MT_NEVER);
+    at.wants_host_alone = query->device == MT_HOST_DEVICE;
     while (mt_next_row(&at)) {
         if (contexts[at.row->context].device != query->device)
             continue;

@@ -77,8 +77,7 @@ const char *mt_printable(const char *text) {
     return escape(text, true);
 }
 
-/* Steps over one character and returns its width. */
-static int advance(const char **printable) {
+int mt_next_character(const char **printable) {
     uint32_t point;
     size_t length = decode(*printable, &point);
     *printable += length ? length : 1;
@@ -89,7 +88,7 @@ static int advance(const char **printable) {
 int mt_columns(const char *printable) {
     int columns = 0;
     while (*printable)
-        columns += advance(&printable);
+        columns += mt_next_character(&printable);
     return columns;
 }
 
@@ -99,7 +98,7 @@ const char *mt_fitted(const char *text, int width) {
     if (columns <= width)
         return rest;
     while (*rest && columns > width - 3)
-        columns -= advance(&rest);
+        columns -= mt_next_character(&rest);
     const char *folder = strchr(rest, '/');
     return mt_format("...%s", folder ? folder : rest);
 }
@@ -130,7 +129,7 @@ static void put_wrapped(const mt_terminal *terminal, mt_style style, const char 
     int indent = (int)strlen(mark), width = terminal->width - indent;
     for (const char *line = mt_printable(text); *line; mark = "") {
         const char *end = line, *last_break = NULL;
-        for (int columns = 0; *end && (columns <= width || !last_break); columns += advance(&end))
+        for (int columns = 0; *end && (columns <= width || !last_break); columns += mt_next_character(&end))
             if (can_break_at(end, line))
                 last_break = end;
         if (last_break && mt_columns(line) > width)

@@ -28,6 +28,9 @@ const char *mt_fitted(const char *text, int width);
 
 int mt_columns(const char *printable);
 
+/* Steps over one character and returns its width. */
+int mt_next_character(const char **printable);
+
 /* These write. */
 
 void mt_put(const mt_terminal *terminal, mt_style style, const char *printable);

@@ -82,13 +82,18 @@ static void write_and_follow(const mt_record *record) {
         *MT_APPEND(noted) = now;
         cr_assert_eq((uint64_t)catch_up().allocated, now.allocated);
         cr_assert_eq(followed->rows.events, now.position);
+        mt_main_timeline(followed);
     }
 }
 
 static void check_moments(void) {
     mt_query *query;
     cr_assert_null(mt_begin_query(followed, 0, &query));
+    mt_long_lived known = {0};
     MT_EACH(moment, noted) {
+        mt_allocations later = mt_allocations_at_later(query, moment->position, &known);
+        cr_assert_eq(later.count, moment->count);
+        free(later.items);
         mt_state state = mt_state_at(query, moment->position);
         uint64_t addresses = 0;
         MT_EACH(tensor, state.tensors)
@@ -99,7 +104,24 @@ static void check_moments(void) {
                   "at %lu", moment->position);
         mt_state_free(&state);
     }
+    free(known.places.items);
     mt_end_query(query);
+}
+
+static void check_timeline_against_one_pass(void) {
+    mt_index *fresh = mt_new_index(scratch_path());
+    cr_assert_eq(mt_advance_index(fresh), MT_READ_OK);
+    const mt_timeline *whole = mt_main_timeline(fresh), *resumed = mt_main_timeline(followed);
+    cr_assert(resumed->spans.count == whole->spans.count &&
+              resumed->backwards.count == whole->backwards.count &&
+              resumed->end_of_setup == whole->end_of_setup);
+    for (size_t i = 0; i < whole->spans.count; i++) {
+        const mt_span *a = &whole->spans.items[i], *b = &resumed->spans.items[i];
+        if (a->start != b->start || a->end != b->end || a->settled != b->settled || a->step != b->step ||
+            a->phase != b->phase)
+            cr_assert_fail("span %zu differs", i);
+    }
+    mt_index_free(fresh);
 }
 
 static void follow(job_style style, uint64_t steps, uint64_t longest_phase) {
@@ -113,6 +135,7 @@ static void follow(job_style style, uint64_t steps, uint64_t longest_phase) {
     cr_assert_eq((uint64_t)followed->devices.facts[0]->peak.bytes, job.peak);
     cr_assert_eq(mt_main_timeline(followed)->steps, style == NO_STEPS ? 0 : steps, "style %d", style);
     cr_assert(noted.count > 3 && followed->rows.sealed > 0, "style %d must have been long enough", style);
+    check_timeline_against_one_pass();
     check_moments();
     mt_finish_index(followed);
     mt_park_index(followed);

@@ -27,7 +27,7 @@ static mt_host_sample sum_trees(const mt_host_logs *ranks, uint64_t time) {
     return sum;
 }
 
-static mt_host_figures figures_at(const mt_host_logs *ranks, uint64_t time) {
+mt_host_figures mt_host_figures_at(const mt_host_logs *ranks, uint64_t time) {
     int64_t pinned[MT_PINNED_PLACES] = {0}, shared_tensors = 0;
     MT_EACH_POINTER(log, *ranks) {
         for (size_t place = 0; mt_was_alive_at(log, time) && place < MT_PINNED_PLACES; place++)
@@ -68,7 +68,7 @@ static void trace_course(mt_machine *machine) {
             uint64_t time = point->high_at;
             mt_host_figures *figures = MT_ROW(machine->course, times, time);
             if (!figures->time)
-                *figures = figures_at(&ranks, time);
+                *figures = mt_host_figures_at(&ranks, time);
         }
     }
     MT_SORT(machine->course, by_time);

@@ -27,6 +27,9 @@ typedef MT_LIST(mt_machine) mt_machines;
 mt_machines mt_gather_machines(const mt_host_logs *logs);
 void mt_machines_free(mt_machines *machines);
 
+/* From the logs of one host's ranks. */
+mt_host_figures mt_host_figures_at(const mt_host_logs *ranks, uint64_t time);
+
 /* The highest from the last sample by `from` up to `to`; the first sample, if that is later still. */
 const mt_host_figures *mt_highest_between(const mt_machine *machine, uint64_t from, uint64_t to);
 
