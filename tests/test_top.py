@@ -33,7 +33,7 @@ OWN_PROCESSES = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--k
 
 
 def words(size: int) -> str:
-    return f"{size / (1 << 30):.2f} GiB" if size >= 1 << 30 else f"{size / MIB:.2f} MiB"
+    return f"{size / (1 << 30):.2f} GiB" if size >= 1 << 30 else f"{size / MIB:.1f} MiB"
 
 
 def frame_of(run: Path) -> str:
@@ -79,16 +79,15 @@ def test_it_follows_a_job_from_an_empty_folder_to_its_end(window: Window, tmp_pa
         )
 
         counters = tell(second, "train(14, leak=256)")
-        leak = f"{words(14 * 256 * MIB)} {SCRIPT.name}:{line_of(SCRIPT, '# the leak')}"
-        window.wait_for("2 ranks", "rank 1, GPU 0: memory grows by 256.00 MiB a step", "Rank 1", "history")
-        assert leak.split()[-1] in frame_of(run)
+        window.wait_for("2 ranks", "rank 1, GPU 0: memory grows by 256.0 MiB a step", "Rank 1", "history[*]")
+        window.wait_for(f"{SCRIPT.name}:{line_of(SCRIPT, '# the leak')} other memory")
         promised = re.search(r"full in about (\d+) steps", frame_of(run))
         assert promised and int(promised[1]) == pytest.approx(
             ((80 << 30) - counters["max_allocated"]) / (256 * MIB), rel=0.03
         )
 
         window.press("Up")
-        window.wait_for("Rank 0", f"{peak} in tensors")
+        window.wait_for("> 0 0 20", "Peaks of steps 1 to 20")
         tell(first, "overflow(); train(1)")
         window.wait_for("rank 0, GPU 0 ran out of memory", f":{line_of(SCRIPT, '# too much')}, and went on")
         second.kill()
@@ -107,7 +106,7 @@ def test_it_follows_a_trace_that_is_abridged(window: Window, tmp_path: Path) -> 
         window.wait_for("running")
         tell(job, "train(3000, leak=1)")
         peak = words(tell(job, "train(1, leak=1)")["max_allocated"])
-        window.wait_for("0 0 3003", f"{peak} in tensors", "grows by 1.00 MiB a step")
+        window.wait_for("0 0 3003", f"{peak} in tensors", "grows by 1.0 MiB a step")
     assert "abridged" in memtrace("export", tmp_path / "run", "--format", "csv", "-o", "-").stderr
 
 
@@ -194,7 +193,7 @@ def test_with_no_run_it_finds_the_one_job(tmp_path: Path) -> None:
     result = execute(
         *OWN_PROCESSES, "sh", "-c", script, cwd=tmp_path, M=MEMTRACE, PYTHON=ONE_PYTHON, CODE=code
     )
-    assert re.search(r"none: 2.*first: running.*4\.00 MiB.*one: 0.*two: 2", result.stdout, re.DOTALL)
+    assert re.search(r"none: 2.*first: running.*4\.0 MiB.*one: 0.*two: 2", result.stdout, re.DOTALL)
     for phrase in ("no job of yours", "2 jobs are recording", f"{tmp_path}/first", f"{tmp_path}/second"):
         assert phrase in result.stderr
 

@@ -34,7 +34,7 @@ class Window:
 
     def wait_for(self, *phrases: str) -> str:
         """They may be wrapped. Gives the screen that had them all."""
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 30
         while True:
             screen = self.text()
             if all(phrase in " ".join(screen.split()) for phrase in phrases):

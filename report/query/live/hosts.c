@@ -7,9 +7,6 @@
  */
 enum { LEAST_RISE = 64 << 20, TOTAL_IN_RISES = 50, FEWEST_STEPS = 7 };
 
-/* A leak that begins late shows in this last part of the job. */
-enum { JOB_IN_TAILS = 8 };
-
 static uint64_t last_sampled_at(const mt_host_log *log) {
     return log->samples.points.count ? MT_LAST(log->samples.points)->last_at : 0;
 }
@@ -25,10 +22,13 @@ static int64_t rise_since(const mt_host_log *sampler, uint64_t from) {
                           mt_higher(LEAST_RISE, MT_LAST(sampler->samples.points)->last / TOTAL_IN_RISES));
 }
 
+/* A leak may begin late, so the latest steps are tried first, and then twice as many. */
 static int64_t rise_of_tree(const mt_host_log *sampler) {
-    uint64_t first = sampler->samples.points.items->first_at, last = last_sampled_at(sampler);
-    int64_t of_late = rise_since(sampler, last - (last - first) / JOB_IN_TAILS);
-    return of_late ? of_late : rise_since(sampler, first);
+    size_t count = sampler->step_ends.count;
+    int64_t rate = 0;
+    for (size_t back = FEWEST_STEPS + 1; !rate && back < count; back *= 2)
+        rate = rise_since(sampler, sampler->step_ends.items[count - 1 - back].time);
+    return rate ? rate : rise_since(sampler, 0);
 }
 
 static int by_latest_sample(const void *a, const void *b) {

@@ -57,7 +57,7 @@ static size_t draw_list_title(mt_canvas *canvas, const char *title, size_t count
     return mt_smaller(count, mt_smaller((uint64_t)rows, MOST_ROWS));
 }
 
-void mt_draw_focus(mt_canvas *canvas, const mt_live_gpu *gpu) {
+void mt_draw_roles(mt_canvas *canvas, const mt_live_gpu *gpu) {
     const mt_moment *peak = &gpu->peak;
     draw_gap(canvas);
     mt_draw(canvas, MT_INK_BOLD, "R%s", mt_live_gpu_words(gpu) + 1);
@@ -69,6 +69,11 @@ void mt_draw_focus(mt_canvas *canvas, const mt_live_gpu *gpu) {
     mt_draw(canvas, MT_INK_PLAIN, ": %s in tensors", mt_size((uint64_t)peak->allocated).text);
     mt_end_line(canvas);
     mt_draw_legend(canvas, gpu);
+}
+
+void mt_draw_focus(mt_canvas *canvas, const mt_live_gpu *gpu) {
+    const mt_moment *peak = &gpu->peak;
+    mt_draw_roles(canvas, gpu);
     if (gpu->recent.count > 1) {
         draw_gap(canvas);
         draw_recent_steps(canvas, gpu);

@@ -10,6 +10,9 @@ enum { ROWS_IN_ALARMS = 3, ROWS_IN_HOSTS = 12 };
 /* A low window shows fewer ranks, so as to leave this many rows to the one in focus. */
 enum { ROWS_FOR_FOCUS = 11, FEWEST_ROWS_FOR_RANKS = 5, LONGEST_NAME = 32 };
 
+/* Any rows that are left over go to the roles of the other GPUs. */
+enum { ROWS_FOR_ROLES = 7, MOST_IN_DETAIL = 16 };
+
 const char *mt_live_gpu_words(const mt_live_gpu *gpu) {
     return gpu->device == MT_HOST_DEVICE ? mt_format("rank %" PRId64 ", CPU", gpu->rank)
                                          : mt_format("rank %" PRId64 ", GPU %u", gpu->rank, gpu->device);
@@ -65,4 +68,8 @@ void mt_draw_frame(mt_canvas *canvas, const mt_live_view *view) {
     for (int i = 0; i < hosts; i++)
         draw_host(canvas, &view->hosts.items[i], view->hosts.count > 1);
     mt_draw_focus(canvas, view->gpus.items[view->focus]);
+    for (size_t i = 0; i < view->gpus.count && i < MOST_IN_DETAIL && mt_rows_left(canvas) >= ROWS_FOR_ROLES;
+         i++)
+        if (i != view->focus)
+            mt_draw_roles(canvas, view->gpus.items[i]);
 }

@@ -9,6 +9,7 @@ void mt_draw_frame(mt_canvas *canvas, const mt_live_view *view);
 /* Its parts. Each takes at most so many rows, or else what the canvas has left. */
 void mt_draw_alarms(mt_canvas *canvas, const mt_live_view *view, int rows);
 void mt_draw_ranks(mt_canvas *canvas, const mt_live_view *view, int rows);
+void mt_draw_roles(mt_canvas *canvas, const mt_live_gpu *gpu);
 void mt_draw_focus(mt_canvas *canvas, const mt_live_gpu *gpu);
 
 /* The key to a GPU's bar, with the size of each part. */
