@@ -7,7 +7,8 @@ import zipfile
 
 import pytest
 from browser import Page
-from harness import EXAMPLES, MIB, ONE_PYTHON, ROOT, execute, report
+from harness import EXAMPLES, MIB, ONE_PYTHON, ROOT, execute, report, unpack_fixture
+from tmux import open_window
 
 BUILD = ROOT / "build"
 
@@ -69,6 +70,12 @@ def test_the_printed_path_can_be_preloaded(prefix, allocate, tmp_path):
     assert report(tmp_path / "run")["gpus"][0]["max_allocated"] == MIB
     assert (prefix / "share/man/man1/memtrace.1").exists()
     assert (prefix / "share/bash-completion/completions/memtrace").exists()
+
+
+def test_the_live_view_finds_its_terminal(prefix, tmp_path):
+    with open_window(tmp_path) as window:
+        window.run(prefix / "bin/memtrace", "top", unpack_fixture("format-3", tmp_path))
+        window.wait_for("STEP PEAK", "q: quit")
 
 
 @pytest.mark.thorough

@@ -119,6 +119,23 @@ def test_uneven_batches_raise_no_alarm_and_a_leak_in_ram_does(tmp_path: Path) ->
         assert re.search(r"host RAM grows by [\d.]+ MiB a step: full in about \d+ steps", frame_of(run))
 
 
+@pytest.mark.parametrize(("kept", "grows"), [("outputs.append(y)", True), ("", False)])
+def test_in_inference_kept_outputs_are_growth_and_a_kv_cache_is_not(kept: str, grows: bool) -> None:
+    code = f"""
+import torch
+class Layer(torch.nn.Module):
+    def forward(self, x):
+        self.cache = torch.cat([self.cache, x], 1) if hasattr(self, "cache") else x + 1
+        return x.repeat(1, 64, 1)[:, :1]
+model, outputs = torch.nn.Sequential(Layer(), Layer()), []
+for _ in range(40):
+    with torch.no_grad():
+        y = model(torch.empty(64, 1, 1024, device="cuda"))
+    {kept}
+"""
+    assert ("memory grew" in frame_of(record_once(ONE_PYTHON, "-c", code).run)) == grows
+
+
 def test_a_fatal_oom_is_the_moment_shown(tmp_path: Path) -> None:
     code = "import torch; kept = [torch.empty(1 << 28, device='cuda') for _ in range(99)]"
     job = record(tmp_path, ONE_PYTHON, "-c", code, vgpu=on_vgpu("t4"), status=1)

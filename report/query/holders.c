@@ -7,6 +7,9 @@
  * was made. From this age on, it is simply old. */
 enum { OLD = 9 };
 
+/* A query that studies only the latest steps takes this many of the first searches, and of the last. */
+enum { SEARCHES_STUDIED = 6 };
+
 /* What one search said of one tensor. */
 typedef struct {
     uint64_t born;
@@ -72,6 +75,9 @@ static tables *tables_of(mt_query *query) {
     made->holders =
         mt_allocate(mt_definition_count(query->trace->reader, MT_HOLDER) + 1, sizeof *made->holders);
     MT_EACH(search, searches->list) {
+        if (query->studies_from && search == searches->list.items + SEARCHES_STUDIED &&
+            searches->list.count > 2 * SEARCHES_STUDIED)
+            search = MT_LAST(searches->list) + 1 - SEARCHES_STUDIED;
         uint64_t now = tick_at(query, search->position);
         for (uint64_t i = search->first; i < search->first + search->count; i++) {
             const mt_held_row *row = &searches->held.items[i];

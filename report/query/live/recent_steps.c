@@ -4,7 +4,7 @@
 enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
 
 /* The question is asked every second, so it takes more parts than a report's to keep noise from passing. */
-enum { PARTS = 6, STEPS_SAMPLED = 8, SHORTEST_PART = 2, SHORTEST_PART_OF_CALLS = 16, PART_GROWTH = 4 };
+enum { PARTS = 6, STEPS_SAMPLED = 8, SHORTEST_PART = 2, PART_GROWTH = 4 };
 #define LEAST_SHARE_OF_RISE 0.4
 
 /* An unfinished step's roles are less sure, so it is shown only if it adds this part of the last peak. */
@@ -71,7 +71,7 @@ static part sample_part(const mt_query *query, uint64_t last_step, uint64_t leng
 }
 
 /* Each part must rise by its share, and all of them by more than the first one varies. */
-static int64_t rise_over(const mt_query *query, uint64_t length) {
+static int64_t rise_over(const mt_query *query, uint64_t length, int64_t expected) {
     part parts[PARTS];
     for (size_t i = 0; i < PARTS; i++)
         if (!(parts[i] = sample_part(query, query->timeline->steps - (PARTS - 1 - i) * length, length)).high)
@@ -80,18 +80,21 @@ static int64_t rise_over(const mt_query *query, uint64_t length) {
     for (size_t i = 1; i < PARTS; i++)
         if ((double)(parts[i].low - parts[i - 1].low) < LEAST_SHARE_OF_RISE * (double)rise / (PARTS - 1))
             return 0;
-    return parts[PARTS - 1].low > parts[0].high && (rate >= LEAST_RATE || rise >= LEAST_RISE) ? rate : 0;
+    return parts[PARTS - 1].low > parts[0].high && rise > 2 * expected &&
+                   (rate >= LEAST_RATE || rise >= LEAST_RISE)
+               ? rate
+               : 0;
 }
 
 /* Short parts catch a leak soon after it begins, and long ones a slow or uneven one. Step 1 makes state that
  * the rest keep, and is left out. */
-int64_t mt_recent_rise(const mt_query *query) {
+int64_t mt_recent_rise(const mt_query *query, int64_t kv_cache) {
     uint64_t longest = mt_less(query->timeline->steps, 1) / PARTS;
     bool counts_calls = query->timeline->source == MT_STEPS_BY_MODULE;
-    if (longest < (counts_calls ? SHORTEST_PART_OF_CALLS : 1))
+    if (longest < (counts_calls ? SHORTEST_PART : 1))
         return 0;
-    for (uint64_t length = counts_calls ? SHORTEST_PART_OF_CALLS : SHORTEST_PART;; length *= PART_GROWTH) {
-        int64_t rate = rise_over(query, mt_smaller(length, longest));
+    for (uint64_t length = SHORTEST_PART;; length *= PART_GROWTH) {
+        int64_t rate = rise_over(query, mt_smaller(length, longest), counts_calls ? kv_cache : 0);
         if (rate > 0 || length >= longest)
             return rate;
     }

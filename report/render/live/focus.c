@@ -47,13 +47,19 @@ static void draw_entry(mt_canvas *canvas, int64_t bytes, const char *name, const
     mt_end_line(canvas);
 }
 
-/* The rows that a list may take below its title, if it is to leave as many for so many more. */
-static size_t draw_list_title(mt_canvas *canvas, const char *title, size_t count, int lists_after) {
-    if (count == 0 || mt_rows_left(canvas) < 2)
+/* Gives the rows that a list may take, if it is to leave as many for so many more. Where there is room for
+ * only one, that shares the title's line. */
+static size_t draw_list_title(mt_canvas *canvas, const char *noun, size_t count, int lists_after) {
+    if (count == 0)
         return 0;
     draw_gap(canvas);
-    int rows = (int)mt_higher(mt_rows_left(canvas) / (1 + lists_after) - 1, 1);
-    mt_draw_wrapped(canvas, MT_INK_BOLD, 1, title);
+    int rows = (mt_rows_left(canvas) + lists_after) / (1 + lists_after) - 1;
+    if (rows < 1) {
+        mt_draw(canvas, MT_INK_BOLD, "Largest %-6s", noun);
+        return 1;
+    }
+    mt_draw(canvas, MT_INK_BOLD, "Largest %ss", noun);
+    mt_end_line(canvas);
     return mt_smaller(count, mt_smaller((uint64_t)rows, MOST_ROWS));
 }
 
@@ -78,10 +84,10 @@ void mt_draw_focus(mt_canvas *canvas, const mt_live_gpu *gpu) {
         draw_gap(canvas);
         draw_recent_steps(canvas, gpu);
     }
-    size_t rows = draw_list_title(canvas, "Largest sites", peak->sites.count, gpu->holders.count > 0);
+    size_t rows = draw_list_title(canvas, "site", peak->sites.count, gpu->holders.count > 0);
     MT_EACH(row, *MT_FIRST(peak->sites, rows))
         draw_entry(canvas, row->bytes, mt_site_words(&row->site), mt_role_words(mt_main_role(row)));
-    rows = draw_list_title(canvas, "Largest holders", gpu->holders.count, 0);
+    rows = draw_list_title(canvas, "holder", gpu->holders.count, 0);
     MT_EACH(row, *MT_FIRST(gpu->holders, rows))
         draw_entry(canvas, row->bytes, mt_holder_words(row), mt_holder_remark(row));
 }

@@ -46,9 +46,9 @@ static void draw_host(mt_canvas *canvas, const mt_live_host *host, bool is_named
     if (now->limit > 0)
         mt_draw(canvas, MT_INK_PLAIN, " of %s, with %s free", mt_size((uint64_t)now->limit).text,
                 mt_size((uint64_t)now->room).text);
-    if (now->shared > 0)
+    if (now->shared > now->total / 100)
         mt_draw(canvas, MT_INK_PLAIN, "; %s shared", mt_size((uint64_t)now->shared).text);
-    if (now->pinned > 0)
+    if (now->pinned > now->total / 100)
         mt_draw(canvas, MT_INK_PLAIN, "; %s pinned", mt_size((uint64_t)now->pinned).text);
     mt_end_line(canvas);
 }
