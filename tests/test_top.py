@@ -21,6 +21,7 @@ from harness import (
     on_vgpu,
     record,
     record_once,
+    torchrun,
 )
 from jobs import children_of, started, tell
 from tmux import Window, open_window
@@ -108,6 +109,24 @@ def test_it_follows_a_trace_that_is_abridged(window: Window, tmp_path: Path) -> 
         peak = words(tell(job, "train(1, leak=1)")["max_allocated"])
         window.wait_for("0 0 3003", f"{peak} in tensors", "grows by 1.0 MiB a step")
     assert "abridged" in memtrace("export", tmp_path / "run", "--format", "csv", "-o", "-").stderr
+
+
+@pytest.mark.thorough
+def test_it_shows_torchruns_last_attempt_and_the_rank_that_failed(tmp_path: Path) -> None:
+    (tmp_path / "job.py").write_text("""
+import os, time, torch
+for batch in torch.utils.data.DataLoader(torch.zeros(8, 1 << 20), num_workers=1):
+    kept = batch.cuda()
+open(ready := f"{os.environ['TORCHELASTIC_RESTART_COUNT']}-{os.environ['RANK']}", "w").close()
+while ready.endswith("0") or not os.path.exists(ready[:-1] + "0"):
+    time.sleep(0.1)
+raise SystemExit(3)
+""")
+    job = record(tmp_path, *torchrun(ONE_PYTHON, 2, "--max-restarts", 1, "job.py"), status=1)
+    frame = frame_of(job.run)
+    for phrase in ("ended, 2 ranks", "rank 1 exited with status 3", "rank 0 was stopped", "attempt 2"):
+        assert phrase in frame
+    assert len(re.findall(r"\[ *\+? *\]", frame)) == 2
 
 
 def test_uneven_batches_raise_no_alarm_and_a_leak_in_ram_does(tmp_path: Path) -> None:

@@ -66,10 +66,18 @@ static mt_read_status advance(mt_index *index) {
         return status;
     mt_judge_ending(index);
     /* It may have ended in good order between the reading and the look at its process. */
-    bool is_in_doubt = index->ending.is_silent && (was_running || !index->host.hostname);
+    bool is_in_doubt = index->ending.how != MT_STILL_RUNNING && (was_running || !index->host.hostname);
     if (is_in_doubt && (status = mt_advance_index(index)) == MT_READ_OK)
         mt_judge_ending(index);
     return status;
+}
+
+/* A trace that lost events is silent whether or not its process lives. */
+static bool is_over(const mt_index *index) {
+    const mt_process_ending *ending = &index->ending;
+    if (ending->was_detached || ending->how != MT_ENDED_UNKNOWN)
+        return ending->was_detached || ending->how != MT_STILL_RUNNING;
+    return ending->is_silent || (ending->lost_events > 0 && mt_is_from_this_host(index->trace.reader));
 }
 
 static void follow_rank(mt_live_trace *trace) {
@@ -82,7 +90,7 @@ static void follow_rank(mt_live_trace *trace) {
         return;
     }
     const mt_process_ending *ending = &index->ending;
-    bool has_ended = ending->is_silent || ending->was_detached || ending->exit_status != MT_UNKNOWN;
+    bool has_ended = is_over(index);
     bool is_new = index->beginnings != beginnings;
     if (!is_new && index->rows.events == events && has_ended == trace->has_ended &&
         ending->lost_events == lost_events)
