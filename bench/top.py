@@ -70,9 +70,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         record(Path(scratch), *llama_script(10))
         (trace,) = Path(scratch).glob("*.mtrace")
-        print(
-            f"{RANKS} ranks; the target is {TARGET:.0%} of a core\n{'events before':>14}{'a second':>10}{'CPU':>8}"
-        )
+        print(f"{RANKS} ranks; the target is {TARGET:.0%} of a core")
+        print(f"{'events before':>14}{'a second':>10}{'CPU':>8}")
         shares = []
         for events, rate in CASES:
             shares.append(measure(trace, events, rate))

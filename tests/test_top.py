@@ -221,7 +221,11 @@ def test_with_no_run_it_finds_the_one_job(tmp_path: Path) -> None:
         pytest.skip("there are no namespaces here, to hide other jobs")
     code = "import time, torch; x = torch.empty(1 << 20, device='cuda'); print(flush=True); time.sleep(600)"
     script = """
-        start() { mkfifo "$1.ready"; $M vgpu --gpu t4 -- $M run -o "$1" -- $PYTHON -c "$CODE" >"$1.ready" & read _ <"$1.ready"; }
+        start() {
+            mkfifo "$1.ready"
+            $M vgpu --gpu t4 -- $M run -o "$1" -- $PYTHON -c "$CODE" >"$1.ready" &
+            read _ <"$1.ready"
+        }
         $M top --once; echo "none: $?"
         start first; (cd /; $M top --once); echo "one: $?"
         start second; $M top --once; echo "two: $?"

@@ -115,7 +115,7 @@ static size_t whose_turn(const mt_live *live) {
     size_t chosen = SIZE_MAX;
     int64_t longest = -1;
     for (size_t i = 0; i < live->view.gpus.count; i++) {
-        int64_t wait = mt_less((uint64_t)live->refreshed_at, (uint64_t)device_at(live, i)->broken_down_at) *
+        int64_t wait = mt_higher(live->refreshed_at - device_at(live, i)->broken_down_at, 0) *
                        (i == live->view.focus ? TURNS_OF_FOCUS : 1);
         if (device_at(live, i)->is_stale && wait > longest) {
             chosen = i;
