@@ -44,6 +44,7 @@ def watch(run: Path) -> float:
         shown, before = read_for(terminal, 2), cpu_seconds(top.pid)
         read_for(terminal, SECONDS)
         used = cpu_seconds(top.pid) - before
+        assert top.poll() is None, shown
         top.terminate()
     assert f"running, {RANKS} ranks".encode() in shown, shown
     return used / SECONDS

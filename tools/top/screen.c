@@ -3,13 +3,11 @@
 #include "base/clock.h"
 #include "report/render/live/frame.h"
 #include "report/render/terminal.h"
+#include "tools/top/terminfo.h"
 
-#include <curses.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
-
-#define SYSTEM_TERMINFO "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo"
 
 enum { MILLISECONDS_BETWEEN_FRAMES = 1000, RANKS_IN_A_PAGE = 10, ROWS_TO_SPARE_FOR_KEYS = 8 };
 
@@ -26,19 +24,6 @@ static void catch_stops(void) {
     static const int stops[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < sizeof stops / sizeof *stops; i++)
         sigaction(stops[i], &(struct sigaction){.sa_handler = note_stop}, NULL);
-}
-
-/* The wheel's ncurses was built to look in a folder of its builder's. And over ssh, a host often lacks the
- * entry for a new terminal, all of which can pass for an xterm. */
-static SCREEN *open_screen(void) {
-    const char *kind = getenv("TERM"), *folders = getenv("TERMINFO_DIRS");
-    if (!kind || !*kind || strcmp(kind, "dumb") == 0)
-        return NULL;
-    setenv("TERMINFO_DIRS", mt_format("%s:" SYSTEM_TERMINFO, folders ? folders : ""), 1);
-    unsetenv("LINES"); /* With these, ncurses ignores a resize. */
-    unsetenv("COLUMNS");
-    SCREEN *screen = newterm(NULL, stdout, stdin);
-    return screen ? screen : newterm("xterm-256color", stdout, stdin);
 }
 
 /* Of "#rrggbb". The cube's levels are 0, and then from 95 in steps of 40. */
@@ -114,7 +99,7 @@ static bool find_keyboard(void) {
 
 bool mt_show_on_screen(mt_live *live, const mt_live_view *view) {
     catch_stops();
-    SCREEN *screen = find_keyboard() ? open_screen() : NULL;
+    SCREEN *screen = find_keyboard() ? mt_open_screen() : NULL;
     if (!screen)
         return false;
     cbreak();

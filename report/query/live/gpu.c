@@ -70,23 +70,22 @@ void mt_update_live_gpu(const mt_query *query, mt_live_gpu *gpu) {
 /* Unlike a report's rows these have no autograd node, which would take PyTorch's symbols to find. */
 static mt_site_rows sum_sites(const mt_reader *reader, const mt_allocations *live) {
     mt_site_rows rows = {0};
-    MT_LIST(size_t) places = {0}; /* of each stack's row, plus one */
+    MT_LIST(mt_site) known = {0}; /* by stack */
     mt_keys stacks = {0}, sites = {0};
     MT_EACH(tensor, *live) {
         const mt_context *context = tensor->context->facts;
         const uint64_t stack[] = {context->python, context->backward_caller, context->native,
                                   context->flags & MT_CONTEXT_BEFORE_ATTACH};
-        size_t *place = MT_ROW(places, stacks, stack);
-        if (!*place) {
-            mt_site site = mt_site_of(reader, context);
-            mt_site_row *row = MT_ROW(rows, sites, site);
-            row->site = site;
-            *place = (size_t)(row - rows.items) + 1;
-        }
-        rows.items[*place - 1].bytes += tensor->bytes;
-        rows.items[*place - 1].roles[tensor->role] += tensor->bytes;
+        size_t count = known.count;
+        mt_site *site = MT_ROW(known, stacks, stack);
+        if (known.count > count)
+            *site = mt_site_of(reader, context);
+        mt_site_row *row = MT_ROW(rows, sites, *site);
+        row->site = *site;
+        row->bytes += tensor->bytes;
+        row->roles[tensor->role] += tensor->bytes;
     }
-    free(places.items);
+    free(known.items);
     mt_keys_free(&stacks);
     mt_keys_free(&sites);
     MT_SORT(rows, mt_largest_first);
