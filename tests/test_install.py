@@ -7,7 +7,8 @@ import zipfile
 
 import pytest
 from browser import Page
-from harness import EXAMPLES, MIB, ONE_PYTHON, ROOT, execute, report
+from harness import EXAMPLES, MIB, ONE_PYTHON, ROOT, execute, report, unpack_fixture
+from tmux import open_window
 
 BUILD = ROOT / "build"
 
@@ -21,7 +22,7 @@ def from_deb(folder):
     execute("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder / "packages")
     (package,) = folder.glob("packages/*.deb")
     needs = execute("dpkg-deb", "--field", package, "Depends").stdout
-    assert all(name in needs for name in ("libunwind8", "libdw1", "libjansson4"))
+    assert all(name in needs for name in ("libunwind8", "libdw1", "libjansson4", "libncursesw6"))
     assert "cuda" not in needs
     execute("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root/usr"
@@ -37,7 +38,7 @@ def from_wheel(folder):
     wheel = execute(ROOT / "scripts/wheel").stdout.splitlines()[-1]
     assert "-py3-none-manylinux" in wheel
     carried = " ".join(zipfile.ZipFile(wheel).namelist())
-    assert all(f".libs/{name}" in carried for name in ("libunwind", "libdw", "libjansson"))
+    assert all(f".libs/{name}" in carried for name in ("libunwind", "libdw", "libjansson", "libncursesw"))
     prefix = with_pip(folder, wheel)
     libraries = prefix.glob("lib/*/site-packages/cuda_memtrace/**/*.so*")
     assert not re.search(r"path: \[(.*:)?/", execute("readelf", "--dynamic", *libraries).stdout)
@@ -69,6 +70,12 @@ def test_the_printed_path_can_be_preloaded(prefix, allocate, tmp_path):
     assert report(tmp_path / "run")["gpus"][0]["max_allocated"] == MIB
     assert (prefix / "share/man/man1/memtrace.1").exists()
     assert (prefix / "share/bash-completion/completions/memtrace").exists()
+
+
+def test_the_live_view_finds_its_terminal(prefix, tmp_path):
+    with open_window(tmp_path) as window:
+        window.run(prefix / "bin/memtrace", "top", unpack_fixture("format-3", tmp_path))
+        window.wait_for("STEP PEAK", "q: quit")
 
 
 @pytest.mark.thorough
