@@ -1,9 +1,8 @@
-# Apart, so that the unit tests can link it without the hooks.
-set(recording_sources
-  core/backlog.c core/bus_errors.c core/cache.c core/cap.c core/definitions.c core/flusher.c core/fork_gate.c core/journal.c
-  core/message.c core/recorder.c core/relocations.c core/summary.c cuda/ledger.c host/tree.c host/usage.c stack/fingerprint.c
-  stack/unwinder.c)
-add_library(recording STATIC ${recording_sources})
+# Apart, so that the unit tests can link it without the hooks. These are objects, since nothing names a listener.
+file(GLOB recording_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} runtime/*.c)
+list(REMOVE_ITEM recording_sources runtime/exceptions.c runtime/signal_hooks.c)
+list(APPEND recording_sources control/size_limit.c sources/host/tree.c sources/host/usage.c stack/fingerprint.c stack/unwinder.c)
+add_library(recording OBJECT ${recording_sources})
 target_link_libraries(recording PUBLIC trace Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
@@ -12,7 +11,7 @@ add_library(memtrace_preload SHARED ${sources})
 set_target_properties(memtrace_preload PROPERTIES OUTPUT_NAME memtrace)
 target_link_libraries(memtrace_preload PRIVATE cupti_subscriber preload_watch recording)
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind
-# in the job, so it must never be unloaded. The older kind of hash table counts our hooks for attach/imports.c.
+# in the job, so it must never be unloaded. The older kind of hash table counts our hooks for control/attach/imports.c.
 target_compile_options(memtrace_preload PRIVATE -fexceptions)
 target_link_options(memtrace_preload PRIVATE -Wl,-z,defs -Wl,-z,nodelete -Wl,--as-needed -Wl,--hash-style=both)
 

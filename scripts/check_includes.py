@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ANYTHING = ""
+FOR_RUNTIME = ["base/", "trace/", "cupti/", "interpose/arch/"]
+FOR_SOURCES = [*FOR_RUNTIME, "interpose/runtime/", "interpose/stack/"]
 FOR_REPORT = ["base/", "trace/", "report/model/"]
 
 # What each folder may include, besides its own files. A folder comes after all that it uses.
@@ -17,7 +19,14 @@ MAY_INCLUDE = {
     "trace/": ["base/"],
     "cupti/": ["base/"],
     "preload/": ["base/"],
-    "interpose/": ["base/", "trace/", "cupti/", "preload/"],
+    "interpose/arch/": [],
+    "interpose/runtime/": FOR_RUNTIME,
+    "interpose/stack/": [*FOR_RUNTIME, "interpose/runtime/"],
+    "interpose/sources/cuda/": FOR_SOURCES,
+    "interpose/sources/host/": FOR_SOURCES,
+    "interpose/sources/torch/": FOR_SOURCES,
+    # It names no framework, so that another is one folder.
+    "interpose/control/": [*FOR_SOURCES, "interpose/sources/cuda/", "interpose/sources/host/"],
     "report/model/": ["base/", "trace/"],
     "report/runs/": FOR_REPORT,
     "report/index/": [*FOR_REPORT, "report/runs/"],

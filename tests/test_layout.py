@@ -20,10 +20,13 @@ def check(root, file, text):
     ("file", "text", "complaint"),
     [
         (
-            "interpose/a.c",
+            "interpose/runtime/a.c",
             '#include "vgpu/cards.h"',
-            ":3: includes vgpu/cards.h, but interpose/ may use only",
+            ":3: includes vgpu/cards.h, but interpose/runtime/ may use only",
         ),
+        ("interpose/runtime/a.c", '#include "interpose/control/a.h"', ":3: includes interpose/control/a.h"),
+        ("interpose/sources/cuda/a.c", '#include "interpose/sources/torch/a.h"', ":3: includes interpose/s"),
+        ("interpose/control/a.c", '#include "interpose/sources/torch/a.h"', ":3: includes interpose/s"),
         (
             "base/a.h",
             "#  include <trace/reader.h>",

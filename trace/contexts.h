@@ -49,7 +49,7 @@ void mt_trace_close(mt_trace *trace);
 /* Takes in what the job has written since. Pointers to contexts are then stale. */
 mt_read_status mt_trace_refresh(mt_trace *trace);
 
-static inline bool mt_uses_torch(const mt_trace *trace, unsigned device) {
+static inline bool mt_has_allocator(const mt_trace *trace, unsigned device) {
     return trace->kind.uses_allocator || (trace->kind.runs_on_cpu && device == MT_HOST_DEVICE);
 }
 

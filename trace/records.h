@@ -164,6 +164,10 @@ typedef enum {
 #define MT_DOUBT_OF_ENTRIES "entries"
 #define MT_DOUBT_OF_SIZES "sizes"
 
+/* A property: whose allocator made the tensors. A trace that has such tensors and lacks it is PyTorch's. */
+#define MT_ALLOCATOR_OF "allocator_of"
+#define MT_OF_PYTORCH "pytorch"
+
 /* A property, and its values: what the job gave an allocator of its own to. */
 #define MT_PLUGGED_INTO "plugged_into"
 #define MT_PLUGGED_INTO_PYTORCH "pytorch"

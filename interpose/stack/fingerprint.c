@@ -1,6 +1,7 @@
 #include "interpose/stack/fingerprint.h"
 
-#include "interpose/core/abi.h" /* The frame layout below is x86-64's. */
+#include "interpose/arch/abi.h" /* The frame layout below is x86-64's. */
+#include "interpose/runtime/notices.h"
 #include "interpose/stack/unwinder.h"
 
 #include <stdatomic.h>
@@ -136,7 +137,8 @@ void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
                     known->id = 0;
 }
 
-void mt_forget_fingerprints_in_child(void) {
+static void reset_in_child(void) {
     memset((void *)buckets, 0, sizeof buckets);
     bytes_used = 0;
 }
+MT_LISTEN(forked, reset_in_child);

@@ -20,5 +20,3 @@ void mt_fingerprint_stack(const void *frame, uint32_t id);
 
 /* For code that has been unloaded. */
 void mt_forget_stacks_through(uintptr_t start, uintptr_t end);
-
-void mt_forget_fingerprints_in_child(void);

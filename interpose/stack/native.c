@@ -2,10 +2,10 @@
 
 #include "base/hash.h"
 #include "base/scope.h"
-#include "interpose/core/abi.h"
-#include "interpose/core/fork_gate.h"
-#include "interpose/core/loader.h"
-#include "interpose/core/recorder.h"
+#include "interpose/arch/abi.h"
+#include "interpose/runtime/fork_gate.h"
+#include "interpose/runtime/loader.h"
+#include "interpose/runtime/recorder.h"
 #include "interpose/stack/fingerprint.h"
 #include "interpose/stack/unwinder.h"
 
@@ -217,12 +217,15 @@ static void forget_unloaded_libraries(void) {
     }
 }
 
-void mt_forget_native_stacks_in_child(void) {
+/* In a forked child. If a thread was unwinding, it may have left a lock of the unwinder's or the loader's
+ * held, and the child has no native stacks. */
+static void reset_in_child(void) {
     libraries_gone += closing;
     closing = 0;
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     library_count = 0;
 }
+MT_LISTEN(forked, reset_in_child);
 
 /* A library's addresses are soon another's once it is unloaded, so all that we know by address must go. No
  * stack is recognised meanwhile. */

@@ -14,9 +14,5 @@ uintptr_t mt_caller_of_code(uintptr_t start, uintptr_t end);
 /* Puts the name and extent of an exported function into the trace. */
 void mt_record_function(const void *function, const char *name);
 
-/* In a forked child. If a thread was unwinding, it may have left a lock of the unwinder's or the loader's
- * held, and the child has no native stacks. */
-void mt_forget_native_stacks_in_child(void);
-
 /* A digest of the current stack, whose id is given, as far out as the library that holds an address. */
 uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code);

@@ -1,8 +1,8 @@
 #include "interpose/stack/python.h"
 
 #include "base/words.h"
-#include "interpose/core/abi.h"
-#include "interpose/core/recorder.h"
+#include "interpose/arch/abi.h"
+#include "interpose/runtime/recorder.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -174,8 +174,7 @@ const mt_live_frame *mt_frame_in_object(const PyObject *object) {
 /* What the cache keeps beside a stack's id. Frames are given by index plus one. */
 enum { INNERMOST_MARKED, OUTERMOST_MARKED, OUTSIDE_MARKED };
 
-static mt_cached define_stack(const mt_python_api *python, const frame_list *stack,
-                              mt_frame_test *is_marked) {
+static mt_cached define_stack(const mt_python_api *python, const frame_list *stack) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_code_deaths);
     mt_cached defined = {0};
@@ -192,7 +191,7 @@ static mt_cached define_stack(const mt_python_api *python, const frame_list *sta
             continue;
         if (strstr(names.file, "ipykernel_") || strstr(names.file, "ipython-input-"))
             mt_has_met_cell = true;
-        if (is_marked(names.file, names.function)) {
+        if (MT_ASK(marks_frame, names.file, names.function)) {
             if (!defined.extra[OUTERMOST_MARKED]) {
                 defined.extra[OUTERMOST_MARKED] = number;
                 defined.extra[OUTSIDE_MARKED] = defined.id;
@@ -210,7 +209,7 @@ static const mt_live_frame *frame_numbered(const frame_list *stack, uint32_t num
     return number ? stack->frames[number - 1] : NULL;
 }
 
-mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_marked) {
+mt_python_stack mt_capture_python_stack(size_t outer_frames) {
     static MT_THREAD_LOCAL mt_cache stacks;
     static MT_THREAD_LOCAL uint32_t epoch;
     const mt_python_api *python = mt_python();
@@ -226,7 +225,7 @@ mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_m
     }
     size_t size = stack.depth * sizeof *stack.instructions;
     const mt_cached *seen = mt_cache_find(&stacks, stack.instructions, size);
-    mt_cached known = seen ? *seen : define_stack(python, &stack, is_marked);
+    mt_cached known = seen ? *seen : define_stack(python, &stack);
     if (!seen)
         mt_cache_remember(&stacks, stack.instructions, size, known);
     return (mt_python_stack){known.id, frame_numbered(&stack, known.extra[INNERMOST_MARKED]),

@@ -2,6 +2,7 @@
  * code, so this takes no GIL, allocates no Python object and runs no Python. */
 #pragma once
 
+#include "interpose/runtime/listeners.h"
 #include "interpose/stack/python_api.h"
 
 typedef struct mt_live_frame mt_live_frame;
@@ -21,8 +22,11 @@ bool mt_read_frame(const mt_live_frame *frame, mt_frame_facts *facts);
 size_t mt_list_frames_of(const void *thread, const mt_live_frame *frames[MT_DEEPEST_STACK]);
 const mt_live_frame *mt_frame_in_object(const PyObject *object);
 
-/* Picks out frames by their code. Its answers are cached with each stack. */
+/* Picks out frames by their code. */
 typedef bool mt_frame_test(const char *file, const char *function);
+
+/* A framework marks the frames of its modules' calls. The answers are cached with each stack. */
+MT_NOTICE(bool, marks_frame, (const char *file, const char *function));
 
 typedef struct {
     uint32_t id; /* 0 if there are no frames */
@@ -30,8 +34,8 @@ typedef struct {
     uint32_t outside_marked; /* the stack that called the outermost marked frame */
 } mt_python_stack;
 
-/* Leaves out the `outer_frames` outermost frames. Always pass the same test. Needs an entered guard. */
-mt_python_stack mt_capture_python_stack(size_t outer_frames, mt_frame_test *is_marked);
+/* Leaves out the `outer_frames` outermost frames. Needs an entered guard. */
+mt_python_stack mt_capture_python_stack(size_t outer_frames);
 
 /* Set whenever a new stack has a frame in a notebook's cell. */
 extern _Atomic bool mt_has_met_cell;

@@ -1,7 +1,7 @@
 #include "interpose/stack/python_api.h"
 
 #include "base/releases.h"
-#include "interpose/core/message.h"
+#include "interpose/runtime/message.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

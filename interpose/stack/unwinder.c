@@ -1,7 +1,7 @@
 #include "interpose/stack/unwinder.h"
 
-#include "interpose/core/message.h"
-#include "interpose/core/relocations.h"
+#include "interpose/runtime/message.h"
+#include "interpose/runtime/relocations.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-"""libmemtrace.so, as this process has it or gets it. interpose/attach/python_api.c is the other side."""
+"""libmemtrace.so, as this process has it or gets it. interpose/control/attach/blocks.c is the other side."""
 
 from __future__ import annotations
 

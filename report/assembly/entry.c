@@ -16,7 +16,9 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->pid = mt_number_property(reader, "pid", MT_UNKNOWN);
     gpu->hostname = mt_intern(mt_property(reader, "hostname"));
     gpu->is_virtual = mt_property(reader, "virtual") && !mt_is_cpu(gpu);
-    gpu->uses_torch = mt_uses_torch(query->trace, gpu->device);
+    gpu->has_allocator = mt_has_allocator(query->trace, gpu->device);
+    const char *owner = mt_property(reader, MT_ALLOCATOR_OF);
+    gpu->is_pytorch = gpu->has_allocator && (!owner || strcmp(owner, MT_OF_PYTORCH) == 0);
     gpu->is_attached = query->trace->kind.is_attached && !query->trace->kind.is_snapshot;
     gpu->snapshot = mt_intern(mt_property(reader, MT_SNAPSHOT));
     gpu->began_mid_run = query->trace->kind.is_attached;
@@ -182,6 +184,6 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     }
     if (request->with_searches)
         gpu->searches = mt_list_searches(query);
-    if (request->with_findings && gpu->uses_torch && gpu->max_allocated > 0 && !mt_lacks_history(gpu))
+    if (request->with_findings && gpu->is_pytorch && gpu->max_allocated > 0 && !mt_lacks_history(gpu))
         add_findings(query, gpu);
 }

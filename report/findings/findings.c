@@ -102,7 +102,7 @@ static void judge_smaller_batch(const mt_peak_window *window, mt_gpu *gpu) {
 
 /* The shortfall comes first, and has the changes that are each enough. */
 static void add_plans(const mt_peak_window *window, mt_gpu *gpu) {
-    if (!gpu->uses_torch || has_finding(gpu, &mt_growth_rule)) /* No change of size cures a leak. */
+    if (!gpu->has_allocator || has_finding(gpu, &mt_growth_rule)) /* No change of size cures a leak. */
         return;
     mt_make_plans(window, gpu);
     MT_EACH(plan, gpu->plans)

@@ -103,7 +103,7 @@ void mt_add_requests_to_device(mt_index *index, const mt_live_set *live, const m
         return;
     device->changes += requests->count;
     bool is_work = context->facts->outermost_module || context->facts->flags & MT_CONTEXT_IN_BACKWARD ||
-                   !mt_uses_torch(&index->trace, context->device);
+                   !mt_has_allocator(&index->trace, context->device);
     if (is_work && (context->device != MT_HOST_DEVICE || index->trace.kind.runs_on_cpu))
         index->devices.last_progress = requests->last;
 }

@@ -183,7 +183,7 @@ void mt_describe_host_log(mt_index *index) {
     log->began_as_worker = mt_number_property(reader, "began_as_worker", 0) != 0;
     log->is_attached = index->trace.kind.is_attached;
     log->has_blocks = index->trace.has_host_blocks;
-    log->uses_torch = mt_uses_torch(&index->trace, MT_HOST_DEVICE);
+    log->has_allocator = mt_has_allocator(&index->trace, MT_HOST_DEVICE);
     log->trains = timeline->source == MT_STEPS_BY_OPTIMIZER || timeline->source == MT_STEPS_BY_BACKWARD;
     log->steps = timeline->steps;
     log->alive_until = index->ending.how == MT_STILL_RUNNING ? MT_NEVER : index->ending.last_sign;

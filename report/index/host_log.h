@@ -45,7 +45,7 @@ typedef struct {
     mt_process_ending *ending;
     const char *hostname;
     int64_t pid, parent, rank, world_size, root, process_start, threshold;
-    bool is_worker, is_loader, is_attached, has_blocks, uses_torch;
+    bool is_worker, is_loader, is_attached, has_blocks, has_allocator;
     bool began_as_worker, trains;
     bool is_helper; /* its end is the job's own affair: see query/hosts/endings.h */
     uint64_t began_at;

@@ -85,7 +85,9 @@ struct mt_gpu {
     unsigned device;
     const char *hostname, *name, *uuid;
     const char *snapshot; /* if it is from one of PyTorch's: MT_HISTORY_WHOLE or the like */
-    bool is_virtual, uses_torch, is_attached, was_detached;
+    bool has_allocator;   /* of its own, so that it has tensors, with roles and phases, and a cache */
+    bool is_pytorch;      /* that allocator is PyTorch's, for which the rules' cures are written */
+    bool is_virtual, is_attached, was_detached;
     bool is_of_block;                 /* of the Python API, which is an attach too */
     bool began_mid_run, lacks_passes; /* of a snapshot's history; the second as in mt_lacks_passes */
     bool was_offered_gpu, follows_values, has_fullest;
@@ -196,7 +198,7 @@ static inline bool mt_is_cpu(const mt_gpu *gpu) {
 }
 
 static inline bool mt_knows_phases(const mt_gpu *gpu) {
-    return gpu->uses_torch && !gpu->lacks_passes;
+    return gpu->has_allocator && !gpu->lacks_passes;
 }
 
 static inline bool mt_lacks_history(const mt_gpu *gpu) {

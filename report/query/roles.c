@@ -163,5 +163,5 @@ mt_role mt_role_of(mt_query *query, const mt_row *row, const mt_allocation *allo
         *label = mt_infer_label(query, row, allocation->born, allocation->birth);
         of.label = label->kind;
     }
-    return mt_uses_torch(query->trace, query->device) ? role_of(&of) : MT_OTHER;
+    return mt_has_allocator(query->trace, query->device) ? role_of(&of) : MT_OTHER;
 }

@@ -7,7 +7,7 @@ enum { FAILURES_SHOWN = 3 };
 
 /* Libraries try calls that they expect to fail, so under PyTorch these are left to the JSON. */
 static void add_failed_calls(mt_caveats *caveats, const mt_gpu *gpu) {
-    for (size_t i = 0; !gpu->uses_torch && i < gpu->failed_calls.count && i < FAILURES_SHOWN; i++) {
+    for (size_t i = 0; !gpu->has_allocator && i < gpu->failed_calls.count && i < FAILURES_SHOWN; i++) {
         const mt_failed_call *call = &gpu->failed_calls.items[i];
         MT_APPEND(*caveats)->text =
             mt_format("%s of %s failed with CUDA error %" PRIu64 " at %s%s.", call->call,
@@ -22,7 +22,7 @@ static const char *attach_sentence(const mt_gpu *gpu) {
     if (gpu->is_of_block)
         return mt_format("%s of the tensors are older than the recording, and have roles but no lines.",
                          mt_size_words(gpu->moment.older));
-    if (!gpu->uses_torch)
+    if (!gpu->has_allocator)
         return "Recorded from an attach: all that is older counts as context.";
     return mt_format("Recorded from an attach: %s of the tensors are older, and have roles but no lines. "
                      "Libraries' older memory counts as context.",
@@ -206,7 +206,7 @@ const char *mt_finding_sentence(const mt_report *report, const mt_finding *findi
 const char *mt_host_headline(const mt_report *report) {
     const mt_host *host = report->host;
     const char *when =
-        report->lead->uses_torch ? mt_format(" in %s", mt_when_words(host->step, host->phase)) : "";
+        report->lead->has_allocator ? mt_format(" in %s", mt_when_words(host->step, host->phase)) : "";
     return mt_format("Host RAM peak: %s%s%s%s", host->is_lower_bound ? "at least " : "",
                      mt_size_words(host->peak.total),
                      host->peak.limit > 0 ? mt_format(" of %s", mt_size_words(host->peak.limit)) : "", when);

@@ -2,7 +2,7 @@
  * name and id of each call that we follow. */
 #include "cupti/abi.h"
 #include "cupti/call.h"
-#include "interpose/cuda/nvml.h"
+#include "interpose/sources/cuda/nvml.h"
 
 #include <cupti.h>
 #include <nvml.h>

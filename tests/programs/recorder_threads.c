@@ -2,7 +2,7 @@
  *
  * Threads hand blocks to one another, so a free that overtook its allocation would leave that block live. */
 #include "base/size.h"
-#include "interpose/core/recorder.h"
+#include "interpose/runtime/recorder.h"
 #include "interpose/stack/fingerprint.h"
 #include "report/index/index.h"
 

@@ -1,8 +1,8 @@
 /* Threads make random calls on a model of the driver, and enter each in the ledger a little later. The
  * model hands out its lowest free address or handle, so that one thread is often given what another has
  * freed and not yet entered. */
-#include "interpose/core/recorder.h"
-#include "interpose/cuda/ledger.h"
+#include "interpose/runtime/ledger.h"
+#include "interpose/runtime/recorder.h"
 #include "tests/unit/scratch.h"
 #include "trace/live.h"
 

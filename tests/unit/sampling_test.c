@@ -1,4 +1,4 @@
-#include "interpose/host/budget.h"
+#include "interpose/sources/host/budget.h"
 #include "report/index/series.h"
 #include "report/query/hosts/trend.h"
 #include "tests/unit/scratch.h"

@@ -64,7 +64,7 @@ static void find_imbalance(mt_report *report) {
     if (fullest->moment.allocated == fullest->max_allocated &&
         other->moment.allocated == other->max_allocated) {
         mt_site site = finding->site = site_that_differs(&fullest->moment, &other->moment);
-        if (fullest->uses_torch)
+        if (fullest->has_allocator)
             text = mt_format("%s, with %s", text,
                              roles_that_differ(&fullest->moment, &other->moment, difference));
         if (site.at.file)

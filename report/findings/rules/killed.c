@@ -11,7 +11,8 @@ static const char *cause_words(const mt_machine *machine, const mt_host_log *vic
         victim->world_size == 1 && !victim->is_worker ? "The job" : mt_format("Rank %" PRId64, victim->rank);
     if (victim->is_worker)
         who = mt_format("A worker of rank %" PRId64 " (pid %" PRId64 ")", victim->rank, victim->pid);
-    const char *when = victim->uses_torch ? mt_format(" in %s", mt_when_words(then->step, then->phase)) : "";
+    const char *when =
+        victim->has_allocator ? mt_format(" in %s", mt_when_words(then->step, then->phase)) : "";
     if (victim->ending->how == MT_ENDED_OOM_KILLED)
         return mt_format("%s was killed by the kernel for want of RAM%s: its cgroup's OOM counter rose.", who,
                          when);

@@ -57,7 +57,7 @@ static const char *request_sentence(const mt_gpu *gpu, const mt_oom *oom) {
     const char *who = mt_location_words(&site->at);
     if (site->user.file && site->user.file != site->at.file)
         who = mt_format("%s, from %s,", who, mt_location_words(&site->user));
-    if (oom->library && gpu->uses_torch)
+    if (oom->library && gpu->has_allocator)
         who = mt_format("%s, at %s%s", oom->library, who, mt_ends_with(who, ",") ? "" : ",");
     return mt_format("Out of memory%s%s%s: %s asked for %s%s.", oom->caught ? " (caught)" : "", times, when,
                      who, mt_size_words(oom->request),
@@ -71,7 +71,7 @@ static const char *with_part(const char *list, int64_t bytes, const char *what) 
 static const char *holders_sentence(const mt_gpu *gpu) {
     const mt_moment *moment = &gpu->at_last_oom;
     mt_role order[MT_ROLES];
-    size_t count = gpu->uses_torch ? mt_rank_roles(moment->roles, order) : 0;
+    size_t count = gpu->has_allocator ? mt_rank_roles(moment->roles, order) : 0;
     const char *parts = "";
     int64_t rest = moment->allocated;
     for (size_t i = 0; i < count && i < ROLES_NAMED; i++) {
@@ -79,7 +79,7 @@ static const char *holders_sentence(const mt_gpu *gpu) {
                           order[i] == MT_OTHER ? "unlabelled tensors" : mt_roles[order[i]].name);
         rest -= moment->roles[order[i]];
     }
-    parts = with_part(parts, rest, gpu->uses_torch ? "further tensors" : "allocations");
+    parts = with_part(parts, rest, gpu->has_allocator ? "further tensors" : "allocations");
     parts = with_part(parts, moment->cache, "cache");
     parts = with_part(parts, moment->libraries, "libraries");
     parts = with_part(parts, moment->context, "context");
@@ -109,7 +109,7 @@ static int64_t room_at(const mt_moment *moment, const mt_oom *oom) {
 bool mt_was_fragmented(const mt_gpu *gpu, const mt_oom *oom) {
     const mt_moment *moment = &gpu->at_last_oom;
     int64_t on_card = mt_higher(moment->card_free, 0);
-    return gpu->uses_torch && !oom->library && on_card < oom->request && room_at(moment, oom) >= oom->request;
+    return gpu->is_pytorch && !oom->library && on_card < oom->request && room_at(moment, oom) >= oom->request;
 }
 
 /* Empty after fragmentation, which has a finding of its own. */
@@ -118,7 +118,7 @@ static const char *room_sentence(const mt_gpu *gpu, const mt_oom *oom) {
     int64_t pools = cache_of_other_pools(moment, oom);
     if (moment->card_free - SEGMENT_ROUNDING >= oom->request)
         return " The card had room, so a limit refused it, such as set_per_process_memory_fraction.";
-    if (mt_was_fragmented(gpu, oom) || !gpu->uses_torch)
+    if (mt_was_fragmented(gpu, oom) || !gpu->is_pytorch)
         return "";
     if (room_at(moment, oom) + pools >= oom->request)
         return pools > 0      ? mt_format(" Of the cache, %s is kept for CUDA graphs or other private pools.",

@@ -122,9 +122,9 @@ void mt_judge_endings(const mt_host_logs *logs, mt_report *report) {
     MT_EACH_POINTER(log, judged) {
         const char *death = log->ending->was_detached ? NULL : death_words(log->ending),
                    *doubt = doubt_words(log->ending);
-        const char *when = !log->uses_torch  ? ""
-                           : log->steps == 0 ? ", before it had finished a step"
-                                             : mt_format(", after %" PRIu64 " step%s", log->steps,
+        const char *when = !log->has_allocator ? ""
+                           : log->steps == 0   ? ", before it had finished a step"
+                                               : mt_format(", after %" PRIu64 " step%s", log->steps,
                                                          log->steps == 1 ? "" : "s");
         if (death)
             *MT_APPEND(report->deaths) = mt_format("%s %s%s.", name_of(log), death, when);

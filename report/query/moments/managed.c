@@ -16,7 +16,7 @@ void mt_summarise_managed(mt_query *query, mt_gpu *gpu) {
         gpu->managed += (int64_t)row->size;
         largest = largest && largest->size >= row->size ? largest : row;
     }
-    if (!largest || gpu->managed < WORTH_A_NOTE || !gpu->uses_torch)
+    if (!largest || gpu->managed < WORTH_A_NOTE || !gpu->has_allocator)
         return;
     const mt_context *context = query->trace->contexts[largest->context].facts;
     mt_site site = mt_site_of(query->trace->reader, context);

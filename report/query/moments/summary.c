@@ -22,7 +22,7 @@ static const char *largest_role(const mt_gpu *gpu) {
     const char *where = mt_location_words(&top->site.at);
     if (top->site.user.file && top->site.user.file != top->site.at.file)
         where = mt_format("%s, called from %s", where, mt_location_words(&top->site.user));
-    if (!gpu->uses_torch)
+    if (!gpu->has_allocator)
         return mt_format("The largest share, %s, was made at %s.", share_words(moment, top->bytes), where);
     const char *part = mt_size_words(top->roles[role]);
     return mt_format(

@@ -60,7 +60,7 @@ static void slice(mt_query *query, mt_gpu *gpu, void *argument) {
         return;
     slicing->query = query;
     slicing->clock = mt_changes_of(query->index, MT_MAX_DEVICES);
-    if (gpu->uses_torch)
+    if (gpu->has_allocator)
         put_phases(slicing);
     uint64_t last_time = time_of(slicing, end);
     MT_EACH(range, query->index->ranges.all) {

@@ -32,7 +32,7 @@ static void list_cures(mt_verdict *verdict) {
         bool is_growth = strcmp(finding->kind->name, "growth") == 0;
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
-            bool is_planned = mt_is_planned(advice->kind) || advice->reserved;
+            bool is_planned = mt_is_kind_in_plans(advice->kind) || advice->reserved;
             if ((is_growth || (!rises && !is_planned)) && advice->peak != MT_UNKNOWN && advice->saves > 0 &&
                 !advice->is_futile && advice->peak + verdict->estimated <= verdict->card.capacity)
                 add_cure(verdict, advice, &seen);
@@ -51,13 +51,13 @@ static void list_cures(mt_verdict *verdict) {
 static void list_warnings(mt_verdict *verdict, int64_t gpus) {
     const mt_gpu *worst = verdict->worst;
     mt_sentences *warnings = &verdict->warnings;
-    if (worst->uses_torch && (worst->step_source != MT_STEPS_BY_OPTIMIZER || worst->steps == 0))
+    if (worst->has_allocator && (worst->step_source != MT_STEPS_BY_OPTIMIZER || worst->steps == 0))
         *MT_APPEND(*warnings) =
             "No optimizer step was seen. If this job trains, it needs more than is shown.";
-    else if (worst->uses_torch && worst->steps == 1)
+    else if (worst->has_allocator && worst->steps == 1)
         *MT_APPEND(*warnings) = "Only one step ran. The second usually needs more, since the "
                                 "optimizer's state is there from its start.";
-    if (worst->uses_torch && !worst->follows_values)
+    if (worst->has_allocator && !worst->follows_values)
         *MT_APPEND(*warnings) =
             "No values were computed, so each branch on one followed a zero. Python must not be started with "
             "-E, -I or -S, or with another PYTHONPATH.";

@@ -55,7 +55,7 @@ void mt_put_overhead(const mt_terminal *terminal, const mt_gpu *gpu) {
                      ? "often kernels, which load on first use"
                      : "");
         mt_put_row_size(terminal, moment->process, false);
-        bool counts_managed = !gpu->uses_torch && moment->off_card[MT_MEMORY_MANAGED] > 0;
+        bool counts_managed = !gpu->has_allocator && moment->off_card[MT_MEMORY_MANAGED] > 0;
         mt_put(terminal, MT_BOLD, counts_managed ? "in all\n" : "in all, as nvidia-smi counts it\n");
     }
     const char *elsewhere = off_card_words(moment);
@@ -72,7 +72,7 @@ void mt_put_libraries(const mt_terminal *terminal, const mt_gpu *gpu) {
     mt_put_heading(terminal, moment->library_rows.count ? "Other CUDA allocations, with what asked for them"
                                                         : "No other CUDA allocation was seen.");
     MT_EACH(row, moment->library_rows) {
-        const char *when = gpu->uses_torch ? mt_format(", %s", mt_when_words(row->step, row->phase)) : "";
+        const char *when = gpu->has_allocator ? mt_format(", %s", mt_when_words(row->step, row->phase)) : "";
         const char *where =
             mt_format("%s (%s%s%s%s)", mt_location_words(&row->site.at), mt_memory_kind_names[row->kind],
                       when, row->range ? ", " : "", row->range ? row->range : "");

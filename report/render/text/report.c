@@ -110,7 +110,7 @@ static void put_tables(const mt_terminal *terminal, const mt_gpu *gpu, const lay
     put_ranges(terminal, &gpu->ranges);
     if (gpu->ranges.count == 0) /* The user's own ranges say more than modules do. */
         mt_put_modules(terminal, MT_FIRST(gpu->moment.module_groups, rows->modules), false);
-    if (gpu->uses_torch && !gpu->snapshot)
+    if (gpu->has_allocator && !gpu->snapshot)
         mt_put_tensors(terminal, MT_FIRST(gpu->moment.tensors, rows->tensors));
 }
 

@@ -1,0 +1,3 @@
+#include "interpose/runtime/peaks.h"
+
+_Atomic uint64_t mt_peaks[MT_LEVELS][MT_MAX_DEVICES];

@@ -1,0 +1,189 @@
+#include "interpose/sources/torch/shapes.h"
+
+#include "interpose/arch/abi.h"
+#include "interpose/runtime/loader.h"
+#include "interpose/runtime/process.h"
+#include "interpose/runtime/recorder.h"
+#include "interpose/sources/torch/cpu_tensors.h"
+#include "interpose/sources/torch/pinned_tensors.h"
+#include "interpose/sources/torch/tensor_facts.h"
+#include "interpose/sources/torch/uncached.h"
+
+#define EMPTY_PREFIX                                                                                         \
+    "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
+#define EMPTY EMPTY_PREFIX "St8optionalINS1_12MemoryFormatEE"
+#define EMPTY_BEFORE_STD_OPTIONAL EMPTY_PREFIX "NS1_8optionalINS1_12MemoryFormatEEE"
+#define EMPTY_STRIDED                                                                                        \
+    "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_"    \
+    "10ScalarTypeE"
+#define RESIZE "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEE"
+#define RESIZE_ON_CPU "_ZN2at6native7resize_ERKNS_6TensorEN3c108ArrayRefIlEE"
+#define FORMAT "St8optionalINS4_12MemoryFormatEE"
+#define FORMAT_BEFORE_STD_OPTIONAL "NS4_8optionalINS4_12MemoryFormatEEE"
+
+/* c10::ScalarType, whose numbers are part of PyTorch's file formats. */
+static const char *const dtype_names[] = {
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float16",
+    "float32",
+    "float64",
+    "complex32",
+    "complex64",
+    "complex128",
+    "bool",
+    "qint8",
+    "quint8",
+    "qint32",
+    "bfloat16",
+    "quint4x2",
+    "quint2x4",
+    "bits1x8",
+    "bits2x4",
+    "bits4x2",
+    "bits8",
+    "bits16",
+    "float8_e5m2",
+    "float8_e4m3fn",
+    "float8_e5m2fnuz",
+    "float8_e4m3fnuz",
+    "uint16",
+    "uint32",
+    "uint64",
+    "uint1",
+    "uint2",
+    "uint3",
+    "uint4",
+    "uint5",
+    "uint6",
+    "uint7",
+    "int1",
+    "int2",
+    "int3",
+    "int4",
+    "int5",
+    "int6",
+    "int7",
+    "float8_e8m0fnu",
+    "float4_e2m1fn_x2",
+};
+enum { DTYPES = sizeof dtype_names / sizeof *dtype_names };
+
+typedef struct {
+    const int64_t *data;
+    size_t length;
+} c10_int_array;
+
+typedef struct {
+    c10_int_array sizes;
+    uint8_t dtype;
+    mt_word allocator;
+} tensor_request;
+
+static MT_THREAD_LOCAL const tensor_request *under_construction;
+static _Atomic mt_word pinned_allocator;
+static _Atomic uint32_t dtype_ids[DTYPES];
+
+static void restore(const tensor_request *const *outer) {
+    under_construction = *outer;
+}
+
+/* Sets under_construction until the block ends, or an out-of-memory exception leaves it. */
+#define CONSTRUCTING(sizes, dtype, allocator)                                                                \
+    const tensor_request request = {sizes, (uint8_t)(dtype), allocator};                                     \
+    const tensor_request *const outer __attribute__((cleanup(restore), unused)) = under_construction;        \
+    under_construction = &request
+
+static MT_CXX_RESULT constructed(MT_CXX_RESULT tensor, mt_word allocator) {
+    if (mt_unjudged_caller)
+        mt_judge_malloc_as_tensor();
+    if (allocator == pinned_allocator)
+        mt_record_pinned_tensor((uintptr_t)tensor, 0);
+    return tensor;
+}
+
+#define EMPTY_HOOK(hook, symbol)                                                                             \
+    MT_EXPORT_AS(symbol, MT_CXX_RESULT hook(MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator,    \
+                                            mt_word keys, mt_word dtype, mt_word format)) {                  \
+        __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
+        if (mt_is_asleep)                                                                                    \
+            return real(tensor, sizes, allocator, keys, dtype, format);                                      \
+        CONSTRUCTING(sizes, dtype, allocator);                                                               \
+        return constructed(real(tensor, sizes, allocator, keys, dtype, format), allocator);                  \
+    }
+
+EMPTY_HOOK(hook_empty, EMPTY)
+EMPTY_HOOK(hook_empty_before_std_optional, EMPTY_BEFORE_STD_OPTIONAL)
+
+MT_EXPORT_AS(EMPTY_STRIDED, MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes,
+                                                             c10_int_array strides, mt_word allocator,
+                                                             mt_word keys, mt_word dtype)) {
+    __typeof__(hook_empty_strided) *real = MT_SOLE_ORIGINAL(EMPTY_STRIDED);
+    if (mt_is_asleep)
+        return real(tensor, sizes, strides, allocator, keys, dtype);
+    CONSTRUCTING(sizes, dtype, allocator);
+    return constructed(real(tensor, sizes, strides, allocator, keys, dtype), allocator);
+}
+
+/* Many operators make an empty result and then resize it. */
+#define RESIZE_HOOK(hook, symbol, is_on_cpu)                                                                 \
+    MT_EXPORT_AS(symbol, mt_word hook(mt_word tensor, c10_int_array sizes, mt_word format)) {                \
+        __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
+        if (mt_is_asleep)                                                                                    \
+            return real(tensor, sizes, format);                                                              \
+        CONSTRUCTING(sizes, mt_torch_dtype_of(tensor), 0);                                                   \
+        mt_word resized = real(tensor, sizes, format);                                                       \
+        if (mt_unjudged_caller)                                                                              \
+            mt_judge_malloc_as_tensor();                                                                     \
+        if (is_on_cpu)                                                                                       \
+            mt_on_cpu_resize(tensor);                                                                        \
+        return resized;                                                                                      \
+    }
+
+RESIZE_HOOK(hook_resize, RESIZE FORMAT, false)
+RESIZE_HOOK(hook_resize_before_std_optional, RESIZE FORMAT_BEFORE_STD_OPTIONAL, false)
+RESIZE_HOOK(hook_resize_on_cpu, RESIZE_ON_CPU FORMAT, true)
+RESIZE_HOOK(hook_resize_on_cpu_before_std_optional, RESIZE_ON_CPU FORMAT_BEFORE_STD_OPTIONAL, true)
+
+void mt_note_pinned_allocator(void) {
+    if (under_construction && under_construction->allocator)
+        pinned_allocator = under_construction->allocator;
+}
+
+static void reset_in_child(void) {
+    for (size_t dtype = 0; dtype < DTYPES; dtype++)
+        dtype_ids[dtype] = 0;
+}
+MT_LISTEN(forked, reset_in_child);
+
+uint32_t mt_define_shape(uint32_t dtype, const int64_t *sizes, size_t dimensions) {
+    static MT_THREAD_LOCAL mt_cache shapes;
+    if (dimensions > MT_MAX_DIMENSIONS)
+        return 0;
+    mt_record record;
+    record.type = MT_SHAPE;
+    record.shape.dtype = dtype;
+    record.shape.dimensions = dimensions;
+    for (size_t i = 0; i < dimensions; i++)
+        record.shape.size[i] = (uint64_t)sizes[i];
+    return mt_define_cached(&shapes, &record);
+}
+
+uint32_t mt_define_dtype(uint8_t dtype) {
+    if (dtype >= DTYPES)
+        return 0;
+    if (!dtype_ids[dtype])
+        dtype_ids[dtype] = mt_define_string(dtype_names[dtype]);
+    return dtype_ids[dtype];
+}
+
+uint32_t mt_current_shape(void) {
+    const tensor_request *request = under_construction;
+    return request
+               ? mt_define_shape(mt_define_dtype(request->dtype), request->sizes.data, request->sizes.length)
+               : 0;
+}
+MT_LISTEN(current_shape, mt_current_shape);
