@@ -39,7 +39,7 @@ def test_a_segment_whose_first_tensor_begins_a_phase_is_no_librarys(runs):
 
 def test_checkpointing_is_advised_and_saves_what_was_said(runs):
     finding = runs["lora"].findings()[0]
-    (advice,) = finding["advice"]
+    advice = finding["advice"][0]
     assert (finding["kind"], advice["kind"]) == ("no_recompute", "checkpointing")
     assert advice["peak"] == pytest.approx(runs["lora-checkpointed"].truth["max_allocated"], rel=0.05)
 

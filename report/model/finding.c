@@ -52,7 +52,7 @@ const char *mt_text_with_cost(const mt_advice *advice) {
     return advice->is_futile ? advice->text : mt_format("%s%s", advice->text, sentences[mt_cost_of(advice)]);
 }
 
-bool mt_is_planned(const char *kind) {
+bool mt_is_kind_in_plans(const char *kind) {
     return strstr(
         " precompute vae_slicing lora 4_bit_weights 8_bit_weights mixed_precision fused_loss "
         "shorter_sequence "

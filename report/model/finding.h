@@ -52,7 +52,7 @@ const char *mt_cost_name(mt_cost cost);
 const char *mt_text_with_cost(const mt_advice *advice);
 
 /* Whether plans have advice of that kind, and so decide if it is enough. */
-bool mt_is_planned(const char *kind);
+bool mt_is_kind_in_plans(const char *kind);
 
 /* Free, and so added to any plan that is near the card's limit. */
 mt_advice mt_expandable_segments(int64_t peak);

@@ -32,7 +32,7 @@ static void list_cures(mt_verdict *verdict) {
         bool is_growth = strcmp(finding->kind->name, "growth") == 0;
         for (const mt_advice *advice = finding->advice; advice < finding->advice + finding->advice_count;
              advice++) {
-            bool is_planned = mt_is_planned(advice->kind) || advice->reserved;
+            bool is_planned = mt_is_kind_in_plans(advice->kind) || advice->reserved;
             if ((is_growth || (!rises && !is_planned)) && advice->peak != MT_UNKNOWN && advice->saves > 0 &&
                 !advice->is_futile && advice->peak + verdict->estimated <= verdict->card.capacity)
                 add_cure(verdict, advice, &seen);

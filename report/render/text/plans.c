@@ -53,7 +53,7 @@ static bool is_in_plans(const mt_verdict *verdict, const mt_advice *cure) {
 void mt_put_ways_forward(const mt_terminal *terminal, const mt_verdict *verdict) {
     size_t shown = 0;
     MT_EACH(cure, verdict->cures) {
-        if (mt_is_planned(cure->kind) || is_in_plans(verdict, cure))
+        if (mt_is_kind_in_plans(cure->kind) || is_in_plans(verdict, cure))
             continue;
         if (shown++ == 0)
             mt_put_heading(terminal, "Any one of these should make it fit");
