@@ -27,6 +27,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
+include(cmake/Licences.cmake)
 
 # A static library of all the C in this folder, but for any files named. Only the objects that are used get linked.
 function(add_folder_library name)

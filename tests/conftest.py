@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("browser", "harness", "jobs", "sandboxes")
+pytest.register_assert_rewrite("browser", "harness", "jobs", "licences", "sandboxes")
 
 import harness  # noqa: E402
 from browser import Page, write_page  # noqa: E402

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 from browser import Page
 from harness import EXAMPLES, MIB, ONE_PYTHON, ROOT, execute, report, unpack_fixture
+from licences import check_compiled_in, check_wheel
 from tmux import open_window
 
 BUILD = ROOT / "build"
@@ -25,6 +26,8 @@ def from_deb(folder):
     assert all(name in needs for name in ("libunwind8", "libdw1", "libjansson4", "libncursesw6"))
     assert "cuda" not in needs
     execute("dpkg-deb", "--extract", package, folder / "root")
+    bundled = {path.name for path in folder.glob("root/**/*.so*")}
+    assert bundled <= {path.name for path in BUILD.glob("lib/**/*.so*")}, "others' libraries need licences"
     return folder / "root/usr"
 
 
@@ -40,6 +43,7 @@ def from_wheel(folder):
     carried = " ".join(zipfile.ZipFile(wheel).namelist())
     assert all(f".libs/{name}" in carried for name in ("libunwind", "libdw", "libjansson", "libncursesw"))
     prefix = with_pip(folder, wheel)
+    check_wheel(next(prefix.glob("lib/*/site-packages")))
     libraries = prefix.glob("lib/*/site-packages/cuda_memtrace/**/*.so*")
     assert not re.search(r"path: \[(.*:)?/", execute("readelf", "--dynamic", *libraries).stdout)
     return prefix
@@ -70,6 +74,10 @@ def test_the_printed_path_can_be_preloaded(prefix, allocate, tmp_path):
     assert report(tmp_path / "run")["gpus"][0]["max_allocated"] == MIB
     assert (prefix / "share/man/man1/memtrace.1").exists()
     assert (prefix / "share/bash-completion/completions/memtrace").exists()
+
+
+def test_it_has_the_licences_of_what_is_compiled_in(prefix):
+    check_compiled_in(prefix)
 
 
 def test_the_live_view_finds_its_terminal(prefix, tmp_path):

@@ -17,7 +17,7 @@ endforeach()
 # The command writes these from the tables that it parses by, so that they cannot differ from it.
 set(share ${PROJECT_BINARY_DIR}/share)
 file(MAKE_DIRECTORY ${share}/man/man1 ${share}/bash-completion/completions)
-configure_file(${PROJECT_SOURCE_DIR}/cmake/zstd-licence.txt ${share}/doc/memtrace/zstd-licence.txt COPYONLY)
+write_licences(${share}/doc/memtrace/copyright)
 add_custom_command(TARGET memtrace POST_BUILD
   COMMAND memtrace --man-page > ${share}/man/man1/memtrace.1
   COMMAND memtrace --bash-completion > ${share}/bash-completion/completions/memtrace
