@@ -33,6 +33,7 @@ attempt()""",
     "replace": "1/0",
     "clear": "%reset -f out\ngc.collect()\nprint(torch.cuda.memory_allocated())",
     "empty": "%%memtrace\nnames = ['<b>']",
+    "silent": "%%memtrace\nlen(names);  # not shown",
     "report": "import cuda_memtrace as memtrace\nmemtrace.report('kept')",
 }
 
@@ -71,6 +72,10 @@ def test_a_cell_keeps_its_value_and_gets_its_peak(outputs):
     assert ["".join(output["text"]) for output in outputs["empty"]] == [
         "memtrace: this cell made no tensors.\n"
     ]
+
+
+def test_a_semicolon_hides_the_value(outputs):
+    assert [output["output_type"] for output in outputs["silent"]] == ["stream"]
 
 
 def test_after_an_oom_it_names_what_still_holds_memory_and_the_cures_work(outputs):

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 
 import pytest
-from harness import API, JUPYTER, MIB, ONE_PYTHON, PROGRAMS, line_of, on_vgpu, run_job
+from harness import API, JUPYTER, MEMTRACE, MIB, ONE_PYTHON, PROGRAMS, line_of, report, run_job
 
 BLOCKS = PROGRAMS / "blocks.py"
 WEIGHTS = 4 * (1024 * 1024 + 1024) * 4
@@ -38,6 +39,11 @@ def test_each_block_has_its_own_exact_peak(tmp_path, python, is_recorded, settin
         assert_is_exact(each)
     first, second, third = (each["counter"] for each in found["runs"])
     assert (found["first"], found["in_folder"], found["change"]) == (first, second, second - first)
+    assert "may be low" not in found["diff"]
+    assert (
+        not re.search(r"(of workspace[.;,]|other memory took)", found["diff"])
+        and "in both runs" in found["diff"]
+    )
     assert [row["step"] for row in found["steps"] if row["step"]] == [1, 2, 3]
     assert max(row["max_allocated"] for row in found["steps"]) == third
     assert len(list(tmp_path.glob("out/earlier/*.mtrace"))) == 1
@@ -66,8 +72,18 @@ def test_it_needs_no_gpu_and_starts_none(tmp_path):
 def test_only_a_fatal_oom_is_answered(tmp_path):
     (oom,), job = use(tmp_path, "ooms", status=1)
     assert oom["caught"] and oom["request"] == 4 << 40
-    assert job.result.stderr.count("memtrace: Out of memory") == 1
+    assert job.result.stderr.count("memtrace: Out of memory in setup: ") == 1
+    assert (oom["step"], oom["phase"]) == (0, "setup")
     assert job.result.stderr.index("OutOfMemoryError") < job.result.stderr.index("memtrace: Out of memory")
+
+
+@pytest.mark.thorough
+def test_the_answer_names_a_run_that_is_kept(tmp_path):
+    code = (
+        "import cuda_memtrace, torch\nwith cuda_memtrace.record('out'): torch.empty(1 << 40, device='cuda')"
+    )
+    job = run_job(tmp_path, ONE_PYTHON, "-c", code, fresh=True, is_recorded=False, status=1, PYTHONPATH=API)
+    assert f"More causes and cures: memtrace report {tmp_path}/out" in job.result.stderr
 
 
 def test_misuse_is_explained(tmp_path):
@@ -99,7 +115,7 @@ class TestAtTheLimit(unittest.TestCase):
 
 @pytest.mark.limit_gpu_memory("lots")
 def test_misspelt():
-    fill(1)
+    pass
 
 def test_unmarked():
     fill(200)
@@ -116,14 +132,15 @@ def run_pytest(folder, **options):
 
 
 def test_the_marker_fails_a_test_with_the_breakdown(tmp_path):
-    output = run_pytest(tmp_path, vgpu=on_vgpu("t4"))
+    output = run_pytest(tmp_path, vgpu=[MEMTRACE, "vgpu", "--gpu", "t4", "--"])  # with no --write
     assert "3 failed, 2 passed" in output and "PASSED test_marked.py::TestAtTheLimit" in output
     assert "the peak, 102.0 MiB" in output and "2.0 MiB over the limit of 100.0 MiB" in output
     assert "test_marked.py:5" in output and "assert tensor(" in output
     assert "the marker takes a size" in output
-    assert len(list(tmp_path.glob("memtrace-*/*.mtrace"))) == 1
+    (kept,) = re.findall(r"For more: memtrace report (\S+)", output)
+    assert report(kept)["gpus"][0]["max_allocated"] == 102 * MIB
 
 
 @pytest.mark.thorough
 def test_with_no_gpu_the_marker_passes_nothing(tmp_path):
-    assert "1 failed, 1 passed, 3 skipped" in run_pytest(tmp_path, vgpu=[])
+    assert "2 failed, 1 passed, 2 skipped" in run_pytest(tmp_path, vgpu=[])

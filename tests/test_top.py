@@ -155,6 +155,34 @@ for _ in range(40):
     assert ("memory grew" in frame_of(record_once(ONE_PYTHON, "-c", code).run)) == grows
 
 
+@pytest.mark.parametrize(
+    ("kept", "grows"), [("", False), ("kept.append(torch.empty(1 << 24, device='cuda'))", True)]
+)
+def test_an_optimizers_history_is_no_leak_and_hides_none(kept: str, grows: bool) -> None:
+    code = f"""
+import torch
+model, kept = torch.nn.Linear(1024, 1024, device="cuda"), []
+class Remembering(torch.optim.SGD):
+    def step(self):
+        self.state[model.weight].setdefault("history", []).append(model.weight.grad.clone())
+optimizer = Remembering(model.parameters())
+for _ in range(12):
+    model(torch.empty(64, 1024, device="cuda")).sum().backward()
+    optimizer.step()
+    {kept}
+"""
+    assert ("memory grew" in frame_of(record_once(ONE_PYTHON, "-c", code).run)) == grows
+
+
+def test_a_few_results_of_inference_raise_no_alarm() -> None:
+    code = """
+import torch
+model = torch.nn.Linear(8192, 8192, device="cuda").requires_grad_(False)
+results = torch.cat([model(torch.empty(16, 8192, device="cuda")) for _ in range(24)])
+"""
+    assert "!" not in frame_of(record_once(ONE_PYTHON, "-c", code).run)
+
+
 def test_a_fatal_oom_is_the_moment_shown(tmp_path: Path) -> None:
     code = "import torch; kept = [torch.empty(1 << 28, device='cuda') for _ in range(99)]"
     job = record(tmp_path, ONE_PYTHON, "-c", code, vgpu=on_vgpu("t4"), status=1)

@@ -166,7 +166,9 @@ static mt_read_status describe_contexts(mt_trace *trace) {
     uint16_t *python = python_traits(reader), *native = native_traits(reader);
     free(trace->contexts);
     trace->contexts = python && native ? calloc(count + 1, sizeof *trace->contexts) : NULL;
+    const char *recorder = mt_property(reader, MT_RECORDED_BY);
     mt_trace_kind kind = {.is_attached = mt_property(reader, "attached") != NULL,
+                          .is_of_block = recorder && strcmp(recorder, MT_BY_PYTHON) == 0,
                           .is_snapshot = mt_property(reader, MT_SNAPSHOT) != NULL,
                           .began_on_host = mt_property(reader, "began_on_host") != NULL};
     for (uint64_t id = 0; trace->contexts && id <= count; id++) {

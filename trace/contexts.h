@@ -31,6 +31,7 @@ typedef struct {
     bool uses_allocator; /* false for a plain CUDA program, whose CUDA allocations stand in for tensors */
     bool runs_on_cpu;    /* it has tensors, but none on a GPU, so those on the host give its phases */
     bool is_attached;    /* recording began while the job ran */
+    bool is_of_block;    /* of the Python API, which is an attach too */
     bool is_snapshot;    /* it was made from one of PyTorch's */
     bool began_on_host;  /* recording began before the job used CUDA */
 } mt_trace_kind;

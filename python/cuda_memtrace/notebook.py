@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import io
 import re
+import tokenize
 from typing import Any
 
 from .command import Error
@@ -57,6 +59,13 @@ def show(run: Run) -> None:
         print("memtrace:", "this cell made no tensors." if nothing else error)
 
 
+def ends_with_semicolon(source: str) -> bool:
+    """IPython then neither shows nor keeps the cell's value, but it looks only at the call of the magic."""
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    code = [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT]
+    return code[-1:] == [";"]
+
+
 def execute(shell: Any, cell: str) -> object:
     """Runs the cell as IPython would, and gives its last value. An error must pass, so that Run All stops."""
     __tracebackhide__ = True
@@ -69,7 +78,8 @@ def execute(shell: Any, cell: str) -> object:
     exec(shell.compile(tree, name, "exec"), shell.user_global_ns, shell.user_ns)
     if last is None:
         return None
-    return eval(shell.compile(ast.Expression(last.value), name, "eval"), shell.user_global_ns, shell.user_ns)
+    value = eval(shell.compile(ast.Expression(last.value), name, "eval"), shell.user_global_ns, shell.user_ns)
+    return None if ends_with_semicolon(source) else value
 
 
 def add_magic(shell: Any) -> None:

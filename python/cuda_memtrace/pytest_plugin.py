@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import gc
+import os
+import secrets
 import shutil
 import sys
 import tempfile
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from . import library
 from .command import NEGATIVE_VERDICT, Error, run_command
 from .recording import Run, record
 
@@ -28,7 +31,21 @@ def limit_of(marker: pytest.Mark) -> str:
     given = [*marker.args, *marker.kwargs.values()]
     if len(given) != 1 or not isinstance(given[0], (str, int)):
         pytest.fail(f"{MARKER} takes one size, as in {MARKER}('2GiB').", pytrace=False)
+    try:
+        run_command("check", f"--max-peak={given[0]}", os.devnull)  # It reads the size before the run.
+    except Error as error:
+        if "--max-peak" in str(error):
+            pytest.fail(f"{MARKER}: {str(error).replace('--max-peak', 'the marker')}", pytrace=False)
     return str(given[0])
+
+
+def keep(run: Run) -> Path:
+    """The folder outlasts the virtual GPU's sandbox, as any named run does."""
+    folder = Path(tempfile.gettempdir(), f"memtrace-{secrets.token_hex(4)}")
+    real = library.real_folder(folder)
+    real.mkdir(mode=0o700)
+    shutil.copy(run, real)
+    return folder
 
 
 def judge(run: Run, limit: str) -> str | None:
@@ -44,13 +61,12 @@ def judge(run: Run, limit: str) -> str | None:
             return None
         verdict = run_command("check", f"--max-peak={limit}", run)
     except Error as error:
-        return f"{MARKER}: {str(error).replace('--max-peak', 'the marker')}"
+        return f"{MARKER}: {error}"
     if verdict.returncode != NEGATIVE_VERDICT:
         return None
     headline = " ".join(verdict.stdout.removeprefix("FAIL: ").split()).partition(". ")[0].rstrip(".")
     breakdown = str(run.report()).rpartition("\nNext:")[0].rstrip()
-    kept = shutil.copy(run, tempfile.mkdtemp(prefix="memtrace-"))
-    return f"{MARKER}: {headline}.\n\n{breakdown}\n\nFor more: memtrace report {Path(kept).parent}"
+    return f"{MARKER}: {headline}.\n\n{breakdown}\n\nFor more: memtrace report {keep(run)}"
 
 
 def run_within(test: Callable[[], None], marker: pytest.Mark) -> None:

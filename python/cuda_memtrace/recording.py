@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import shlex
 import shutil
 import socket
 import sys
@@ -149,6 +150,10 @@ def print_answer(run: Run, error_id: int) -> None:
     if has_died and os.environ.get("MEMTRACE_QUIET") != "1":
         with contextlib.suppress(Error):
             print(f"\nmemtrace: {run.report().brief()}", file=sys.stderr)
+            if run._named:
+                print(
+                    f"More causes and cures: memtrace report {shlex.quote(str(run.folder))}", file=sys.stderr
+                )
 
 
 def answer_if_fatal(run: Run, error: BaseException | None) -> None:

@@ -21,8 +21,7 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
     gpu->snapshot = mt_intern(mt_property(reader, MT_SNAPSHOT));
     gpu->began_mid_run = query->trace->kind.is_attached;
     gpu->lacks_passes = mt_lacks_passes(query);
-    const char *recorder = mt_property(reader, MT_RECORDED_BY);
-    gpu->is_of_block = recorder && strcmp(recorder, MT_BY_PYTHON) == 0;
+    gpu->is_of_block = query->trace->kind.is_of_block;
     gpu->was_detached = ending->was_detached;
     gpu->ended = ending->how;
     gpu->exit_status = ending->exit_status;

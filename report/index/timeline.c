@@ -75,6 +75,11 @@ static bool goes_on_with_forward(const namer *all, size_t i) {
     return is(all, i, MT_BETWEEN) && !all->stretches[i].has_loader && !is(all, i + 1, MT_IN_MODULE);
 }
 
+/* A block of Python's that begins no step is all setup, as such a script is. */
+static bool is_setup(const namer *all, size_t i) {
+    return i == 0 || (all->index->trace.kind.is_of_block && all->timeline->source == MT_NO_STEPS);
+}
+
 /* For one that reaches no backward pass. */
 static mt_phase phase_of(const namer *all, size_t i, mt_phase before) {
     const mt_stretch *stretch = &all->stretches[i];
@@ -88,7 +93,7 @@ static mt_phase phase_of(const namer *all, size_t i, mt_phase before) {
                    ? MT_PHASE_FORWARD
                    : MT_PHASE_EVAL;
     default:
-        return i == 0                                                       ? MT_PHASE_SETUP
+        return is_setup(all, i)                                             ? MT_PHASE_SETUP
                : before == MT_PHASE_FORWARD && goes_on_with_forward(all, i) ? MT_PHASE_FORWARD
                                                                             : MT_PHASE_OTHER;
     }

@@ -32,6 +32,7 @@ typedef struct {
      * GPU in focus has its sites and holders. */
     mt_moment peak;
     mt_holders holders;
+    int64_t rate_of_state; /* in bytes a step: the growth that is no leak */
     bool has_sites;
 } mt_live_gpu;
 

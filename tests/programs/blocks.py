@@ -47,6 +47,7 @@ def again():
         "first": first.report().peak,
         "in_folder": memtrace.report("out").peak,
         "change": memtrace.diff(first, "out").change,
+        "diff": " ".join(str(memtrace.diff(first, "out")).split()),
         "steps": run.steps(),
         "temporary": str(run.folder),
     }

@@ -147,11 +147,25 @@ static const char *cause_of(const mt_diff *diff, const change *changed) {
     return mt_intern("");
 }
 
+/* A workspace that is older than its recording passes for other memory. This much of the rise in workspace
+ * may be only that, or of the fall if it is negative. */
+static int64_t unlabelled_workspace(const mt_diff *diff) {
+    int64_t workspace = diff->roles[MT_WORKSPACE], other = diff->roles[MT_OTHER];
+    if ((workspace > 0) == (other > 0))
+        return 0;
+    int64_t older = (other > 0 ? diff->b : diff->a)->lead->moment.older;
+    int64_t bytes =
+        (int64_t)mt_smaller(mt_smaller(mt_magnitude(workspace), mt_magnitude(other)), (uint64_t)older);
+    return workspace > 0 ? bytes : -bytes;
+}
+
 static size_t list_changes(const mt_diff *diff, change changes[MT_ROLES]) {
     int64_t bytes[MT_ROLES];
     memcpy(bytes, diff->roles, sizeof bytes);
     bytes[MT_WEIGHTS_TRAINABLE] += bytes[MT_WEIGHTS_FROZEN];
     bytes[MT_WEIGHTS_FROZEN] = 0;
+    bytes[MT_WORKSPACE] -= unlabelled_workspace(diff);
+    bytes[MT_OTHER] += unlabelled_workspace(diff);
     mt_role order[MT_ROLES];
     size_t count = 0, changed = mt_rank_roles(bytes, order);
     for (; count < changed &&
@@ -245,7 +259,8 @@ static void tell_caveats(mt_diff *diff, const mt_report *report, const char *nam
     else if (gpu->snapshot)
         say(diff, mt_format("The %s run is a snapshot, whose roles are inferred from its stacks%s.", name,
                             mt_has_whole_history(gpu) ? "" : ", and whose history lacks the job's start"));
-    else if (gpu->ended != MT_ENDED_EXIT || gpu->exit_status > 0)
+    else if (!(gpu->is_of_block && gpu->was_detached) &&
+             (gpu->ended != MT_ENDED_EXIT || gpu->exit_status > 0))
         say(diff,
             mt_format("The %s run %s, so its figures may be low.", name,
                       gpu->ended == MT_STILL_RUNNING ? "is still going" : "did not reach a clean exit"));
@@ -279,6 +294,10 @@ void mt_explain(mt_diff *diff) {
         say(diff, "That cancels all of the saving.");
     else if (count == 0 && !diff->identical)
         say(diff, "Each role holds the same, though the runs got there by different allocations.");
+    if (unlabelled_workspace(diff))
+        say(diff, mt_format("%s of workspace is probably in both runs: where it is older than the recording, "
+                            "it counts as other memory.",
+                            mt_size_words(unlabelled_workspace(diff))));
     if (!beyond_leads)
         MT_EXTEND(diff->explanation, beyond);
     free((void *)beyond.items);

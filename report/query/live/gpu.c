@@ -39,9 +39,7 @@ static void describe_last_oom(const mt_query *query, mt_live_gpu *gpu) {
 }
 
 static mt_outlook outlook_of(const mt_query *query, const mt_live_gpu *gpu) {
-    mt_outlook outlook = {
-        query->device == MT_HOST_DEVICE ? 0 : mt_recent_rise(query, gpu->peak.roles[MT_KV_CACHE]),
-        MT_UNKNOWN};
+    mt_outlook outlook = {query->device == MT_HOST_DEVICE ? 0 : mt_recent_rise(query, gpu), MT_UNKNOWN};
     if (outlook.rate == 0 || gpu->capacity <= 0 || gpu->recent.count == 0)
         return outlook;
     const mt_totals *totals = &query->facts->last;
@@ -125,6 +123,7 @@ void mt_break_down_latest_peak(mt_query *query, mt_long_lived *known, bool with_
     mt_allocations live = mt_allocations_at_later(query, position, known);
     MT_EACH(tensor, live)
         gpu->peak.roles[tensor->role] += tensor->bytes;
+    gpu->rate_of_state = mt_rate_of_state(&live, gpu->peak.step);
     gpu->outlook = outlook_of(query, gpu);
     gpu->has_sites = with_sites;
     if (with_sites)

@@ -7,6 +7,12 @@ enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
 enum { PARTS = 6, STEPS_SAMPLED = 8, SHORTEST_PART = 2, PART_GROWTH = 4 };
 #define LEAST_SHARE_OF_RISE 0.4
 
+/* Inference collects its results on purpose, so they must be this part of the peak, or of the room left. */
+enum { PEAK_IN_RESULTS = 10 };
+
+/* The steps whose lasting state is counted. The one before the peak's may have made state to be replaced. */
+enum { STATE_STEPS = 2, NEWEST_STATE_AGE = 2 };
+
 /* An unfinished step's roles are less sure, so it is shown only if it adds this part of the last peak. */
 enum { PEAK_IN_MARGINS = 16 };
 
@@ -71,7 +77,7 @@ static part sample_part(const mt_query *query, uint64_t last_step, uint64_t leng
 }
 
 /* Each part must rise by its share, and all of them by more than the first one varies. */
-static int64_t rise_over(const mt_query *query, uint64_t length, int64_t expected) {
+static int64_t rise_over(const mt_query *query, uint64_t length, int64_t harmless) {
     part parts[PARTS];
     for (size_t i = 0; i < PARTS; i++)
         if (!(parts[i] = sample_part(query, query->timeline->steps - (PARTS - 1 - i) * length, length)).high)
@@ -80,22 +86,40 @@ static int64_t rise_over(const mt_query *query, uint64_t length, int64_t expecte
     for (size_t i = 1; i < PARTS; i++)
         if ((double)(parts[i].low - parts[i - 1].low) < LEAST_SHARE_OF_RISE * (double)rise / (PARTS - 1))
             return 0;
-    return parts[PARTS - 1].low > parts[0].high && rise > 2 * expected &&
+    return parts[PARTS - 1].low > parts[0].high && rise > harmless &&
                    (rate >= LEAST_RATE || rise >= LEAST_RISE)
                ? rate
                : 0;
 }
 
+int64_t mt_rate_of_state(const mt_allocations *live, uint64_t step) {
+    int64_t bytes = 0;
+    MT_EACH(tensor, *live) {
+        uint64_t born = tensor->birth->step;
+        if (mt_role_has(tensor->role, MT_NEVER_LEAKS) && born > 1 && born + NEWEST_STATE_AGE <= step &&
+            born + NEWEST_STATE_AGE + STATE_STEPS > step)
+            bytes += tensor->bytes;
+    }
+    return bytes / STATE_STEPS;
+}
+
+static int64_t harmless_rise_in_inference(const mt_live_gpu *gpu) {
+    int64_t room = gpu->capacity - gpu->max_allocated;
+    int64_t measure = room > 0 && room < gpu->max_allocated ? room : gpu->max_allocated;
+    return mt_higher(2 * gpu->peak.roles[MT_KV_CACHE], measure / PEAK_IN_RESULTS);
+}
+
 /* Short parts catch a leak soon after it begins, and long ones a slow or uneven one. Step 1 makes state that
  * the rest keep, and is left out. */
-int64_t mt_recent_rise(const mt_query *query, int64_t kv_cache) {
+int64_t mt_recent_rise(const mt_query *query, const mt_live_gpu *gpu) {
     uint64_t longest = mt_less(query->timeline->steps, 1) / PARTS;
     bool counts_calls = query->timeline->source == MT_STEPS_BY_MODULE;
     if (longest < (counts_calls ? SHORTEST_PART : 1))
         return 0;
+    int64_t harmless = counts_calls ? harmless_rise_in_inference(gpu) : 0;
     for (uint64_t length = SHORTEST_PART;; length *= PART_GROWTH) {
-        int64_t rate = rise_over(query, mt_smaller(length, longest), counts_calls ? kv_cache : 0);
+        int64_t rate = rise_over(query, mt_smaller(length, longest), harmless);
         if (rate > 0 || length >= longest)
-            return rate;
+            return rate > 2 * gpu->rate_of_state ? rate : 0;
     }
 }
