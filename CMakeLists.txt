@@ -7,6 +7,13 @@ endif()
 option(MEMTRACE_WERROR "Treat compiler warnings as errors" OFF)
 set(MEMTRACE_SANITIZE "" CACHE STRING "A value for -fsanitize, for the C tests and the fuzzer")
 
+# Of the folders in each arch/, only this processor's is built.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "memtrace runs on x86_64 and aarch64, and this is ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+set(OTHER_PROCESSOR x86_64 aarch64)
+list(REMOVE_ITEM OTHER_PROCESSOR ${CMAKE_SYSTEM_PROCESSOR})
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -16,6 +23,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 $<$<BOOL:${MEMTRACE_WERROR}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-fsigned-char) # so that text is handled as on x86-64
+endif()
 add_compile_definitions(_GNU_SOURCE MEMTRACE_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 if(MEMTRACE_SANITIZE)
@@ -33,6 +43,7 @@ include(cmake/Licences.cmake)
 function(add_folder_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
   list(REMOVE_ITEM sources "" ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "arch/${OTHER_PROCESSOR}/")
   add_library(${name} STATIC ${sources})
 endfunction()
 

@@ -2,7 +2,8 @@
 
 Usage: add_licences.py PREFIX UNPACKED_WHEEL
 
-PREFIX supplied the libraries: a conda environment of any architecture, or /usr on Debian and Ubuntu.
+PREFIX supplied the libraries: a conda environment of any architecture, /usr on Debian and Ubuntu, or the
+usr/ of the sysroot that scripts/aarch64.sh unpacks.
 """
 
 from __future__ import annotations
@@ -111,9 +112,11 @@ class Debian:
     def all_texts(self) -> Iterator[bytes]:
         return (path.read_bytes() for path in sorted(COMMON_LICENCES.iterdir()))
 
+    def names(self, key: str) -> str:
+        return dpkg_query("-W", "-f", "${Package} ${Version} ${source:Package}=${source:Version}", key)
+
     def package(self, key: str) -> Package:
-        fields = "${Package} ${Version} ${source:Package}=${source:Version}"
-        name, version, source = dpkg_query("-W", "-f", fields, key).split()
+        name, version, source = self.names(key).split()
         text = text_of(self.prefix / "share/doc" / name / "copyright")
         texts = {"copyright": text.encode()} if text else {}
         # Debian's file only refers to the long licences.
@@ -126,6 +129,18 @@ class Debian:
         sources = [" on ".join([f"`apt-get source {source}`", *system])]
         sources += re.findall(r"^Source: *(\w+://\S+)", text, re.MULTILINE)
         return Package(name, version, licence, sources, texts)
+
+
+class Sysroot(Debian):
+    """Packages that were only unpacked, so that dpkg does not know of them."""
+
+    def owners(self, ending: str) -> Iterator[tuple[str, Path]]:
+        for listing in sorted(self.prefix.parent.glob("packages/*.files")):
+            names = (name for name in listing.read_text().splitlines() if name.endswith("/" + ending))
+            yield from ((listing.stem, self.prefix.parent / name) for name in names)
+
+    def names(self, key: str) -> str:
+        return (self.prefix.parent / f"packages/{key}.names").read_text()
 
 
 def owner_of(supplier: Conda | Debian, name: str) -> str:
@@ -177,7 +192,8 @@ def main() -> None:
     is_conda = (prefix / "conda-meta").is_dir()
     if not is_conda and not shutil.which("dpkg-query"):
         sys.exit("error: licences come from conda's packages or Debian's. Put micromamba on the path.")
-    packages = packages_in(wheel, Conda(prefix) if is_conda else Debian(prefix))
+    supplier = Conda if is_conda else Sysroot if any(prefix.parent.glob("packages/*.files")) else Debian
+    packages = packages_in(wheel, supplier(prefix))
     for package in packages:
         for name, text in package.texts.items():
             path = dist_info / "licenses" / package.name / name

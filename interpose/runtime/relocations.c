@@ -1,6 +1,6 @@
 #include "interpose/runtime/relocations.h"
 
-#include "interpose/arch/abi.h" /* The relocations below are x86-64's. */
+#include "interpose/arch/abi.h"
 #include "interpose/runtime/fork_gate.h"
 
 #include <dlfcn.h>
@@ -65,7 +65,7 @@ static void redirect_table(const redirection *work, ElfW(Sxword) table, ElfW(Sxw
     size_t count = relocations && symbols && names ? value_of(library, size) / sizeof *relocations : 0;
     for (size_t i = table == DT_RELA ? value_of(library, DT_RELACOUNT) : 0; i < count; i++) {
         uint64_t type = ELF64_R_TYPE(relocations[i].r_info);
-        if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT)
+        if (type != MT_JUMP_SLOT && type != MT_GLOBAL_DATA)
             continue;
         uintptr_t stand_in =
             work->find(names + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, work->context);

@@ -1,6 +1,6 @@
 #include "interpose/stack/fingerprint.h"
 
-#include "interpose/arch/abi.h" /* The frame layout below is x86-64's. */
+#include "interpose/arch/abi.h"
 #include "interpose/runtime/notices.h"
 #include "interpose/stack/unwinder.h"
 
@@ -38,7 +38,8 @@ static const fingerprint *_Atomic *bucket_of(const void *frame) {
 
 __attribute__((no_sanitize_address)) static bool matches(const fingerprint *known) {
     for (uint32_t i = 0; i < known->count; i++)
-        if (known->frame[known->words[i] >> VALUE_BITS] != (known->words[i] & VALUE_MASK))
+        if (mt_without_signature(known->frame[known->words[i] >> VALUE_BITS]) !=
+            (known->words[i] & VALUE_MASK))
             return false;
     return true;
 }
@@ -50,72 +51,24 @@ uint32_t mt_recognise_stack(const void *frame) {
     return 0;
 }
 
-static bool add_word(draft *words, uintptr_t address, uintptr_t value) {
+static bool add_word(void *context, uintptr_t address, uintptr_t value) {
+    draft *words = context;
     uintptr_t index = (address - (uintptr_t)words->frame) / sizeof(uintptr_t);
     if (words->count == MOST_WORDS || address % sizeof(uintptr_t) != 0 || index >> (64 - VALUE_BITS) != 0 ||
-        value > VALUE_MASK || words->frame[index] != value)
+        value > VALUE_MASK || mt_without_signature(words->frame[index]) != value)
         return false;
     words->words[words->count++] = index << VALUE_BITS | value;
     return true;
 }
 
-typedef struct {
-    unw_word_t instruction, stack_pointer, frame_pointer;
-    unw_save_loc_t frame_pointer_saved;
-} registers;
-
-static bool read_registers(const mt_unwinder *unwinder, unw_cursor_t *cursor, registers *values) {
-    return unwinder->get_register(cursor, UNW_REG_IP, &values->instruction) == 0 &&
-           unwinder->get_register(cursor, UNW_REG_SP, &values->stack_pointer) == 0 &&
-           unwinder->get_register(cursor, UNW_X86_64_RBP, &values->frame_pointer) == 0 &&
-           unwinder->get_save_location(cursor, UNW_X86_64_RBP, &values->frame_pointer_saved) == 0;
-}
-
-/* Adds the words that lead from a function's frame to its caller's. */
-static bool add_frame(draft *words, const registers *callee, const registers *caller) {
-    uintptr_t return_slot = caller->stack_pointer - sizeof(uintptr_t);
-    bool is_starting_frame = callee->stack_pointer <= (uintptr_t)words->frame;
-    bool points_into_frame =
-        callee->frame_pointer >= callee->stack_pointer && callee->frame_pointer < return_slot;
-    if (points_into_frame && !is_starting_frame) {
-        uintptr_t above = callee->frame_pointer + sizeof(uintptr_t);
-        /* A copy of the return address marks a realigned frame, whose size a fingerprint cannot fix. */
-        if (above < return_slot && memcmp((const void *)above, &caller->instruction, sizeof(uintptr_t)) == 0)
-            return false;
-        /* Anywhere else in the frame, the register is only a pointer to a local. */
-        if (above == return_slot &&
-            (callee->frame_pointer_saved.type != UNW_SLT_MEMORY ||
-             !add_word(words, callee->frame_pointer_saved.u.addr, callee->frame_pointer)))
-            return false;
-    }
-    return add_word(words, return_slot, caller->instruction);
-}
-
-static bool draw(const mt_unwinder *unwinder, draft *words) {
-    unw_context_t context;
-    unw_cursor_t cursor;
-    registers callee, caller;
-    if (unwinder->get_context(&context) != 0 || unwinder->start(&cursor, &context) != 0 ||
-        !read_registers(unwinder, &cursor, &callee))
-        return false;
-    int stepped;
-    for (; (stepped = unwinder->step(&cursor)) > 0; callee = caller) {
-        if (!read_registers(unwinder, &cursor, &caller) || caller.stack_pointer <= callee.stack_pointer)
-            return false;
-        if (caller.stack_pointer > (uintptr_t)words->frame && !add_frame(words, &callee, &caller))
-            return false;
-    }
-    return stepped == 0 && words->count > 0;
-}
-
 void mt_fingerprint_stack(const void *frame, uint32_t id) {
-    const mt_unwinder *unwinder = mt_libunwind();
     const fingerprint *_Atomic *bucket = bucket_of(frame);
     size_t chain = 0;
     for (const fingerprint *known = *bucket; known; known = known->next)
         chain++;
     draft words = {.frame = frame};
-    if (!unwinder || chain >= LONGEST_CHAIN || bytes_used >= MOST_BYTES || !draw(unwinder, &words))
+    if (!mt_has_unwinder() || chain >= LONGEST_CHAIN || bytes_used >= MOST_BYTES ||
+        !mt_visit_stack_words(frame, add_word, &words) || words.count == 0)
         return;
 
     size_t size = words.count * sizeof *words.words;

@@ -103,9 +103,9 @@ __attribute__((noinline)) static uint32_t unwind(const void *frame, bool is_esse
     void *key[HEAD + DEEPEST_STACK];
     key[0] = (void *)frame;
     key[1] = (void *)libraries_gone;
-    int depth = mt_libunwind() ? mt_backtrace(key + HEAD, DEEPEST_STACK, closing || libraries_gone)
-                : is_essential ? backtrace(key + HEAD, DEEPEST_STACK)
-                               : 0;
+    int depth = mt_has_unwinder() ? mt_backtrace(key + HEAD, DEEPEST_STACK, closing || libraries_gone)
+                : is_essential    ? backtrace(key + HEAD, DEEPEST_STACK)
+                                  : 0;
     if (depth <= 0)
         return 0;
 
@@ -137,7 +137,7 @@ uint32_t mt_capture_native_stack(bool is_essential) {
 static uintptr_t caller_among(int most, uintptr_t start, uintptr_t end) {
     void *frames[DEEPEST_STACK];
     int depth =
-        mt_libunwind() ? mt_backtrace(frames, most, closing || libraries_gone) : backtrace(frames, most);
+        mt_has_unwinder() ? mt_backtrace(frames, most, closing || libraries_gone) : backtrace(frames, most);
     bool was_inside = false;
     for (int i = 0; i < depth; i++) {
         bool is_inside = (uintptr_t)frames[i] >= start && (uintptr_t)frames[i] < end;
@@ -162,7 +162,7 @@ uintptr_t mt_caller_of_code(uintptr_t start, uintptr_t end) {
 
 uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code) {
     static MT_THREAD_LOCAL mt_cache digests;
-    if (!id || !mt_libunwind() || mt_was_forked_amid_locks())
+    if (!id || !mt_has_unwinder() || mt_was_forked_amid_locks())
         return id;
     const mt_cached *seen = mt_cache_find(&digests, &id, sizeof id);
     if (seen)

@@ -1,23 +1,18 @@
-/* libunwind, loaded locally: linked, its _Unwind_* functions would take over the job's C++ exceptions. */
+/* Unwinds the calling thread's stack. Each processor has its own unwinder, in arch/. */
 #pragma once
 
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-typedef struct {
-    __typeof__(unw_backtrace) *backtrace;
-    __typeof__(unw_tdep_getcontext) *get_context;
-    __typeof__(unw_init_local) *start;
-    __typeof__(unw_step) *step;
-    __typeof__(unw_get_reg) *get_register;
-    __typeof__(unw_get_save_loc) *get_save_location;
-    __typeof__(unw_flush_cache) *flush;
-    unw_addr_space_t *address_space;
-} mt_unwinder;
+/* Loads it. False if it is not installed, which is warned of once. The other two need it. */
+bool mt_has_unwinder(void);
 
-/* NULL if libunwind is not installed, which is warned of once. */
-const mt_unwinder *mt_libunwind(void);
-
-/* Return addresses, innermost first. Needs libunwind. Set the flag if any library may have been unloaded. */
+/* Return addresses, innermost first. Set the flag if any library may have been unloaded. */
 int mt_backtrace(void **addresses, int most, bool has_code_changed);
+
+/* Is given where a word of the stack lies, and what it must hold. Returns false to give up. */
+typedef bool mt_word_visitor(void *context, uintptr_t address, uintptr_t value);
+
+/* Visits the words that unwinding relies on, from `frame` outward; see fingerprint.h. Return addresses come
+ * without their signatures. False for a stack that words cannot fix. */
+bool mt_visit_stack_words(const void *frame, mt_word_visitor *visit, void *context);

@@ -9,6 +9,11 @@
 #include <criterion/criterion.h>
 
 #define FRAME __attribute__((noinline))
+#if __has_attribute(optimize)
+#define WITHOUT_FRAME_POINTER __attribute__((optimize("omit-frame-pointer")))
+#else
+#define WITHOUT_FRAME_POINTER
+#endif
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 static mt_keys stacks;
@@ -17,7 +22,7 @@ static size_t recognised, mistaken;
 FRAME static void probe(void) {
     const void *frame = __builtin_frame_address(0);
     void *addresses[64];
-    int depth = mt_libunwind()->backtrace(addresses, 64);
+    int depth = mt_backtrace(addresses, 64, false);
     uint32_t truth = 1 + (uint32_t)mt_key_number(&stacks, addresses, (size_t)depth * sizeof *addresses);
     uint32_t answer = mt_recognise_stack(frame);
     if (!answer)
@@ -52,10 +57,16 @@ FRAME static void realigned(uint64_t route) {
     KEEP(4);
 }
 
+/* Compilers for aarch64 keep a frame pointer unless they are told not to. */
+WITHOUT_FRAME_POINTER FRAME static void bare(uint64_t route) {
+    descend(route);
+    KEEP(6);
+}
+
 FRAME static void descend(uint64_t route) {
-    static void (*const steps[])(uint64_t) = {plain, twin, growing, realigned};
+    static void (*const steps[])(uint64_t) = {plain, twin, growing, realigned, bare};
     if (route > 1)
-        steps[route % 4](route / 4);
+        steps[route % 5](route / 5);
     else
         probe();
     KEEP(5);
@@ -63,8 +74,9 @@ FRAME static void descend(uint64_t route) {
 
 Test(fingerprint, a_recognised_stack_is_always_the_one_that_unwinding_gives) {
     enum { TRIALS = 20000 };
+    cr_assert(mt_has_unwinder());
     for (int trial = 0; trial < TRIALS; trial++)
-        descend(next_random() % 256);
+        descend(next_random() % 625);
     cr_assert_eq(mistaken, 0);
     cr_assert_gt(stacks.count, 100);
     cr_assert_gt(recognised, TRIALS / 4);

@@ -1,6 +1,7 @@
 #include "tools/attach/injection.h"
 
-#include "tools/attach/signal_frame.h"
+#include "tools/arch/processor.h"
+#include "tools/arch/signal_frame.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,13 +45,19 @@ static safety safety_of_call(const mt_thread_state *at) {
     case SYS_accept4:
     case SYS_wait4:
     case SYS_waitid:
+        return WAITING;
+#ifdef SYS_poll
     case SYS_pause:
     case SYS_select:
         return WAITING;
-    case SYS_pselect6:
-        return arguments[5] ? LAST_RESORT : WAITING;
     case SYS_poll:
         return (int)arguments[2] < 0 ? WAITING : LAST_RESORT;
+#else
+    case SYS_ppoll: /* libc's poll and pause. The kernel counts the timeout down in place. */
+        return arguments[3] ? LAST_RESORT : WAITING;
+#endif
+    case SYS_pselect6:
+        return arguments[5] ? LAST_RESORT : WAITING;
     case SYS_clock_nanosleep:
         return arguments[1] & TIMER_ABSTIME || arguments[2] == arguments[3] ? WAITING : LAST_RESORT;
     case SYS_nanosleep:
@@ -149,7 +156,8 @@ mt_error mt_denial(pid_t pid) {
 
 static mt_error inject_into(target *process) {
     if (!mt_find_remote_libc(process->memory, &process->mappings, &process->libc))
-        return mt_format("process %d has no shared glibc for x86-64, so memtrace cannot be loaded into it.",
+        return mt_format("process %d has no shared glibc for " MT_PROCESSOR
+                         ", so memtrace cannot be loaded into it.",
                          process->pid);
     if (strstr(mt_status_of(process->pid, "x86_Thread_features"), "shstk"))
         return mt_format(

@@ -1,6 +1,6 @@
 #include "tools/attach/remote_libc.h"
 
-#include "tools/attach/signal_frame.h"
+#include "tools/arch/processor.h"
 
 #include <elf.h>
 #include <unistd.h>
@@ -77,6 +77,13 @@ static uint64_t find_sigreturn(const library *in, const mt_mapping *code) {
     return address;
 }
 
+static const mt_mapping *find_vdso(const mt_mappings *mappings) {
+    MT_EACH(each, *mappings)
+        if (strcmp(each->path, "[vdso]") == 0)
+            return each;
+    return NULL;
+}
+
 static bool is_libc(const mt_mapping *mapping) {
     return mt_starts_with(basename(mapping->path), "libc.so.6") ||
            mt_starts_with(basename(mapping->path), "libc-2.");
@@ -93,8 +100,10 @@ bool mt_find_remote_libc(int memory, const mt_mappings *mappings, mt_remote_libc
         libc->dlopen = find_function(&found, "dlopen");
         if (!libc->dlopen) /* Before glibc 2.34. */
             libc->dlopen = find_function(&found, "__libc_dlopen_mode");
-        libc->sigreturn =
-            libc->dlopen && mt_mapping_at(mappings, libc->dlopen) == each ? find_sigreturn(&found, each) : 0;
+        const mt_mapping *code = MT_SIGRETURN_IS_IN_VDSO ? find_vdso(mappings) : each;
+        libc->sigreturn = code && libc->dlopen && mt_mapping_at(mappings, libc->dlopen) == each
+                              ? find_sigreturn(&found, code)
+                              : 0;
         if (libc->sigreturn)
             return true;
     }

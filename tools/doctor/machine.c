@@ -4,6 +4,7 @@
 #include "base/kernel_text.h"
 #include "cupti/library.h"
 #include "report/model/model.h"
+#include "tools/arch/processor.h"
 #include "tools/doctor/checklist.h"
 #include "tools/launch.h"
 #include "vgpu/cards.h"
@@ -46,12 +47,12 @@ bool mt_check_installation(void) {
     mt_add_result(mt_wrong_unless(!error), "library", "%s", error ? error : library);
 
     if (dlopen(mt_library_path("memtrace/libmemtrace-unwind.so"), RTLD_NOW) ||
-        dlopen("libunwind.so.8", RTLD_NOW))
-        mt_add_result(MT_FINE, "libunwind", "found");
+        dlopen(MT_UNWINDER_FILE, RTLD_NOW))
+        mt_add_result(MT_FINE, MT_UNWINDER, "found");
     else
-        mt_add_result(
-            MT_LIMITED, "libunwind",
-            "not found, so tensors have no native stacks, and workspaces no role. Install libunwind8.");
+        mt_add_result(MT_LIMITED, MT_UNWINDER,
+                      "not found, so tensors have no native stacks, and workspaces no role. "
+                      "Install " MT_UNWINDER_PACKAGE ".");
     if (!mt_has_virtual_gpu())
         mt_add_result(MT_LIMITED, "virtual GPU",
                       "not built, so fit and vgpu do not work. Build with CUDA's headers at hand.");

@@ -1,10 +1,10 @@
 #include "tools/sandbox/traps.h"
 
+#include "tools/arch/processor.h"
 #include "tools/sandbox/file_calls.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
@@ -97,7 +97,7 @@ static void trap_files(program *filter) {
 static void close_other_ways(program *filter, bool are_traps_needed) {
     uint32_t action = are_traps_needed ? SECCOMP_RET_ERRNO | ENOSYS : SECCOMP_RET_ALLOW;
     load(filter, offsetof(struct seccomp_data, arch));
-    emit(filter, BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0);
+    emit(filter, BPF_JMP | BPF_JEQ, MT_AUDIT_ARCH, 1, 0);
     end_with(filter, action);
     load(filter, offsetof(struct seccomp_data, nr));
     emit(filter, BPF_JMP | BPF_JGE, FIRST_X32_CALL, 0, 1);

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 /* A layer copies a file of up to SMALL bytes without the guardian being asked. */
-enum { SMALL = 256 << 10, PAGE = 4096 };
+enum { SMALL = 256 << 10 };
 
 /* O_SYNC means nothing on a descriptor that only reads. As a mark, it survives dup, fork and exec. */
 enum { STAND_IN = O_RDONLY | O_SYNC };
@@ -52,7 +52,7 @@ static int open_plainly(int folder, const char *path, int flags) {
 }
 
 static void *map_plainly(void *start, size_t size, int protection, int flags, int file, off_t offset) {
-    return (void *)syscall(SYS_mmap, start, size, protection, flags, file, offset);
+    return (void *)syscall(SYS_mmap, start, size, (long)protection, (long)flags, (long)file, offset);
 }
 
 static bool is_stand_in(int file) {
@@ -87,12 +87,13 @@ int mt_open_without_copy(int folder, const char *path, int flags) {
 static size_t next_changed_page(const mapping *map, int pagemap, size_t from) {
     enum { BATCH = 512, OF_FILE = 1, SWAPPED = 2, PRESENT = 4, STATE_SHIFT = 61 };
     uint64_t entries[BATCH];
+    size_t page = (size_t)getpagesize();
     while (from < map->size) {
-        off_t offset = (off_t)((uintptr_t)(map->start + from) / PAGE * sizeof *entries);
+        off_t offset = (off_t)((uintptr_t)(map->start + from) / page * sizeof *entries);
         ssize_t count = pread(pagemap, entries, sizeof entries, offset) / (ssize_t)sizeof *entries;
         if (count <= 0)
             break;
-        for (ssize_t i = 0; i < count && from < map->size; i++, from += PAGE) {
+        for (ssize_t i = 0; i < count && from < map->size; i++, from += page) {
             uint64_t state = entries[i] >> STATE_SHIFT;
             if (!(state & OF_FILE) && (state & (PRESENT | SWAPPED)))
                 return from;
@@ -104,15 +105,15 @@ static size_t next_changed_page(const mapping *map, int pagemap, size_t from) {
 /* Writes a mapping's changes to the file's copy, and maps that instead. False if nothing was replaced. */
 static bool make_shared(const mapping *map, bool even_if_unchanged) {
     int pagemap = open_plainly(AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    size_t at = next_changed_page(map, pagemap, 0);
+    size_t page = (size_t)getpagesize(), at = next_changed_page(map, pagemap, 0);
     int copy =
         at < map->size || even_if_unchanged ? open_plainly(AT_FDCWD, map->path, O_RDWR | O_CLOEXEC) : -1;
     struct stat status;
     bool is_done = copy >= 0 && fstat(copy, &status) == 0;
-    for (; is_done && at < map->size; at = next_changed_page(map, pagemap, at + PAGE)) {
+    for (; is_done && at < map->size; at = next_changed_page(map, pagemap, at + page)) {
         off_t offset = map->offset + (off_t)at, left = status.st_size - offset;
-        is_done =
-            left <= 0 || syscall(SYS_pwrite64, copy, map->start + at, left < PAGE ? left : PAGE, offset) > 0;
+        is_done = left <= 0 || syscall(SYS_pwrite64, copy, map->start + at,
+                                       left < (off_t)page ? left : (off_t)page, offset) > 0;
     }
     is_done = is_done && map_plainly(map->start, map->size, map->protection, MAP_SHARED | MAP_FIXED, copy,
                                      map->offset) != MAP_FAILED;

@@ -59,7 +59,7 @@ static const char *begin(const char *folder, mt_attach_client client, mt_trace_p
     if (devices < 0 && client == MT_FOR_COMMAND)
         return "it has not used a GPU yet. Try again once it has";
     mt_subscribe_late(devices >= 0);
-    mt_libunwind();
+    mt_has_unwinder();
     if (mt_was_injected())
         mt_redirect_imports();
 

@@ -75,16 +75,16 @@ static void end_pass(const pass *ended) {
 #define ENGINE_PARAMETERS                                                                                    \
     MT_CXX_RESULT gradients, mt_word engine, mt_word roots, mt_word inputs, mt_word keep_graph,              \
         mt_word create_graph, mt_word accumulate, mt_word outputs
-#define ENGINE_ARGUMENTS gradients, engine, roots, inputs, keep_graph, create_graph, accumulate, outputs
+#define ENGINE_ARGUMENTS engine, roots, inputs, keep_graph, create_graph, accumulate, outputs
 
-MT_EXPORT_AS(EXECUTE, MT_CXX_RESULT hook_execute(ENGINE_PARAMETERS)) {
+MT_EXPORT_CXX(EXECUTE, hook_execute, ENGINE_PARAMETERS) {
     __typeof__(hook_execute) *real = MT_SOLE_ORIGINAL(EXECUTE);
     const pass running __attribute__((cleanup(end_pass), unused)) = begin_pass();
-    return real(ENGINE_ARGUMENTS);
+    return MT_CALL_CXX(real, gradients, ENGINE_ARGUMENTS);
 }
 
-MT_EXPORT_AS(EXECUTE_WITH_FLAG, MT_CXX_RESULT hook_execute_with_flag(ENGINE_PARAMETERS, mt_word flag)) {
+MT_EXPORT_CXX(EXECUTE_WITH_FLAG, hook_execute_with_flag, ENGINE_PARAMETERS, mt_word flag) {
     __typeof__(hook_execute_with_flag) *real = MT_SOLE_ORIGINAL(EXECUTE_WITH_FLAG);
     const pass running __attribute__((cleanup(end_pass), unused)) = begin_pass();
-    return real(ENGINE_ARGUMENTS, flag);
+    return MT_CALL_CXX(real, gradients, ENGINE_ARGUMENTS, flag);
 }

@@ -55,11 +55,11 @@ void mt_record_pinned_tensor(uintptr_t tensor, uintptr_t source) {
 }
 
 #define PIN_HOOK(hook, symbol)                                                                               \
-    MT_EXPORT_AS(symbol, MT_CXX_RESULT hook(MT_CXX_RESULT pinned, mt_word tensor, mt_word device)) {         \
+    MT_EXPORT_CXX(symbol, hook, MT_CXX_RESULT pinned, mt_word tensor, mt_word device) {                      \
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
-        real(pinned, tensor, device);                                                                        \
+        MT_CALL_CXX(real, pinned, tensor, device);                                                           \
         if (!mt_is_asleep)                                                                                   \
-            mt_record_pinned_tensor((uintptr_t)pinned, tensor);                                              \
+            mt_record_pinned_tensor(mt_cxx_address(pinned), tensor);                                         \
         return pinned;                                                                                       \
     }
 

@@ -25,7 +25,7 @@ enum { USER_SCOPE = 7, SCOPES = 10 };
 
 /* at::RecordFunctionCallback, passed by value. */
 typedef struct {
-    MT_CXX_RESULT (*begin)(MT_CXX_RESULT observer, const void *range);
+    void (*begin)(void); /* on_begin, as C++ calls it */
     void (*end)(const void *range, void *observer);
     double sampling_probability;
     bool scopes[SCOPES];
@@ -44,10 +44,10 @@ static bool record_range(mt_record_type type, const void *range) {
     return mt_starts_with(name, MT_RANGE_OPTIMIZER_PREFIX);
 }
 
-static MT_CXX_RESULT on_begin(MT_CXX_RESULT observer, const void *range) {
+MT_CXX_CALLBACK(on_begin, MT_CXX_RESULT observer, const void *range) {
     if (record_range(MT_RANGE_BEGIN, range))
         mt_at_safe_point(MT_BEFORE_OPTIMIZER);
-    *(void **)observer = NULL; /* An empty unique_ptr. */
+    *(void **)mt_cxx_address(observer) = NULL; /* An empty unique_ptr. */
     return observer;
 }
 
@@ -95,7 +95,8 @@ void mt_follow_ranges(void) {
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     name_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZNK2at14RecordFunction4nameEv");
     if (add_callback && name_of)
-        add_and_find_lock(add_callback, (range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
+        add_and_find_lock(add_callback,
+                          (range_callback){MT_CXX_ENTRY(on_begin), on_end, 1.0, .scopes[USER_SCOPE] = true});
 }
 
 /* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the

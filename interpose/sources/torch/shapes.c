@@ -101,31 +101,30 @@ static MT_CXX_RESULT constructed(MT_CXX_RESULT tensor, mt_word allocator) {
     if (mt_unjudged_caller)
         mt_judge_malloc_as_tensor();
     if (allocator == pinned_allocator)
-        mt_record_pinned_tensor((uintptr_t)tensor, 0);
+        mt_record_pinned_tensor(mt_cxx_address(tensor), 0);
     return tensor;
 }
 
 #define EMPTY_HOOK(hook, symbol)                                                                             \
-    MT_EXPORT_AS(symbol, MT_CXX_RESULT hook(MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator,    \
-                                            mt_word keys, mt_word dtype, mt_word format)) {                  \
+    MT_EXPORT_CXX(symbol, hook, MT_CXX_RESULT tensor, c10_int_array sizes, mt_word allocator, mt_word keys,  \
+                  mt_word dtype, mt_word format) {                                                           \
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         if (mt_is_asleep)                                                                                    \
-            return real(tensor, sizes, allocator, keys, dtype, format);                                      \
+            return MT_CALL_CXX(real, tensor, sizes, allocator, keys, dtype, format);                         \
         CONSTRUCTING(sizes, dtype, allocator);                                                               \
-        return constructed(real(tensor, sizes, allocator, keys, dtype, format), allocator);                  \
+        return constructed(MT_CALL_CXX(real, tensor, sizes, allocator, keys, dtype, format), allocator);     \
     }
 
 EMPTY_HOOK(hook_empty, EMPTY)
 EMPTY_HOOK(hook_empty_before_std_optional, EMPTY_BEFORE_STD_OPTIONAL)
 
-MT_EXPORT_AS(EMPTY_STRIDED, MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tensor, c10_int_array sizes,
-                                                             c10_int_array strides, mt_word allocator,
-                                                             mt_word keys, mt_word dtype)) {
+MT_EXPORT_CXX(EMPTY_STRIDED, hook_empty_strided, MT_CXX_RESULT tensor, c10_int_array sizes,
+              c10_int_array strides, mt_word allocator, mt_word keys, mt_word dtype) {
     __typeof__(hook_empty_strided) *real = MT_SOLE_ORIGINAL(EMPTY_STRIDED);
     if (mt_is_asleep)
-        return real(tensor, sizes, strides, allocator, keys, dtype);
+        return MT_CALL_CXX(real, tensor, sizes, strides, allocator, keys, dtype);
     CONSTRUCTING(sizes, dtype, allocator);
-    return constructed(real(tensor, sizes, strides, allocator, keys, dtype), allocator);
+    return constructed(MT_CALL_CXX(real, tensor, sizes, strides, allocator, keys, dtype), allocator);
 }
 
 /* Many operators make an empty result and then resize it. */

@@ -1,11 +1,13 @@
-#include "tools/attach/signal_frame.h"
+#include "tools/arch/signal_frame.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/user.h>
 #include <ucontext.h>
 #include <unistd.h>
 

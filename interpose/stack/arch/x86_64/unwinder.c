@@ -2,6 +2,7 @@
 
 #include "interpose/runtime/message.h"
 #include "interpose/runtime/relocations.h"
+#include "interpose/stack/arch/x86_64/libunwind.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -105,6 +106,10 @@ const mt_unwinder *mt_libunwind(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return is_loaded ? &unwinder : NULL;
+}
+
+bool mt_has_unwinder(void) {
+    return mt_libunwind();
 }
 
 int mt_backtrace(void **addresses, int most, bool has_code_changed) {

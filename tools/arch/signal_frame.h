@@ -1,5 +1,4 @@
-/* Makes a stopped thread call dlopen, as if that were a signal handler. All that depends on the processor is
- * here.
+/* Makes a stopped thread call dlopen, as if that were a signal handler.
  *
  * The thread's state goes on its stack in the kernel's own layout, and the call returns into sigreturn, which
  * restores it. So the thread needs no breakpoint and no further help, and one write of its registers is the
@@ -8,16 +7,6 @@
 #pragma once
 
 #include "tools/attach/remote_libc.h"
-
-#include <elf.h>
-#include <sys/user.h>
-
-#ifndef __x86_64__
-#error "The signal frame is x86-64's."
-#endif
-
-#define MT_ELF_MACHINE EM_X86_64
-#define MT_SIGRETURN_CODE "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" /* mov $15, %rax; syscall */
 
 typedef struct {
     long call; /* the system call that it was asleep in, and will make again; -1 if none */
