@@ -2,6 +2,10 @@
 # Set-up for building and running memtrace for aarch64 on x86-64. Source it after setup.sh.
 export MEMTRACE_SYSROOT=$MEMTRACE_CACHE/aarch64-root
 
+# For qemu-user. Arm's own way of signing return addresses is very slow to emulate, and with 64 KiB pages
+# qemu faults on scalable vectors.
+export QEMU_LD_PREFIX=$MEMTRACE_SYSROOT QEMU_CPU=max,pauth-impdef=on,sve=off,sme=off
+
 # Unpacks Debian's arm64 packages there. apt keeps its state there too, so the host's packages stay as they are.
 unpack_aarch64_packages() {
     local root=$MEMTRACE_SYSROOT package name link
@@ -49,9 +53,22 @@ build_for_aarch64() {
     cmake --build "$ROOT/build/aarch64" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >/dev/null
 }
 
+# PyTorch crashes on the host's description of its processors, and qemu looks in the sysroot first.
+describe_arm_processors() {
+    local number registers=$MEMTRACE_SYSROOT/sys/devices/system/cpu/cpu0/regs/identification
+    mkdir -p "$registers" "$MEMTRACE_SYSROOT/proc"
+    echo 0x00000000410fd4f0 >"$registers/midr_el1" # Neoverse V2, as in Grace
+    for ((number = 0; number < $(nproc --all); number++)); do
+        printf '%s\t: %s\n' processor "$number" Features 'fp asimd' 'CPU implementer' 0x41 'CPU architecture' 8 \
+            'CPU variant' 0x0 'CPU part' 0xd4f 'CPU revision' 0
+        echo
+    done >"$MEMTRACE_SYSROOT/proc/cpuinfo"
+}
+
 # PyPI's CUDA build for aarch64, for the CPython in the sysroot. It takes about 5 GB.
 install_aarch64_pytorch() {
     local folder=$MEMTRACE_CACHE/torch-aarch64 requirements=$ROOT/scripts/requirements/torch-aarch64.txt version
+    describe_arm_processors
     cmp -s "$requirements" "$folder/requirements.txt" && return
     python_environment tools
     say "Installing PyTorch for aarch64 in $folder"

@@ -17,13 +17,19 @@ pytestmark = [
 
 BUILD = ROOT / "build/aarch64"
 SYSROOT = CACHE / "aarch64-root"
+PROCESSOR = "max,pauth-impdef=on,sve=off,sme=off"  # scripts/aarch64.sh has the reasons.
+# With 64 KiB pages, qemu refuses system calls on the rest of the loader's last page, where the loader starts its
+# heap. A copy of this does not fit there, and so moves the heap.
+PADDING = "GLIBC_TUNABLES=" + ":" * 65536
+# qemu keeps a record of every page, and the virtual GPU reserves 16 TiB of addresses if it may.
+LIMITS = ["prlimit", f"--as={60 << 30}", f"--data={8 << 30}", "--core=0"]
 SCRIPT = PROGRAMS / "every_hook.py"
 WEIGHTS, BATCH = 3 * 4 * MIB, 8 * MIB
 
 
 def emulated(*command, page=4096):
     """The kernel cannot start such a program by itself, so each in a chain of commands needs these words."""
-    options = ["-L", SYSROOT, "-cpu", "max,pauth-impdef=on", "-p", page]
+    options = ["-L", SYSROOT, "-cpu", PROCESSOR, "-p", page, "-E", PADDING]
     return [shutil.which("qemu-aarch64-static"), *options, *command]
 
 
@@ -33,7 +39,7 @@ def record_emulated(folder, prefix, *arguments, page=4096, is_preloaded=True):
     tracer = [*command, "run", "-o", "run", "--"] * is_preloaded
     job = emulated(SYSROOT / "usr/bin/python3", SCRIPT, *arguments, page=page)
     paths = f"{CACHE}/torch-aarch64:{BUILD}/python"
-    result = execute(*launcher, *tracer, *job, cwd=folder, TRUTH=folder / "truth", PYTHONPATH=paths)
+    result = execute(*LIMITS, *launcher, *tracer, *job, cwd=folder, TRUTH=folder / "truth", PYTHONPATH=paths)
     run = Recording(folder / "run", result, read_truths(folder))
     assert (run.truth["machine"], run.truth["page"]) == ("aarch64", page)
     return run

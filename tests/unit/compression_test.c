@@ -7,6 +7,7 @@
 #include "trace/reader.h"
 
 #include <criterion/criterion.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -168,6 +169,8 @@ Test(compression, a_refresh_misses_nothing_while_slots_are_reused) {
 
 /* A stopped process leaves the file as a killed one would. Between system calls it only appends. */
 Test(compression, a_kill_at_any_system_call_loses_nothing) {
+    if (ptrace(PTRACE_CONT, getpid(), NULL, NULL) != 0 && errno == ENOSYS)
+        cr_skip_test("qemu-user has no ptrace");
     _Atomic uint64_t *finished = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     const char *path = scratch_path();
     pid_t child = fork();
