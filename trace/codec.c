@@ -104,10 +104,11 @@ static uint8_t *encode_fields(mt_codec *codec, const mt_record *record, uint8_t 
 
 /* The same without the table, for the two types that make up nearly all of a trace. */
 static uint8_t *encode_block(mt_codec *codec, const mt_record *record, uint8_t *out) {
-    out = mt_put_varint(out, mt_pack_address(&codec->address, record->alloc.address));
-    if (record->type == MT_BLOCK_FREE)
+    if (record->type == MT_BLOCK_FREE) {
+        out = mt_put_varint(out, mt_pack_address(&codec->address, record->free.address));
         return record->free.is_collected ? mt_put_varint(out, record->free.is_collected) : out;
-    out = mt_put_varint(mt_put_varint(out, mt_pack_bytes(record->alloc.size)), record->alloc.context);
+    }
+    out = mt_put_birth(codec, record->alloc.address, record->alloc.size, record->alloc.context, out);
     if (record->alloc.shape || record->alloc.restated)
         out = mt_put_varint(out, record->alloc.shape);
     return record->alloc.restated ? mt_put_varint(out, record->alloc.restated) : out;
@@ -119,11 +120,8 @@ size_t mt_encode(mt_codec *codec, const mt_record *record, uint8_t *out) {
         return encode_string(record, out);
 
     uint8_t *payload = out + 2, *end = payload;
-    if (mt_is_event(record->type)) {
-        uint64_t elapsed = record->time > codec->time ? record->time - codec->time : 0;
-        codec->time += elapsed;
-        end = mt_put_varint(end, elapsed);
-    }
+    if (mt_is_event(record->type))
+        end = mt_put_time(codec, record->time, end);
     end = record->type == MT_BLOCK_ALLOC || record->type == MT_BLOCK_FREE ? encode_block(codec, record, end)
                                                                           : encode_fields(codec, record, end);
     size_t length = (size_t)(end - payload);

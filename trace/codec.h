@@ -25,6 +25,19 @@ size_t mt_encoded_size_bound(const mt_record *record);
 /* Returns the bytes written. A string is cut to MT_MAX_STRING bytes. */
 size_t mt_encode(mt_codec *codec, const mt_record *record, uint8_t *out);
 
+/* Parts of mt_encode, for the writer's quick path. Each returns the end of what it wrote. */
+static inline uint8_t *mt_put_time(mt_codec *codec, uint64_t time, uint8_t *out) {
+    uint64_t elapsed = time > codec->time ? time - codec->time : 0;
+    codec->time += elapsed;
+    return mt_put_varint(out, elapsed);
+}
+
+static inline uint8_t *mt_put_birth(mt_codec *codec, uint64_t address, uint64_t size, uint64_t context,
+                                    uint8_t *out) {
+    out = mt_put_varint(out, mt_pack_address(&codec->address, address));
+    return mt_put_varint(mt_put_varint(out, mt_pack_bytes(size)), context);
+}
+
 /* Returns the bytes read, or 0 if they are not a record. A string points into the input. An unknown
  * type, and unknown fields at the end of a record, are skipped; absent fields are zero. */
 size_t mt_decode_any(mt_codec *codec, const uint8_t *in, size_t available, mt_record *record);

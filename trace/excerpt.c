@@ -75,7 +75,7 @@ static void follow(excerpt *work, const mt_record *event) {
 
 static bool reach(excerpt *work, uint64_t bookmark) {
     for (mt_record event; next_event(work, &event); follow(work, &event))
-        if (event.type == MT_MARK && event.mark.kind == MT_MARK_BOOKMARK && event.time == bookmark)
+        if (event.type == MT_MARK && event.mark.kind == MT_MARK_BOOKMARK && event.time >= bookmark)
             return !work->live.is_in_gap && work->live.status == MT_READ_OK;
     return false;
 }

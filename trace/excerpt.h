@@ -3,6 +3,6 @@
 
 #include "trace/contexts.h"
 
-/* It begins at the bookmark of that time. False with errno set on failure: ESRCH if there is no such
- * bookmark, or if it lies in a gap. */
+/* It begins at the first bookmark from that time on. False with errno set on failure: ESRCH if there is no
+ * such bookmark, or if it lies in a gap. */
 bool mt_write_excerpt(const mt_trace *trace, uint64_t bookmark, const char *path);

@@ -238,6 +238,25 @@ bool mt_writer_append(mt_writer *writer, const mt_record *record) {
     return true;
 }
 
+__attribute__((hot)) bool mt_writer_append_block(mt_writer *writer, uint64_t time, uint64_t address,
+                                                 uint64_t size, uint32_t context, uint32_t shape) {
+    enum { LONGEST = 2 + 5 * MT_LONGEST_VARINT };
+    mt_appender *events = &writer->events;
+    mt_chunk_header *header = events->chunk;
+    if (!header || header->kind != MT_CHUNK_EVENTS || header->used != events->used || writer->lasting_error ||
+        events->used + LONGEST > MT_CHUNK_ROOM)
+        return false;
+    uint8_t *out = (uint8_t *)(header + 1) + events->used, *end = mt_put_time(&events->codec, time, out + 2);
+    end = size ? mt_put_birth(&events->codec, address, size, context, end)
+               : mt_put_varint(end, mt_pack_address(&events->codec.address, address));
+    end = shape ? mt_put_varint(end, shape) : end;
+    out[0] = size ? MT_BLOCK_ALLOC : MT_BLOCK_FREE;
+    out[1] = (uint8_t)(end - out - 2);
+    events->used += (uint32_t)(end - out);
+    __atomic_store_n(&header->used, events->used, __ATOMIC_RELEASE);
+    return true;
+}
+
 static bool is_own_file(int file, void *writer) {
     return mt_is_trace_of(file, ((mt_writer *)writer)->slots.count);
 }

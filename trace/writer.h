@@ -24,6 +24,11 @@ mt_write_mode mt_writer_mode(const mt_writer *writer);
  * means that someone has emptied or replaced the file, which is then left alone. */
 bool mt_writer_append(mt_writer *writer, const mt_record *record);
 
+/* The same for a block's birth, or with a size of 0 its death, with no system call. False, with nothing done,
+ * if that needs a new chunk or the trace has failed. */
+bool mt_writer_append_block(mt_writer *writer, uint64_t time, uint64_t address, uint64_t size,
+                            uint32_t context, uint32_t shape);
+
 /* Writes out what is buffered. Any thread may call it, beside the rest. A failure here fails later appends
  * too. */
 bool mt_writer_flush(mt_writer *writer);

@@ -1,6 +1,7 @@
 #include "interpose/runtime/backlog.h"
 
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 
 #include <stdatomic.h>
 
@@ -12,7 +13,7 @@ static struct {
     mt_record event;
 } slots[SLOTS];
 
-static _Atomic uint64_t claimed, taken;
+MT_QUICK_DATA static _Atomic uint64_t claimed, taken;
 
 bool mt_backlog_add(const mt_record *event) {
     uint64_t sequence = claimed;
@@ -25,7 +26,7 @@ bool mt_backlog_add(const mt_record *event) {
     return true;
 }
 
-bool mt_backlog_is_empty(void) {
+MT_QUICK bool mt_backlog_is_empty(void) {
     return claimed == taken;
 }
 

@@ -1,6 +1,7 @@
 #include "interpose/runtime/bus_errors.h"
 
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/thread.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -11,8 +12,6 @@ mt_sigaction *mt_real_sigaction = sigaction;
 static struct sigaction jobs_action;
 static _Atomic pid_t catcher; /* the process that set jobs_action; 0 until we handle the signal */
 
-static MT_THREAD_LOCAL mt_writer *volatile in_use;
-static MT_THREAD_LOCAL enum { UNKNOWN, OPEN, BLOCKED } mask;
 static MT_THREAD_LOCAL bool has_unblocked;
 
 static bool has_handler(const struct sigaction *action) {
@@ -29,7 +28,8 @@ static void die_of(siginfo_t *details) {
 static void on_bus_error(int number, siginfo_t *details, void *context) {
     int saved_errno = errno;
     bool is_fault = details->si_code > 0;
-    bool is_ours = is_fault && in_use && mt_writer_survive_fault(in_use, details->si_addr);
+    bool is_ours =
+        is_fault && mt_this_thread.writer && mt_writer_survive_fault(mt_this_thread.writer, details->si_addr);
     const struct sigaction action = jobs_action;
     if (!is_ours && !has_handler(&action) && (is_fault || action.sa_handler == SIG_DFL))
         die_of(details); /* The kernel lets no fault be ignored. */
@@ -73,7 +73,7 @@ int mt_change_bus_action(const struct sigaction *action, struct sigaction *old) 
 }
 
 void mt_forget_signal_mask(void) {
-    mask = UNKNOWN;
+    mt_this_thread.takes_bus_errors = false;
 }
 
 /* Returns whether SIGBUS was blocked before. */
@@ -85,18 +85,18 @@ static bool change_mask(int how) {
 
 /* A fault kills a thread that has the signal blocked, whatever the action. */
 void mt_begin_writing(mt_writer *writer) {
-    in_use = writer;
-    if (mask == OPEN || mt_writer_mode(writer) != MT_WRITE_MAPPED)
+    mt_this_thread.writer = writer;
+    if (mt_this_thread.takes_bus_errors || mt_writer_mode(writer) != MT_WRITE_MAPPED)
         return;
     has_unblocked = change_mask(SIG_UNBLOCK);
-    mask = has_unblocked ? BLOCKED : OPEN;
+    mt_this_thread.takes_bus_errors = !has_unblocked;
 }
 
 void mt_end_writing(void) {
     if (has_unblocked)
         change_mask(SIG_BLOCK);
     has_unblocked = false;
-    in_use = NULL;
+    mt_this_thread.writer = NULL;
 }
 
 /* In a forked child. */

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/thread.h"
 
 #include <pthread.h>
 
@@ -63,17 +64,18 @@ const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size) {
     return &found->value;
 }
 
-bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value) {
+const mt_cached *mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value) {
     uint64_t hash;
-    if (look_up(cache, key, size, &hash))
-        return true;
+    const entry *known = look_up(cache, key, size, &hash);
+    if (known)
+        return &known->value;
     if (!cache->map && !(cache->map = calloc(1, sizeof *cache->map)))
-        return false;
+        return NULL;
     entry *added = malloc(sizeof *added + size);
     slot *taken = added ? mt_map_enter_densely(cache->map, hash, sizeof *taken) : NULL;
     if (!taken) {
         free(added);
-        return false;
+        return NULL;
     }
     *added = (entry){.size = size, .value = value};
     memcpy(added->key, key, size);
@@ -82,7 +84,7 @@ bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value
     if (cache->is_threads_own)
         bytes_of_threads += sizeof *added + size + OVERHEAD;
     make_latest(cache, added);
-    return true;
+    return &added->value;
 }
 
 void mt_cache_clear(mt_cache *cache) {
@@ -93,8 +95,10 @@ void mt_cache_clear(mt_cache *cache) {
     free(cache->map->slots);
     free(cache->map);
     cache->map = NULL;
-    if (cache->is_threads_own)
+    if (cache->is_threads_own) {
         bytes_of_threads -= cache->bytes;
+        mt_this_thread.caches_cleared++;
+    }
     cache->latest = NULL;
     cache->bytes = 0;
 }
@@ -119,18 +123,18 @@ static void create_key(void) {
     has_thread_key = pthread_key_create(&threads_caches, clear_at_thread_exit) == 0;
 }
 
-void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value) {
+const mt_cached *mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value) {
     if (!cache->is_threads_own) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, create_key);
         if (!has_thread_key)
-            return;
+            return NULL;
         cache->next_of_thread = pthread_getspecific(threads_caches);
         if (pthread_setspecific(threads_caches, cache) != 0)
-            return;
+            return NULL;
         cache->is_threads_own = true;
     }
     if (cache->bytes > (bytes_of_threads > LIMIT_OF_ALL ? SMALL_CACHE : THREAD_CACHE_LIMIT))
         mt_cache_clear(cache);
-    mt_cache_add(cache, key, size, value);
+    return mt_cache_add(cache, key, size, value);
 }

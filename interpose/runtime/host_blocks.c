@@ -2,11 +2,13 @@
 
 #include "base/scope.h"
 #include "interpose/runtime/peaks.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 
 #include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     mt_host_block block;
@@ -16,7 +18,18 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *entries; /* a tsearch tree */
-static _Atomic uint64_t total, in_files;
+MT_QUICK_DATA static _Atomic uint64_t total, in_files;
+
+enum { FILTER_BITS = 12 };
+static _Atomic uint32_t starts[1 << FILTER_BITS]; /* counts of blocks, by a hash of their addresses */
+
+static _Atomic uint32_t *starts_near(uintptr_t address) {
+    return &starts[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - FILTER_BITS)];
+}
+
+MT_QUICK bool mt_may_be_host_block(uintptr_t address) {
+    return total > 0 && *starts_near(address) > 0;
+}
 
 static int by_overlap(const void *a, const void *b) {
     const mt_host_block *first = a, *second = b;
@@ -42,6 +55,7 @@ static void count(const mt_host_block *block, uint64_t change) {
 static void drop(entry *old) {
     const mt_host_block *block = &old->block;
     tdelete(old, &entries, by_overlap);
+    --*starts_near(block->address);
     count(block, -block->size);
     mt_emit(
         &(mt_record){.type = MT_HOST_FREE,
@@ -81,6 +95,7 @@ void mt_add_host_block(mt_host_block block) {
     if (added)
         *added = (entry){block, frees_to_come};
     if (added && tsearch(added, &entries, by_overlap)) {
+        ++*starts_near(block.address);
         count(&block, block.size);
         announce(MT_HOST_ALLOC, &block);
     } else {
@@ -120,6 +135,7 @@ uint64_t mt_host_bytes(void) {
 static void clear_host_blocks(void) {
     MT_LOCK(&lock);
     tdestroy(entries, free);
+    memset((void *)starts, 0, sizeof starts);
     entries = NULL;
     total = in_files = 0;
 }

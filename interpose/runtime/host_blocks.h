@@ -26,5 +26,8 @@ bool mt_remove_host_block(uintptr_t address, mt_host_kind kind, mt_host_block *r
 /* Finds the block that contains the address. */
 bool mt_find_host_block(uintptr_t address, mt_host_block *found);
 
+/* Cheap, and takes no lock. False only if no block starts there. */
+bool mt_may_be_host_block(uintptr_t address);
+
 /* The bytes of all blocks but mapped files. */
 uint64_t mt_host_bytes(void);

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "interpose/runtime/peaks.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 
 #include <pthread.h>
@@ -40,6 +41,7 @@ static struct { _Atomic uint64_t resident, managed, tensors; } totals[MT_MAX_DEV
 
 static void count(const allocation *memory, uint64_t change) {
     changes++;
+    mt_disturbances++;
     if (memory->kind == MT_MEMORY_PINNED || memory->kind == MT_MEMORY_IMPORTED)
         return;
     __typeof__(*totals) *total = &totals[memory->device];
@@ -299,6 +301,7 @@ void mt_ledger_clear(void) {
     forget_all(&by_address);
     forget_all(&by_handle);
     changes++;
+    mt_disturbances++;
 }
 MT_LISTEN(attach_prepares, mt_ledger_clear);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpose/arch/abi.h"
+#include "interpose/runtime/quick_path.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -51,7 +52,7 @@ void *mt_find_original(mt_original *original, const void *caller);
 /* A faster mt_find_original, for a function of which a process has only one release, such as PyTorch's. */
 #define MT_SOLE_ORIGINAL(symbol)                                                                             \
     __extension__({                                                                                          \
-        static void *_Atomic sole_;                                                                          \
+        MT_QUICK_DATA static void *_Atomic sole_;                                                            \
         if (!sole_) {                                                                                        \
             static mt_original original_ = {.name = (symbol)};                                               \
             sole_ = mt_find_original(&original_, MT_CALLER);                                                 \

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "interpose/runtime/devices.h"
 #include "interpose/runtime/ledger.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 
 #include <pthread.h>
@@ -19,6 +20,11 @@ void mt_begin_restating(void) {
     MT_LOCK(&lock);
     memset(has_newer, 0, sizeof has_newer);
     is_restating = true;
+    mt_disturbances++;
+}
+
+bool mt_is_restating(void) {
+    return is_restating;
 }
 
 void mt_note_newer_block(unsigned device, uint64_t address) {

@@ -9,6 +9,8 @@
 /* Call before the trace begins. */
 void mt_begin_restating(void);
 
+bool mt_is_restating(void);
+
 /* The allocator's hook calls this before each event. Cheap unless a snapshot is being restated. */
 void mt_note_newer_block(unsigned device, uint64_t address);
 

@@ -1,6 +1,8 @@
 #include "interpose/runtime/process.h"
 
-_Atomic bool mt_is_asleep, mt_has_inherited_gpu;
+#include "interpose/runtime/quick_path.h"
+
+MT_QUICK_DATA _Atomic bool mt_is_asleep, mt_has_inherited_gpu;
 
 static _Atomic bool is_only_worker, began_as_worker;
 

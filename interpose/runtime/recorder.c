@@ -11,6 +11,8 @@
 #include "interpose/runtime/flusher.h"
 #include "interpose/runtime/journal.h"
 #include "interpose/runtime/message.h"
+#include "interpose/runtime/quick_clock.h"
+#include "interpose/runtime/quick_path.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -24,12 +26,14 @@ enum { LARGEST_JOURNAL = 4 << 20 };
 
 typedef enum { OFF, RECORDING, FAILED } recorder_state;
 
-static _Atomic recorder_state state;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static mt_writer *writer;
+MT_QUICK_DATA static _Atomic recorder_state state;
+MT_QUICK_DATA static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+MT_QUICK_DATA static mt_writer *writer;
+MT_QUICK_DATA static mt_quick_clock quick_clock;
+MT_QUICK_DATA static bool has_checked_room; /* since the trace last grew by a chunk */
 static bool keeps_journal, is_attach, is_full, can_open = true;
 static _Atomic int unsaid_error;
-static uint64_t started_at;
+MT_QUICK_DATA static uint64_t started_at;
 static _Atomic unsigned own_threads_inside;
 
 bool mt_is_recording(void) {
@@ -105,7 +109,11 @@ static void end_writing(mt_writer *const *used) {
 static bool write_record(const mt_record *record) {
     WRITING(writer);
     errno = MT_ASK(lacks_room, writer);
-    return !errno && mt_writer_append(writer, record);
+    uint32_t chunk = mt_writer_open_chunk(writer);
+    bool is_written = !errno && mt_writer_append(writer, record);
+    has_checked_room = mt_is_event(record->type) && chunk == mt_writer_open_chunk(writer) &&
+                       mt_writer_mode(writer) == MT_WRITE_MAPPED;
+    return is_written;
 }
 
 static bool append(const mt_record *record) {
@@ -180,6 +188,31 @@ void mt_emit(mt_record *event) {
     if (own_threads_inside > 0)
         await_backlog();
     clear_backlog();
+}
+
+__attribute__((cold, noinline)) static void clear_backlog_in_guard(void) {
+    MT_GUARD(guard);
+    clear_backlog();
+}
+
+MT_QUICK bool mt_emit_quickly(uint64_t address, uint64_t size, uint32_t context, uint32_t shape) {
+    mt_thread *thread = &mt_this_thread;
+    if (thread->is_busy || !thread->takes_bus_errors)
+        return false;
+    bool is_written = false;
+    thread->is_busy = true;
+    if (mt_backlog_is_empty() && pthread_mutex_trylock(&lock) == 0) {
+        thread->writer = writer;
+        is_written = state == RECORDING && has_checked_room &&
+                     mt_writer_append_block(writer, mt_less(mt_read_quick_clock(&quick_clock), started_at),
+                                            address, size, context, shape);
+        thread->writer = NULL;
+        pthread_mutex_unlock(&lock);
+    }
+    thread->is_busy = false;
+    if (!mt_backlog_is_empty())
+        clear_backlog_in_guard();
+    return is_written;
 }
 
 void mt_enter_and_emit(mt_record *event) {
@@ -325,6 +358,7 @@ bool mt_recorder_open(const char *path, mt_trace_use use) {
     MT_KEEP_ERRNO;
     if (is_open) {
         writer = opened;
+        has_checked_room = false;
         MT_NOTIFY(trace_opens, writer, path);
         mt_start_flusher(writer);
         keeps_journal |= use != MT_ONLY_TRACE;

@@ -26,6 +26,10 @@ bool mt_is_recording(void);
 /* As mt_emit, in a guard of its own. */
 void mt_enter_and_emit(mt_record *event);
 
+/* For the quick path: a block's birth, or with a size of 0 its death. It needs no guard. False, with nothing
+ * done, if mt_emit must do it. */
+bool mt_emit_quickly(uint64_t address, uint64_t size, uint32_t context, uint32_t shape);
+
 /* The rest need an entered guard. */
 
 /* Gives an event its time and appends it, or leaves it to a thread that is appending already. */

@@ -2,6 +2,7 @@
 
 #include "interpose/arch/abi.h" /* The frame layout below is x86-64's. */
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/stack/unwinder.h"
 
 #include <stdatomic.h>
@@ -9,14 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUCKET_BITS = 12, LONGEST_CHAIN = 32, MOST_WORDS = 512, MOST_BYTES = 4 << 20 };
+enum { BUCKET_BITS = 12, LONGEST_CHAIN = 128, MOST_WORDS = 512, MOST_BYTES = 4 << 20 };
 
 /* One word to check:   | 16 bits: its index from the frame | 48 bits: its value | */
 enum { VALUE_BITS = 48 };
 #define VALUE_MASK ((UINT64_C(1) << VALUE_BITS) - 1)
 
-typedef struct fingerprint {
-    const struct fingerprint *next;
+typedef struct mt_fingerprint {
+    const struct mt_fingerprint *next;
     const uintptr_t *frame;
     _Atomic uint32_t id; /* 0 once it is forgotten */
     uint32_t count;
@@ -36,18 +37,24 @@ static const fingerprint *_Atomic *bucket_of(const void *frame) {
     return &buckets[((uintptr_t)frame * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - BUCKET_BITS)];
 }
 
-__attribute__((no_sanitize_address)) static bool matches(const fingerprint *known) {
-    for (uint32_t i = 0; i < known->count; i++)
-        if (known->frame[known->words[i] >> VALUE_BITS] != (known->words[i] & VALUE_MASK))
+MT_QUICK __attribute__((no_sanitize_address)) bool mt_matches_fingerprint(const fingerprint *known,
+                                                                          const void *frame) {
+    if (known->frame != frame || !known->id)
+        return false;
+    const uintptr_t *stack = frame;
+    for (const uint64_t *word = known->words, *end = word + known->count; word < end; word++)
+        if (stack[*word >> VALUE_BITS] != (*word & VALUE_MASK))
             return false;
     return true;
 }
 
-uint32_t mt_recognise_stack(const void *frame) {
-    for (const fingerprint *known = *bucket_of(frame); known; known = known->next)
-        if (known->frame == frame && known->id && matches(known))
-            return known->id;
-    return 0;
+uint32_t mt_recognise_stack(const void *frame, const fingerprint **found) {
+    const fingerprint *known = *bucket_of(frame);
+    while (known && !mt_matches_fingerprint(known, frame))
+        known = known->next;
+    if (found)
+        *found = known;
+    return known ? known->id : 0;
 }
 
 static bool add_word(draft *words, uintptr_t address, uintptr_t value) {
@@ -113,7 +120,7 @@ void mt_fingerprint_stack(const void *frame, uint32_t id) {
     const fingerprint *_Atomic *bucket = bucket_of(frame);
     size_t chain = 0;
     for (const fingerprint *known = *bucket; known; known = known->next)
-        chain++;
+        chain += known->id != 0;
     draft words = {.frame = frame};
     if (!unwinder || chain >= LONGEST_CHAIN || bytes_used >= MOST_BYTES || !draw(unwinder, &words))
         return;

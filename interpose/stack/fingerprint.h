@@ -6,13 +6,19 @@
  * would give the same stack. Each word is read only once those before it have matched, which also makes
  * it safe to read.
  *
- * `frame` is __builtin_frame_address(0) in the calling function. Lock-free. */
+ * `frame` is __builtin_frame_address(0) in the calling function, or in any that led to it. Lock-free. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* The id that was given for this stack, or 0. */
-uint32_t mt_recognise_stack(const void *frame);
+/* They are never freed. */
+typedef struct mt_fingerprint mt_fingerprint;
+
+/* The id that was given for this stack, or 0. `found` may be NULL. */
+uint32_t mt_recognise_stack(const void *frame, const mt_fingerprint **found);
+
+bool mt_matches_fingerprint(const mt_fingerprint *known, const void *frame);
 
 /* Slow. Does nothing for a stack that words cannot fix, such as a signal handler's, or once the table is
  * full; those are simply unwound each time. */

@@ -5,8 +5,9 @@
 #include "interpose/arch/abi.h"
 #include "interpose/runtime/fork_gate.h"
 #include "interpose/runtime/loader.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
-#include "interpose/stack/fingerprint.h"
+#include "interpose/stack/checking.h"
 #include "interpose/stack/unwinder.h"
 
 #include <dlfcn.h>
@@ -29,7 +30,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static library libraries[MOST_LIBRARIES];
 static size_t library_count;
 
-static _Atomic unsigned closing;
+MT_QUICK_DATA static _Atomic unsigned closing;
 static _Atomic uintptr_t libraries_gone;
 
 static uint64_t identity_of(const mt_loaded_object *object) {
@@ -122,16 +123,23 @@ __attribute__((noinline)) static uint32_t unwind(const void *frame, bool is_esse
     return id;
 }
 
-uint32_t mt_capture_native_stack(bool is_essential) {
-    const void *frame = __builtin_frame_address(0);
-    uint32_t id = closing ? 0 : mt_recognise_stack(frame);
-    if (!id && !mt_was_forked_amid_locks()) {
-        mt_hold_off_fork();
-        id = unwind(frame, is_essential);
-        mt_allow_fork();
-    }
-    __asm__ volatile(""); /* No tail call: the frame must stay while it is read. */
+uint32_t mt_capture_native_stack(const void *frame, bool is_essential, const mt_fingerprint **fingerprint) {
+    *fingerprint = NULL;
+    uint32_t recognised = closing ? 0 : mt_recognise_stack(frame, fingerprint);
+    if ((recognised && !mt_checks_stacks) || mt_was_forked_amid_locks())
+        return recognised;
+    mt_hold_off_fork();
+    uint32_t id = unwind(frame, is_essential);
+    mt_allow_fork();
+    if (recognised)
+        mt_count_check(MT_BY_FINGERPRINT, recognised == id);
+    else if (!closing)
+        mt_recognise_stack(frame, fingerprint);
     return id;
+}
+
+MT_QUICK bool mt_is_at_native_stack(const mt_fingerprint *fingerprint, const void *frame) {
+    return !closing && mt_matches_fingerprint(fingerprint, frame);
 }
 
 static uintptr_t caller_among(int most, uintptr_t start, uintptr_t end) {

@@ -2,7 +2,9 @@
 
 #include "base/words.h"
 #include "interpose/arch/abi.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
+#include "interpose/stack/checking.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -24,7 +26,7 @@ static void (*deallocate_code)(void *code);
 static _Atomic bool watched[WATCH_SLOTS];
 static _Atomic uint32_t cache_epoch;
 
-static const void *_Atomic exiting_thread;
+MT_QUICK_DATA static const void *_Atomic exiting_thread;
 _Atomic bool mt_has_met_cell;
 
 static _Atomic bool *watch_slot(const void *code) {
@@ -33,8 +35,10 @@ static _Atomic bool *watch_slot(const void *code) {
 
 static void on_code_death(void *code) {
     /* The new epoch drops every cached stack, so nothing else in this slot needs watching either. */
-    if (atomic_exchange(watch_slot(code), false))
+    if (atomic_exchange(watch_slot(code), false)) {
         cache_epoch++;
+        mt_address_reuses++;
+    }
     deallocate_code(code);
 }
 
@@ -96,10 +100,18 @@ size_t mt_count_python_threads(void) {
     return count;
 }
 
+static const void *own_thread(const mt_python_api *python) {
+    return python && python->Py_IsInitialized() ? python->PyGILState_GetThisThreadState() : NULL;
+}
+
+static bool has_frames(const void *thread) {
+    return thread && (!exiting_thread || thread == exiting_thread);
+}
+
 static void list_frames_of(const mt_python_api *python, const void *thread, frame_list *stack) {
     stack->depth = 0;
     stack->is_cut = false;
-    if (!thread || (exiting_thread && thread != exiting_thread))
+    if (!has_frames(thread))
         return;
     const mt_python_layout *layout = python->layout;
     const mt_live_frame *frame = innermost_frame(layout, thread);
@@ -113,8 +125,7 @@ static void list_frames_of(const mt_python_api *python, const void *thread, fram
 }
 
 static void list_frames(const mt_python_api *python, frame_list *stack) {
-    list_frames_of(
-        python, python && python->Py_IsInitialized() ? python->PyGILState_GetThisThreadState() : NULL, stack);
+    list_frames_of(python, own_thread(python), stack);
 }
 
 size_t mt_list_frames_of(const void *thread, const mt_live_frame *frames[MT_DEEPEST_STACK]) {
@@ -172,12 +183,18 @@ const mt_live_frame *mt_frame_in_object(const PyObject *object) {
 }
 
 /* What the cache keeps beside a stack's id. Frames are given by index plus one. */
-enum { INNERMOST_MARKED, OUTERMOST_MARKED, OUTSIDE_MARKED };
+typedef union {
+    mt_cached cached;
+    struct {
+        uint32_t id, outside_marked;
+        uint16_t depth, innermost_marked, outermost_marked;
+    };
+} known_stack;
 
-static mt_cached define_stack(const mt_python_api *python, const frame_list *stack) {
+static known_stack define_stack(const mt_python_api *python, const frame_list *stack) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_code_deaths);
-    mt_cached defined = {0};
+    known_stack defined = {.depth = (uint16_t)stack->depth};
     if (stack->is_cut)
         defined.id = mt_define(&(mt_record){.type = MT_PYTHON_FRAME,
                                             .python_frame = {.file = mt_define_string("<outer frames>"),
@@ -192,11 +209,11 @@ static mt_cached define_stack(const mt_python_api *python, const frame_list *sta
         if (strstr(names.file, "ipykernel_") || strstr(names.file, "ipython-input-"))
             mt_has_met_cell = true;
         if (MT_ASK(marks_frame, names.file, names.function)) {
-            if (!defined.extra[OUTERMOST_MARKED]) {
-                defined.extra[OUTERMOST_MARKED] = number;
-                defined.extra[OUTSIDE_MARKED] = defined.id;
+            if (!defined.outermost_marked) {
+                defined.outermost_marked = (uint16_t)number;
+                defined.outside_marked = defined.id;
             }
-            defined.extra[INNERMOST_MARKED] = number;
+            defined.innermost_marked = (uint16_t)number;
         }
         defined.id = mt_define(&(mt_record){.type = MT_PYTHON_FRAME,
                                             .python_frame = {defined.id, mt_define_string(names.file),
@@ -225,12 +242,41 @@ mt_python_stack mt_capture_python_stack(size_t outer_frames) {
     }
     size_t size = stack.depth * sizeof *stack.instructions;
     const mt_cached *seen = mt_cache_find(&stacks, stack.instructions, size);
-    mt_cached known = seen ? *seen : define_stack(python, &stack);
+    known_stack known = seen && !mt_checks_stacks ? (known_stack){*seen} : define_stack(python, &stack);
     if (!seen)
-        mt_cache_remember(&stacks, stack.instructions, size, known);
-    return (mt_python_stack){known.id, frame_numbered(&stack, known.extra[INNERMOST_MARKED]),
-                             frame_numbered(&stack, known.extra[OUTERMOST_MARKED]),
-                             known.extra[OUTSIDE_MARKED]};
+        seen = mt_cache_remember(&stacks, stack.instructions, size, known.cached);
+    return (mt_python_stack){known.id, frame_numbered(&stack, known.innermost_marked),
+                             frame_numbered(&stack, known.outermost_marked), known.outside_marked,
+                             stack.is_cut ? NULL : seen};
+}
+
+static PyObject *local_of(const mt_python_layout *layout, const mt_live_frame *frame, size_t index) {
+    return (PyObject *)untagged(layout, mt_pointer_at(frame, layout->frame_locals + index * sizeof(void *)));
+}
+
+MT_QUICK __attribute__((flatten)) bool mt_is_at_python_stack(const mt_cached *known, size_t outer_frames,
+                                                             PyObject *marked_locals[2]) {
+    const mt_python_api *python = mt_found_python;
+    const void *thread = own_thread(python);
+    marked_locals[0] = marked_locals[1] = NULL;
+    if (!has_frames(thread))
+        return !known;
+    const known_stack expected = known ? (known_stack){*known} : (known_stack){.depth = 0};
+    const uint64_t *instructions = known ? mt_key_of(known) : NULL;
+    const mt_python_layout layout = *python->layout;
+    size_t depth = 0;
+    for (const mt_live_frame *frame = innermost_frame(&layout, thread); frame;
+         frame = mt_pointer_at(frame, layout.frame_previous)) {
+        if (owner_of(&layout, frame) >= layout.first_shim_owner)
+            continue;
+        if (depth < expected.depth && instruction_of(&layout, frame) != instructions[depth])
+            return false;
+        if (++depth == expected.innermost_marked)
+            marked_locals[0] = local_of(&layout, frame, 0);
+        if (depth == expected.outermost_marked)
+            marked_locals[1] = local_of(&layout, frame, 0);
+    }
+    return known ? depth == expected.depth + outer_frames : depth <= outer_frames;
 }
 
 size_t mt_python_depth(void) {
@@ -252,8 +298,5 @@ const mt_live_frame *mt_find_python_frame(mt_frame_test *passes) {
 }
 
 PyObject *mt_python_local(const mt_live_frame *frame, size_t index) {
-    if (!frame)
-        return NULL;
-    const mt_python_layout *layout = mt_python()->layout;
-    return (PyObject *)untagged(layout, mt_pointer_at(frame, layout->frame_locals + index * sizeof(void *)));
+    return frame ? local_of(mt_python()->layout, frame, index) : NULL;
 }

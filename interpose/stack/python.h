@@ -2,6 +2,7 @@
  * code, so this takes no GIL, allocates no Python object and runs no Python. */
 #pragma once
 
+#include "interpose/runtime/cache.h"
 #include "interpose/runtime/listeners.h"
 #include "interpose/stack/python_api.h"
 
@@ -32,10 +33,15 @@ typedef struct {
     uint32_t id; /* 0 if there are no frames */
     const mt_live_frame *innermost_marked, *outermost_marked;
     uint32_t outside_marked; /* the stack that called the outermost marked frame */
+    const mt_cached *known;  /* in the thread's cache; NULL if it is not there */
 } mt_python_stack;
 
 /* Leaves out the `outer_frames` outermost frames. Needs an entered guard. */
 mt_python_stack mt_capture_python_stack(size_t outer_frames);
+
+/* Whether it would give that stack again, or for NULL no frames. If so, it gives the first locals of the
+ * innermost and outermost marked frames. Needs no guard. */
+bool mt_is_at_python_stack(const mt_cached *known, size_t outer_frames, PyObject *marked_locals[2]);
 
 /* Set whenever a new stack has a frame in a notebook's cell. */
 extern _Atomic bool mt_has_met_cell;

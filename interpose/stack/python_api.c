@@ -2,13 +2,14 @@
 
 #include "base/releases.h"
 #include "interpose/runtime/message.h"
+#include "interpose/runtime/quick_path.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 
 static mt_python_api api;
-static bool is_usable;
+MT_QUICK_DATA const mt_python_api *mt_found_python;
 
 static void find_python(void) {
     bool complete = true;
@@ -29,7 +30,9 @@ static void find_python(void) {
 
     const char *version = api.Py_GetVersion();
     api.layout = mt_python_layout_for(version);
-    is_usable = complete && api.layout && api.running_thread && api.code_type && api.none && api.false_value;
+    bool is_usable =
+        complete && api.layout && api.running_thread && api.code_type && api.none && api.false_value;
+    mt_found_python = is_usable ? &api : NULL;
     if (!is_usable)
         mt_say(
             "Python %.*s is not supported, so lines, modules and roles are left out; totals are still right. "
@@ -40,7 +43,7 @@ static void find_python(void) {
 const mt_python_api *mt_python(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_python);
-    return is_usable ? &api : NULL;
+    return mt_found_python;
 }
 
 /* Not PyGILState_Check, which always says yes once there has been a second interpreter. */

@@ -98,6 +98,9 @@ typedef struct {
 /* NULL in a process without Python, or with an unsupported one, which is warned of once. */
 const mt_python_api *mt_python(void);
 
+/* What mt_python() gives, once it has been called. */
+extern const mt_python_api *mt_found_python;
+
 /* Only where mt_python() is not NULL. */
 bool mt_holds_gil(void);
 

@@ -21,7 +21,7 @@ static void *churn(void *unused) {
         if (!guard.entered)
             break;
         const void *frame = __builtin_frame_address(0);
-        if (round % 1000 == 0 && !mt_recognise_stack(frame))
+        if (round % 1000 == 0 && !mt_recognise_stack(frame, NULL))
             mt_fingerprint_stack(frame, mt_thread_number());
         const mt_record context = {MT_CONTEXT,
                                    .context = {.thread = round / 100, .flags = MT_CONTEXT_ALLOCATOR}};

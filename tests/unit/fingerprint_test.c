@@ -19,7 +19,7 @@ FRAME static void probe(void) {
     void *addresses[64];
     int depth = mt_libunwind()->backtrace(addresses, 64);
     uint32_t truth = 1 + (uint32_t)mt_key_number(&stacks, addresses, (size_t)depth * sizeof *addresses);
-    uint32_t answer = mt_recognise_stack(frame);
+    uint32_t answer = mt_recognise_stack(frame, NULL);
     if (!answer)
         mt_fingerprint_stack(frame, truth);
     recognised += answer != 0;

@@ -13,12 +13,14 @@
 #include "interpose/sources/torch/cpu_tensors.h"
 #include "interpose/sources/torch/library.h"
 #include "interpose/sources/torch/pending.h"
+#include "interpose/sources/torch/prediction.h"
 #include "interpose/sources/torch/private_pools.h"
 #include "interpose/sources/torch/safe_points.h"
 #include "interpose/sources/torch/shapes.h"
 #include "interpose/sources/torch/sleep.h"
 #include "interpose/sources/torch/streams.h"
 #include "interpose/sources/torch/uncached.h"
+#include "interpose/stack/checking.h"
 #include "interpose/stack/context.h"
 
 #include <stdlib.h>
@@ -37,8 +39,18 @@ static bool is_gpu(c10_device device) {
     return device.type == DEVICE_TYPE_CUDA && device.index >= 0 && device.index < MT_HOST_DEVICE;
 }
 
+/* Each device's, under the allocator's mutex. */
+static struct {
+    uint64_t reserved, changes; /* as they were last recorded */
+    uint64_t quiet_since;       /* one more than mt_disturbances, if the quick path was open then */
+} last[MT_MAX_DEVICES];
+
+static void note_allocated(unsigned device, uint64_t bytes) {
+    mt_note_total(MT_LEVEL_TENSORS, device, bytes);
+    mt_on_allocated_total(device, bytes);
+}
+
 static void record_totals(unsigned device, uint64_t allocated, uint64_t reserved) {
-    static struct { uint64_t reserved, changes; } last[MT_MAX_DEVICES];
     /* A trace's reader adjusts the reserved total as segments come and go, so it is recorded again after
      * each. */
     uint64_t changes = mt_ledger_changes();
@@ -51,12 +63,12 @@ static void record_totals(unsigned device, uint64_t allocated, uint64_t reserved
         mt_note_total(MT_LEVEL_RESERVED, device, reserved);
         mt_emit(&(mt_record){.type = MT_RESERVED, .reserved = {device, reserved}});
     }
-    mt_note_total(MT_LEVEL_TENSORS, device, allocated);
-    mt_on_allocated_total(device, allocated);
+    note_allocated(device, allocated);
 }
 
 __attribute__((noinline)) static void record_block(const void *address, int64_t size, uint64_t allocated,
-                                                   uint64_t reserved, unsigned device) {
+                                                   uint64_t reserved, unsigned device, const void *frame) {
+    uint64_t disturbances = mt_disturbances;
     if (!mt_may_touch_gpu())
         return;
     if (size > 0)
@@ -74,8 +86,7 @@ __attribute__((noinline)) static void record_block(const void *address, int64_t 
         event.type = MT_BLOCK_ALLOC;
         event.alloc.address = (uintptr_t)address;
         event.alloc.size = (uint64_t)size;
-        event.alloc.context = mt_capture_context(MT_ASKED_OF_ALLOCATOR, device);
-        event.alloc.shape = mt_current_shape();
+        mt_capture_block(frame, device, &event.alloc.context, &event.alloc.shape);
         event.alloc.restated = false;
     } else {
         event.type = MT_BLOCK_FREE;
@@ -86,16 +97,40 @@ __attribute__((noinline)) static void record_block(const void *address, int64_t 
     if (size < 0)
         mt_record_if_pending((uintptr_t)address, -(uint64_t)size);
     MT_NOTIFY(uses_device, device);
+    bool is_usual = size > 0 && !mt_has_pool_segments && !mt_is_restating() && !mt_checks_stacks;
+    if (is_usual)
+        last[device].quiet_since = disturbances + 1;
 }
 
-MT_EXPORT_AS(REPORT_MEMORY, void hook_block(void *address, int64_t size, size_t allocated, size_t reserved,
-                                            c10_device device)) {
+/* See runtime/quick_path.h. False, with nothing done, if the block needs record_block. */
+static bool record_quickly(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
+                           unsigned device, const void *frame) {
+    if (last[device].quiet_since != mt_disturbances + 1 || last[device].reserved != reserved)
+        return false;
+    if (size > 0) {
+        mt_prediction block;
+        if (mt_this_thread.is_busy || !mt_predict_block(frame, device, &block) ||
+            !mt_emit_quickly(address, (uint64_t)size, block.context, block.shape ? block.shape->id : 0))
+            return false;
+        mt_accept_prediction(&block);
+    } else if (mt_this_thread.is_collecting || mt_may_be_pending() || !mt_emit_quickly(address, 0, 0, 0)) {
+        return false;
+    }
+    note_allocated(device, allocated);
+    return true;
+}
+
+MT_EXPORT_AS(REPORT_MEMORY, MT_QUICK void hook_block(void *address, int64_t size, size_t allocated,
+                                                     size_t reserved, c10_device device)) {
     if (mt_unjudged_caller && size > 0 && is_gpu(device))
         mt_judge_malloc_as_segment((uintptr_t)address);
-    if (!mt_is_asleep && is_gpu(device) && size != 0)
-        record_block(address, size, allocated, reserved, (unsigned)device.index);
-    else if (!mt_is_asleep && device.type == DEVICE_TYPE_CPU)
+    if (!mt_is_asleep && is_gpu(device) && size != 0) {
+        const void *frame = __builtin_frame_address(0);
+        if (!record_quickly((uintptr_t)address, size, allocated, reserved, (unsigned)device.index, frame))
+            record_block(address, size, allocated, reserved, (unsigned)device.index, frame);
+    } else if (!mt_is_asleep && device.type == DEVICE_TYPE_CPU) {
         mt_on_cpu_report(address, size, MT_CALLER);
+    }
     if (size > 0 && device.type == DEVICE_TYPE_CUDA)
         mt_end_request();
     __typeof__(hook_block) *real = MT_SOLE_ORIGINAL(REPORT_MEMORY);

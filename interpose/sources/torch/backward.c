@@ -2,6 +2,7 @@
 
 #include "interpose/arch/abi.h"
 #include "interpose/runtime/loader.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/labels/gradients.h"
 #include "interpose/sources/torch/library.h"
@@ -24,9 +25,9 @@ typedef struct {
 } pass;
 
 static MT_THREAD_LOCAL pass_state this_thread;
-static _Atomic uint32_t outermost_caller;
+MT_QUICK_DATA static _Atomic uint32_t outermost_caller;
 
-mt_backward_state mt_current_backward(void) {
+MT_QUICK mt_backward_state mt_current_backward(void) {
     if (!this_thread.is_inside && !mt_torch_runs_backward_task())
         return (mt_backward_state){0};
     return (mt_backward_state){true, outermost_caller, this_thread.outer_frames};

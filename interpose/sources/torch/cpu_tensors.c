@@ -8,6 +8,7 @@
 #include "interpose/runtime/loader.h"
 #include "interpose/runtime/mappings.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/library.h"
 #include "interpose/sources/torch/safe_points.h"
@@ -60,7 +61,7 @@ __attribute__((noinline)) static void record_private(const void *address, size_t
         add((mt_host_block){(uintptr_t)address, size, .shape = mt_current_shape(), .kind = MT_HOST_PRIVATE});
 }
 
-MT_EXPORT_AS(ALLOCATE, void *hook_allocate(size_t size)) {
+MT_EXPORT_AS(ALLOCATE, MT_QUICK void *hook_allocate(size_t size)) {
     __typeof__(hook_allocate) *real = MT_SOLE_ORIGINAL(ALLOCATE);
     void *address = real(size);
     if (!mt_is_asleep && address && is_worth_recording(size))
@@ -85,9 +86,9 @@ __attribute__((noinline)) static void record_free(const void *address, mt_host_k
         MT_NOTIFY(returned_to_heap, freed.size);
 }
 
-MT_EXPORT_AS(FREE, void hook_free(void *address)) {
+MT_EXPORT_AS(FREE, MT_QUICK void hook_free(void *address)) {
     __typeof__(hook_free) *real = MT_SOLE_ORIGINAL(FREE);
-    if (!mt_is_asleep && address && mt_host_bytes() > 0)
+    if (!mt_is_asleep && mt_may_be_host_block((uintptr_t)address))
         record_free(address, MT_HOST_PRIVATE);
     real(address);
 }

@@ -5,6 +5,7 @@
 #include "interpose/runtime/loader.h"
 #include "interpose/runtime/message.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/pluggable.h"
 #include "interpose/sources/torch/private_pools.h"
@@ -23,9 +24,9 @@
 
 static struct { char version[64], folder[PATH_MAX]; } release = {"(unknown release)", ""};
 static bool has_version, follows_ranges;
-static _Atomic bool is_connected, is_described, is_on_gpu;
-static bool (*_Atomic grad_mode_is_enabled)(void);
-static int (*_Atomic current_graph_task_id)(void);
+MT_QUICK_DATA static _Atomic bool is_connected, is_described, is_on_gpu;
+MT_QUICK_DATA static bool (*_Atomic grad_mode_is_enabled)(void);
+MT_QUICK_DATA static int (*_Atomic current_graph_task_id)(void);
 
 /* How the paths of a package's libraries go on after its folder, best first. Only PyPI's wheels keep
  * libc10.so there: conda-forge and Debian have it in a lib folder of their own. But Python loads torch._C
@@ -185,7 +186,7 @@ bool mt_is_torch_connected(void) {
     return is_connected;
 }
 
-bool mt_is_torch_on_gpu(void) {
+MT_QUICK bool mt_is_torch_on_gpu(void) {
     return is_on_gpu;
 }
 
@@ -204,11 +205,11 @@ static void connect_for_attach(bool uses_gpu) {
 }
 MT_LISTEN(attach_connects, connect_for_attach);
 
-bool mt_torch_grad_enabled(void) {
+MT_QUICK bool mt_torch_grad_enabled(void) {
     return grad_mode_is_enabled && grad_mode_is_enabled();
 }
 
-bool mt_torch_runs_backward_task(void) {
+MT_QUICK bool mt_torch_runs_backward_task(void) {
     return current_graph_task_id && current_graph_task_id() != -1;
 }
 

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "interpose/arch/abi.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/library.h"
 #include "interpose/sources/torch/safe_points.h"
@@ -24,8 +25,8 @@ typedef struct {
 } trainer;
 
 typedef struct {
-    mt_context first; /* of its first allocation */
-    uint32_t call_site, first_operator;
+    mt_call_place first; /* of its first allocation */
+    uint32_t first_operator;
 } outermost_call;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -125,6 +126,7 @@ void mt_forget_module(uintptr_t address) {
         known->type = NULL;
         known->generation++;
         deaths++;
+        mt_address_reuses++;
     }
     forget_trainer(address);
 }
@@ -133,26 +135,37 @@ void mt_end_module_call(void) {
     current.first.outermost_module = 0;
 }
 
+mt_call_place mt_call_place_of(const mt_context *context, const mt_python_stack *stack) {
+    return (mt_call_place){
+        (uint32_t)context->outermost_module, stack->outside_marked,    (uint32_t)context->python,
+        (uint32_t)context->module,           (uint16_t)context->flags, (uint16_t)context->device};
+}
+
+static bool may_be_same_call(const mt_call_place *place) {
+    return place->outermost_module == current.first.outermost_module &&
+           place->call_site == current.first.call_site;
+}
+
 /* Nothing tells us of a call's entry. A new one shows as another module, another calling line, or the
  * call's first allocation coming round again. */
+MT_QUICK bool mt_is_within_module_call(const mt_call_place *place) {
+    return place->outermost_module
+               ? may_be_same_call(place) && memcmp(place, &current.first, sizeof *place) != 0
+               : !current.first.outermost_module;
+}
+
 void mt_follow_module_calls(const mt_context *context, const mt_python_stack *stack) {
-    uint32_t call_site = stack->outside_marked;
-    if (!context->outermost_module) {
+    const mt_call_place place = mt_call_place_of(context, stack);
+    if (!place.outermost_module)
         mt_end_module_call();
-        return;
-    }
-    const mt_context *first = &current.first;
-    bool may_be_same_call =
-        context->outermost_module == first->outermost_module && call_site == current.call_site;
-    if (may_be_same_call && (context->python != first->python || context->module != first->module ||
-                             context->flags != first->flags || context->device != first->device))
+    if (mt_is_within_module_call(&place))
         return;
     /* The interpreter's own frames are left out, since they change as it specialises a call. */
     uint32_t operator_digest =
         mt_digest_stack_within((uint32_t)context->native, mt_python()->PyCode_Addr2Line);
-    if (may_be_same_call && operator_digest != current.first_operator)
+    if (may_be_same_call(&place) && operator_digest != current.first_operator)
         return;
-    current = (outermost_call){*context, call_site, operator_digest};
+    current = (outermost_call){place, operator_digest};
     mt_emit_mark(context->device == MT_HOST_DEVICE ? MT_MARK_HOST_MODULE_CALL : MT_MARK_MODULE_CALL);
     bool is_new_module = note_call(mt_python_local(stack->outermost_marked, 0), context);
     mt_on_module_call(is_new_module, context->flags & MT_CONTEXT_GRAD_ENABLED);

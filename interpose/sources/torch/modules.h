@@ -24,3 +24,14 @@ void mt_forget_module(uintptr_t address);
 /* Marks the start of each outermost call. Give it every allocation outside backward, before its event. */
 void mt_follow_module_calls(const mt_context *context, const mt_python_stack *stack);
 void mt_end_module_call(void);
+
+/* Where an allocation is, as far as calls go. It is compared as bytes. */
+typedef struct {
+    uint32_t outermost_module, call_site, python, module;
+    uint16_t flags, device;
+} mt_call_place;
+
+mt_call_place mt_call_place_of(const mt_context *context, const mt_python_stack *stack);
+
+/* Whether mt_follow_module_calls would surely do nothing there. */
+bool mt_is_within_module_call(const mt_call_place *place);

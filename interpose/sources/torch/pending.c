@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/streams.h"
 
@@ -56,6 +57,10 @@ static void await_events(uint64_t address, uint64_t size, size_t count) {
     awaited = events.count;
     if (block->events > 0)
         mt_emit(&(mt_record){.type = MT_PENDING, .pending = {address, size}});
+}
+
+MT_QUICK bool mt_may_be_pending(void) {
+    return recorded.count > 0;
 }
 
 void mt_record_if_pending(uint64_t address, uint64_t size) {

@@ -4,7 +4,11 @@
  * the block back once it has found them all complete. memtrace only watches those calls, and makes none. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+/* Whether the next function may have anything to do. */
+bool mt_may_be_pending(void);
 
 /* After the event for a block's free. Needs an entered guard. */
 void mt_record_if_pending(uint64_t address, uint64_t size);

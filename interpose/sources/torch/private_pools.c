@@ -3,6 +3,7 @@
 #include "base/scope.h"
 #include "interpose/runtime/loader.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/runtime/virtual_calls.h"
 #include "interpose/sources/torch/library.h"
@@ -33,7 +34,7 @@ typedef struct {
 } watched_filter;
 
 static MT_THREAD_LOCAL mt_private_pool chosen;
-static _Atomic int captures;
+MT_QUICK_DATA static _Atomic int captures;
 static void *_Atomic real_begin, *_Atomic real_begin_for_stream, *_Atomic real_end_for_stream;
 
 static mt_private_pool describe_pool(mt_word device, uint64_t first, uint64_t second) {
@@ -80,7 +81,7 @@ static void begin_with_filter(mt_word allocator, mt_word device, uint64_t first,
 /* The pools of PyTorch 2.1 and 2.2. The lock is a leaf. */
 enum { MOST_POOLED_STREAMS = 16 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic size_t pooled_count;
+MT_QUICK_DATA static _Atomic size_t pooled_count;
 static struct pooled_stream {
     mt_word stream;
     unsigned device;
@@ -103,9 +104,7 @@ static void end_for_stream(mt_word allocator, int device, mt_word stream) {
             pooled[i] = pooled[--pooled_count];
 }
 
-mt_private_pool mt_pool_of_request(unsigned device) {
-    if (pooled_count == 0)
-        return chosen;
+__attribute__((cold)) static mt_private_pool pool_of_stream(unsigned device) {
     mt_word stream = mt_current_stream(device);
     MT_LOCK(&lock);
     for (size_t i = 0; i < pooled_count; i++)
@@ -114,14 +113,18 @@ mt_private_pool mt_pool_of_request(unsigned device) {
     return (mt_private_pool){0};
 }
 
-uint64_t mt_pool_flags(unsigned device) {
+mt_private_pool mt_pool_of_request(unsigned device) {
+    return pooled_count == 0 ? chosen : pool_of_stream(device);
+}
+
+MT_QUICK uint64_t mt_pool_flags(unsigned device) {
     mt_private_pool pool = mt_pool_of_request(device);
     if (pool.id[0] || pool.id[1])
         return MT_CONTEXT_IN_POOL | (captures > 0 ? MT_CONTEXT_IN_CAPTURE : 0);
     return captures > 0 && !real_begin && !real_begin_for_stream ? MT_CONTEXT_IN_CAPTURE : 0;
 }
 
-void mt_end_request(void) {
+MT_QUICK void mt_end_request(void) {
     chosen.id[0] = chosen.id[1] = 0;
 }
 

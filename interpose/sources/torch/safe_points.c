@@ -1,7 +1,9 @@
 #include "interpose/sources/torch/safe_points.h"
 
+#include "base/scope.h"
 #include "interpose/arch/abi.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/helper.h"
 #include "interpose/sources/torch/holders/schedule.h"
@@ -34,7 +36,7 @@ enum { IDLE_MS = 200, LONGEST_WAIT_MS = 2000 };
 
 static _Atomic unsigned pending_work;
 static _Atomic uint64_t failures, new_modules;
-static _Atomic bool is_past_setup, is_attached, has_stepped, has_moved;
+MT_QUICK_DATA static _Atomic bool is_past_setup, is_attached, has_stepped, has_moved;
 static _Atomic uint64_t allocated[MT_MAX_DEVICES], next_setup_walk[MT_MAX_DEVICES];
 
 /* Each thread counts its own visits, since it may train a model of its own. */
@@ -120,7 +122,8 @@ static int run_pending_call(void *unused) {
     return 0;
 }
 
-static void add_pending_call(unsigned what) {
+__attribute__((noinline)) static void add_pending_call(unsigned what) {
+    MT_KEEP_ERRNO;
     const mt_python_api *python = mt_python();
     if (python && !mt_is_worker() && python->Py_IsInitialized() &&
         atomic_fetch_or(&pending_work, what) == 0 && python->Py_AddPendingCall(run_pending_call, NULL) != 0)
@@ -157,7 +160,7 @@ static void before_detach(void) {
 }
 MT_LISTEN(attach_ends, before_detach);
 
-void mt_on_allocated_total(unsigned device, uint64_t bytes) {
+MT_QUICK void mt_on_allocated_total(unsigned device, uint64_t bytes) {
     atomic_store_explicit(&allocated[device], bytes, memory_order_relaxed);
     atomic_store_explicit(&has_moved, true, memory_order_relaxed);
     bool is_models = (device == MT_HOST_DEVICE) != mt_is_torch_on_gpu();

@@ -3,6 +3,7 @@
 #include "interpose/arch/abi.h"
 #include "interpose/runtime/loader.h"
 #include "interpose/runtime/process.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/sources/torch/cpu_tensors.h"
 #include "interpose/sources/torch/pinned_tensors.h"
@@ -81,19 +82,21 @@ typedef struct {
     c10_int_array sizes;
     uint8_t dtype;
     mt_word allocator;
+    mt_word resized; /* the tensor, which then has the dtype; or 0 */
 } tensor_request;
 
 static MT_THREAD_LOCAL const tensor_request *under_construction;
-static _Atomic mt_word pinned_allocator;
-static _Atomic uint32_t dtype_ids[DTYPES];
+static MT_THREAD_LOCAL mt_cache shapes;
+MT_QUICK_DATA static _Atomic mt_word pinned_allocator;
+MT_QUICK_DATA static _Atomic uint32_t dtype_ids[DTYPES];
 
 static void restore(const tensor_request *const *outer) {
     under_construction = *outer;
 }
 
 /* Sets under_construction until the block ends, or an out-of-memory exception leaves it. */
-#define CONSTRUCTING(sizes, dtype, allocator)                                                                \
-    const tensor_request request = {sizes, (uint8_t)(dtype), allocator};                                     \
+#define CONSTRUCTING(sizes, dtype, allocator, resized)                                                       \
+    const tensor_request request = {sizes, (uint8_t)(dtype), allocator, resized};                            \
     const tensor_request *const outer __attribute__((cleanup(restore), unused)) = under_construction;        \
     under_construction = &request
 
@@ -111,7 +114,7 @@ static MT_CXX_RESULT constructed(MT_CXX_RESULT tensor, mt_word allocator) {
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         if (mt_is_asleep)                                                                                    \
             return real(tensor, sizes, allocator, keys, dtype, format);                                      \
-        CONSTRUCTING(sizes, dtype, allocator);                                                               \
+        CONSTRUCTING(sizes, dtype, allocator, 0);                                                            \
         return constructed(real(tensor, sizes, allocator, keys, dtype, format), allocator);                  \
     }
 
@@ -124,7 +127,7 @@ MT_EXPORT_AS(EMPTY_STRIDED, MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tenso
     __typeof__(hook_empty_strided) *real = MT_SOLE_ORIGINAL(EMPTY_STRIDED);
     if (mt_is_asleep)
         return real(tensor, sizes, strides, allocator, keys, dtype);
-    CONSTRUCTING(sizes, dtype, allocator);
+    CONSTRUCTING(sizes, dtype, allocator, 0);
     return constructed(real(tensor, sizes, strides, allocator, keys, dtype), allocator);
 }
 
@@ -134,7 +137,7 @@ MT_EXPORT_AS(EMPTY_STRIDED, MT_CXX_RESULT hook_empty_strided(MT_CXX_RESULT tenso
         __typeof__(&(hook)) real = MT_SOLE_ORIGINAL(symbol);                                                 \
         if (mt_is_asleep)                                                                                    \
             return real(tensor, sizes, format);                                                              \
-        CONSTRUCTING(sizes, mt_torch_dtype_of(tensor), 0);                                                   \
+        CONSTRUCTING(sizes, 0, 0, tensor);                                                                   \
         mt_word resized = real(tensor, sizes, format);                                                       \
         if (mt_unjudged_caller)                                                                              \
             mt_judge_malloc_as_tensor();                                                                     \
@@ -159,17 +162,47 @@ static void reset_in_child(void) {
 }
 MT_LISTEN(forked, reset_in_child);
 
+static void describe_shape(uint32_t dtype, const int64_t *sizes, size_t dimensions, mt_shape *shape) {
+    shape->dtype = dtype;
+    shape->dimensions = dimensions;
+    for (size_t i = 0; i < dimensions; i++)
+        shape->size[i] = (uint64_t)sizes[i];
+}
+
 uint32_t mt_define_shape(uint32_t dtype, const int64_t *sizes, size_t dimensions) {
-    static MT_THREAD_LOCAL mt_cache shapes;
     if (dimensions > MT_MAX_DIMENSIONS)
         return 0;
     mt_record record;
     record.type = MT_SHAPE;
-    record.shape.dtype = dtype;
-    record.shape.dimensions = dimensions;
-    for (size_t i = 0; i < dimensions; i++)
-        record.shape.size[i] = (uint64_t)sizes[i];
+    describe_shape(dtype, sizes, dimensions, &record.shape);
     return mt_define_cached(&shapes, &record);
+}
+
+static uint8_t dtype_of(const tensor_request *request) {
+    return request->resized ? mt_torch_dtype_of(request->resized) : request->dtype;
+}
+
+__attribute__((noinline)) static const mt_cached *look_up_shape(uint32_t dtype, c10_int_array sizes) {
+    if (!dtype || sizes.length > MT_MAX_DIMENSIONS)
+        return NULL;
+    mt_shape shape;
+    describe_shape(dtype, sizes.data, sizes.length, &shape);
+    return mt_cache_find(&shapes, &shape, offsetof(mt_shape, size) + sizes.length * sizeof *shape.size);
+}
+
+MT_QUICK bool mt_find_current_shape(const mt_cached **shape) {
+    const tensor_request *request = under_construction;
+    if (!request) {
+        *shape = NULL;
+        return true;
+    }
+    uint8_t number = dtype_of(request);
+    uint32_t dtype = number < DTYPES ? dtype_ids[number] : 0;
+    const mt_shape *guess = *shape ? mt_key_of(*shape) : NULL;
+    bool is_right = guess && dtype && guess->dtype == dtype && guess->dimensions == request->sizes.length;
+    for (size_t i = 0; is_right && i < request->sizes.length; i++)
+        is_right = guess->size[i] == (uint64_t)request->sizes.data[i];
+    return is_right || (*shape = look_up_shape(dtype, request->sizes));
 }
 
 uint32_t mt_define_dtype(uint8_t dtype) {
@@ -182,8 +215,8 @@ uint32_t mt_define_dtype(uint8_t dtype) {
 
 uint32_t mt_current_shape(void) {
     const tensor_request *request = under_construction;
-    return request
-               ? mt_define_shape(mt_define_dtype(request->dtype), request->sizes.data, request->sizes.length)
-               : 0;
+    return request ? mt_define_shape(mt_define_dtype(dtype_of(request)), request->sizes.data,
+                                     request->sizes.length)
+                   : 0;
 }
 MT_LISTEN(current_shape, mt_current_shape);

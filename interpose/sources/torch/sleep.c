@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/scope.h"
 #include "interpose/runtime/ledger.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/recorder.h"
 #include "interpose/stack/context.h"
 
@@ -100,6 +101,7 @@ void mt_add_pool_segment(unsigned device, uint64_t address, uint64_t size) {
         *added = (segment){address, size, .device = device};
     if (added && tsearch(added, &segments, by_overlap)) {
         mt_has_pool_segments = true;
+        mt_disturbances++;
     } else {
         free(added);
         mt_count_loss();

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "interpose/arch/abi.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -94,7 +95,7 @@ bool mt_is_search_due(mt_occasion occasion, mt_levels levels) {
     return true;
 }
 
-bool mt_is_near_peak(uint64_t allocated) {
+MT_QUICK bool mt_is_near_peak(uint64_t allocated) {
     if (allocated > atomic_load_explicit(&schedule.high_water, memory_order_relaxed))
         schedule.high_water = allocated;
     if (allocated < LEAST_LEVEL ||

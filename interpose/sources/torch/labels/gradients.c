@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/stack/python.h"
 
 #include <unistd.h>
@@ -19,7 +20,7 @@ static uint32_t threads_setting[1024];
 
 static uint64_t settled_at;
 
-static _Atomic int passes;
+MT_QUICK_DATA static _Atomic int passes;
 static _Atomic bool is_held_back;
 
 static uint32_t *counter_of(const PyObject *tensor) {
@@ -65,7 +66,7 @@ void mt_backward_ends(void) {
     passes--;
 }
 
-bool mt_is_any_backward_running(void) {
+MT_QUICK bool mt_is_any_backward_running(void) {
     return passes > 0;
 }
 

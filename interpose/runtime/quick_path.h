@@ -1,0 +1,16 @@
+/* The quick path records a block with no guard, no look-up and no system call. Nearly every block of a
+ * training loop takes it; sources/torch/allocator.c decides. It runs with cold caches, between two of the
+ * job's operators, so its cost is the number of lines of code and data that it touches. */
+#pragma once
+
+#include <stdint.h>
+
+/* For its functions and for the variables that they read, so that each kind lies together. */
+#define MT_QUICK __attribute__((hot))
+#define MT_QUICK_DATA __attribute__((section(".bss.quick")))
+
+/* Rises whenever something happens that only the slow path handles. */
+extern _Atomic uint64_t mt_disturbances;
+
+/* Rises whenever an address that a remembered site compares may have come to mean something else. */
+extern _Atomic uint64_t mt_address_reuses;
