@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/runtime/thread.h"
 
 #include <pthread.h>
@@ -10,10 +11,10 @@
  * LIMIT_OF_ALL. */
 enum { THREAD_CACHE_LIMIT = 4 << 20, SMALL_CACHE = 64 << 10, LIMIT_OF_ALL = 10 << 20 };
 
-/* OVERHEAD is what an entry takes besides itself: malloc's header, and up to four slots of the map. */
-enum { CACHE_LINE = 64, OVERHEAD = 80 };
+/* OVERHEAD is what an entry takes besides itself: up to four slots of the map. */
+enum { OVERHEAD = 64 };
 
-/* Allocated one by one, since entries point at each other and a map's slots move. */
+/* Apart from the map, since entries point at each other and a map's slots move. */
 typedef struct mt_cache_entry {
     struct mt_cache_entry *successor;
     size_t size;
@@ -36,7 +37,7 @@ static void make_latest(mt_cache *cache, entry *used) {
     cache->latest = used;
     if (used->successor) {
         __builtin_prefetch(&used->successor->successor);
-        __builtin_prefetch((const char *)&used->successor->successor + CACHE_LINE);
+        __builtin_prefetch((const char *)&used->successor->successor + MT_CACHE_LINE);
     }
 }
 
@@ -71,16 +72,14 @@ const mt_cached *mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_
         return &known->value;
     if (!cache->map && !(cache->map = calloc(1, sizeof *cache->map)))
         return NULL;
-    entry *added = malloc(sizeof *added + size);
+    entry *added = mt_arena_take(&cache->entries, sizeof *added + size);
     slot *taken = added ? mt_map_enter_densely(cache->map, hash, sizeof *taken) : NULL;
-    if (!taken) {
-        free(added);
+    if (!taken)
         return NULL;
-    }
     *added = (entry){.size = size, .value = value};
     memcpy(added->key, key, size);
     taken->entry = added;
-    cache->bytes += sizeof *added + size + OVERHEAD;
+    cache->bytes += (uint32_t)(sizeof *added + size + OVERHEAD);
     if (cache->is_threads_own)
         bytes_of_threads += sizeof *added + size + OVERHEAD;
     make_latest(cache, added);
@@ -90,8 +89,7 @@ const mt_cached *mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_
 void mt_cache_clear(mt_cache *cache) {
     if (!cache->map)
         return;
-    MT_EACH_SLOT(slot, each, *cache->map)
-        free(each->entry);
+    mt_arena_free(&cache->entries);
     free(cache->map->slots);
     free(cache->map);
     cache->map = NULL;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "interpose/runtime/arena.h"
 
 /* An entry's value, which its key follows. Both stay where they are until the cache is cleared. */
 typedef struct {
@@ -23,8 +24,9 @@ static inline mt_cached *mt_value_of_key(const void *key) {
 
 typedef struct mt_cache {
     mt_map *map; /* not in place, since static TLS is scarce for a library that an attach loads late */
+    mt_arena entries;
     struct mt_cache_entry *latest;
-    size_t bytes;
+    uint32_t bytes;
     bool is_threads_own;
     struct mt_cache *next_of_thread;
 } mt_cache;

@@ -1,6 +1,8 @@
 #include "interpose/stack/fingerprint.h"
 
+#include "base/scope.h"
 #include "interpose/arch/abi.h" /* The frame layout below is x86-64's. */
+#include "interpose/runtime/arena.h"
 #include "interpose/runtime/notices.h"
 #include "interpose/runtime/quick_path.h"
 #include "interpose/stack/unwinder.h"
@@ -32,6 +34,8 @@ typedef struct {
 
 static const fingerprint *_Atomic buckets[1 << BUCKET_BITS];
 static _Atomic size_t bytes_used;
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER; /* a leaf */
+static mt_arena memory;
 
 static const fingerprint *_Atomic *bucket_of(const void *frame) {
     return &buckets[((uintptr_t)frame * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - BUCKET_BITS)];
@@ -126,14 +130,14 @@ void mt_fingerprint_stack(const void *frame, uint32_t id) {
         return;
 
     size_t size = words.count * sizeof *words.words;
-    fingerprint *added = malloc(sizeof *added + size);
+    MT_LOCK(&adding);
+    fingerprint *added = mt_arena_take(&memory, sizeof *added + size);
     if (!added)
         return;
     *added = (fingerprint){.next = *bucket, .frame = frame, .id = id, .count = words.count};
     memcpy(added->words, words.words, size);
     bytes_used += sizeof *added + size;
-    while (!atomic_compare_exchange_weak(bucket, &added->next, added))
-        continue;
+    *bucket = added;
 }
 
 void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
@@ -147,5 +151,7 @@ void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
 static void reset_in_child(void) {
     memset((void *)buckets, 0, sizeof buckets);
     bytes_used = 0;
+    adding = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memory = (mt_arena){0};
 }
 MT_LISTEN(forked, reset_in_child);

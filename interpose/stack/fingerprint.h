@@ -6,7 +6,8 @@
  * would give the same stack. Each word is read only once those before it have matched, which also makes
  * it safe to read.
  *
- * `frame` is __builtin_frame_address(0) in the calling function, or in any that led to it. Lock-free. */
+ * `frame` is __builtin_frame_address(0) in the calling function, or in any that led to it. Recognising takes
+ * no lock. */
 #pragma once
 
 #include <stdbool.h>

@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { WATCH_SLOTS = 1 << 16 };
+enum { WATCH_SLOTS = 1 << 16, FRAMES_AHEAD = 512 };
 
 /* Innermost first. Each of `instructions` identifies a code object and an instruction in it. */
 typedef struct {
@@ -267,6 +267,9 @@ MT_QUICK __attribute__((flatten)) bool mt_is_at_python_stack(const mt_cached *kn
     size_t depth = 0;
     for (const mt_live_frame *frame = innermost_frame(&layout, thread); frame;
          frame = mt_pointer_at(frame, layout.frame_previous)) {
+        /* Since 3.11 a caller's frame lies just below, and has left the cache by now. */
+        __builtin_prefetch((const char *)frame - FRAMES_AHEAD);
+        __builtin_prefetch((const char *)frame - FRAMES_AHEAD - MT_CACHE_LINE);
         if (owner_of(&layout, frame) >= layout.first_shim_owner)
             continue;
         if (depth < expected.depth && instruction_of(&layout, frame) != instructions[depth])

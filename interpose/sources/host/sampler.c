@@ -19,7 +19,7 @@
 /* In microseconds. */
 enum { PERIOD = 100000, LONGEST_SILENCE = 1000000, SHORTEST_INTERVAL = 5000, TIMEOUT = 50000 };
 
-enum { LEAST_RISE = 8 << 20, LEAST_NEWS = 256 << 10 };
+enum { LEAST_RISE = 8 << 20, LEAST_NEWS = 256 << 10, SAMPLES_TO_BE_STILL = 8 };
 
 typedef struct {
     mt_process_tree tree;
@@ -36,6 +36,7 @@ static pthread_cond_t asked, answered;
 static uint64_t requests, answers;
 static bool is_running, is_stopping;
 static _Atomic bool takes_requests;
+static _Atomic unsigned samples_without_news;
 static _Atomic uint64_t lowest_since_sample, highest;
 static mt_descriptor root_folder;
 
@@ -82,7 +83,9 @@ static void take_sample(sampler *own, int64_t now) {
         return;
     MT_EACH(member, own->tree.members)
         record_member(member);
-    if (is_news(&record.host, &own->recorded) || now - own->recorded_at >= LONGEST_SILENCE) {
+    bool has_news = is_news(&record.host, &own->recorded);
+    samples_without_news = has_news ? 0 : samples_without_news + 1;
+    if (has_news || now - own->recorded_at >= LONGEST_SILENCE) {
         own->recorded = record.host;
         own->recorded_at = now;
         mt_emit(&record);
@@ -183,6 +186,7 @@ void mt_start_host_sampler(void) {
         mt_init_monotonic_condition(&asked);
         mt_init_monotonic_condition(&answered);
         is_stopping = false;
+        samples_without_news = 0;
         lowest_since_sample = highest = 0;
         is_running = mt_start_detached_thread(run);
     }
@@ -209,7 +213,13 @@ void mt_ask_for_host_sample(void) {
         ask(false, false);
     }
 }
-MT_LISTEN(step_ends, mt_ask_for_host_sample);
+
+/* While memory stands still, the samples by the clock are enough. */
+static void on_end_of_step(void) {
+    if (samples_without_news < SAMPLES_TO_BE_STILL)
+        mt_ask_for_host_sample();
+}
+MT_LISTEN(step_ends, on_end_of_step);
 
 /* Waits briefly for a sample, if this process's tensors have risen to about their highest. */
 static void sample_if_high(void) {

@@ -56,11 +56,17 @@ static uint64_t sum_open_shared_memory(const mt_process_tree *tree) {
     return total;
 }
 
-static void look_at_descriptors(mt_usage *usage, const mt_process_tree *tree) {
+/* New shared memory shows in the kernel's total, which each sample has anyway. gVisor has no such total. */
+static void look_at_descriptors(mt_usage *usage, const mt_process_tree *tree, uint64_t all_shared) {
     if (!usage->descriptors.one_in)
         usage->descriptors = for_descriptors;
-    if (!mt_can_afford(&usage->descriptors, usage->descriptors_cost, mt_clock(CLOCK_MONOTONIC)))
+    int64_t now = mt_clock(CLOCK_MONOTONIC);
+    bool is_known = all_shared == usage->all_shared_then && now - usage->descriptors_at < LONGEST_WAIT &&
+                    !tree->has_only_sums;
+    if (is_known || !mt_can_afford(&usage->descriptors, usage->descriptors_cost, now))
         return;
+    usage->all_shared_then = all_shared;
+    usage->descriptors_at = now;
     int64_t began = mt_clock(CLOCK_THREAD_CPUTIME_ID);
     usage->shared_open = sum_open_shared_memory(tree);
     usage->descriptors_cost = mt_clock(CLOCK_THREAD_CPUTIME_ID) - began;
@@ -106,7 +112,7 @@ void mt_measure_tree(mt_usage *usage, mt_process_tree *tree, mt_host_sample *sam
     sample->shared_mapped =
         most_shared + mt_less(mt_smaller(usage->shared_in_rollups, all_shared), most_shared);
     sample->swap = most_swap + mt_less(mt_less(all_swap, usage->swap_twice), most_swap);
-    look_at_descriptors(usage, tree);
+    look_at_descriptors(usage, tree, sample->shared_cache);
     sample->shared_open = usage->shared_open;
     if (tree->has_only_sums)
         sample->anonymous = anonymous_in_sandbox(usage, tree, usage->shared_open);

@@ -16,6 +16,8 @@ typedef struct {
     uint64_t among_children; /* pages that forks share with one another, but no longer their parent */
     uint64_t of_outsiders;   /* under gVisor, what the sandbox's other programs hold */
     uint64_t shared_in_rollups, swap_twice, shared_open;
+    int64_t descriptors_at;
+    uint64_t all_shared_then; /* the machine's or the cgroup's shared memory, when they were last read */
 } mt_usage;
 
 /* For a tree that has just been refreshed. Sets the sample's own four figures, and each member's private

@@ -10,7 +10,10 @@
 
 /* A step with more blocks than the tape is predicted from layer to layer. A thread that makes few blocks, as
  * DataParallel's do, gets no tape. */
-enum { TAPE_LENGTH = 1 << 14, BLOCKS_BEFORE_TAPE = 64, CACHE_LINE = 64 };
+enum { TAPE_LENGTH = 1 << 14, BLOCKS_BEFORE_TAPE = 64 };
+
+/* How much to fetch ahead: in bytes, and in entries of the tape. */
+enum { USUAL_FINGERPRINT = 512, USUAL_PYTHON_STACK = 192, ENTRIES_AHEAD = 8 };
 
 /* All that decides a context. It is the key of an entry in `sites`, whose id is its last place on the tape.
  */
@@ -75,11 +78,16 @@ static uint32_t *last_place_of(const site *known) {
 MT_QUICK void mt_accept_prediction(const mt_prediction *prediction) {
     *last_place_of(prediction->site) = tape.end;
     tape.entries[tape.end++ % TAPE_LENGTH] = (tape_entry){prediction->site, prediction->shape};
-    const char *next = (const char *)tape.entries[++tape.next % TAPE_LENGTH].site;
-    __builtin_prefetch(next - sizeof(mt_cached));
-    __builtin_prefetch(next + CACHE_LINE - sizeof(mt_cached));
-    __builtin_prefetch(next + sizeof(site) - 1);
-    __builtin_prefetch(&tape.entries[(tape.next + CACHE_LINE / sizeof(tape_entry)) % TAPE_LENGTH]);
+    /* The next site was asked for a block ago, so it can be read without a wait. */
+    const site *next = ++tape.next == tape.end ? NULL : tape.entries[tape.next % TAPE_LENGTH].site;
+    if (next) {
+        mt_prefetch(next->native, USUAL_FINGERPRINT);
+        mt_prefetch(next->python, USUAL_PYTHON_STACK);
+    }
+    mt_prefetch((const char *)tape.entries[(tape.next + 1) % TAPE_LENGTH].site - sizeof(mt_cached),
+                sizeof(site) + MT_CACHE_LINE);
+    __builtin_prefetch(&tape.entries[(tape.next + ENTRIES_AHEAD) % TAPE_LENGTH]);
+    __builtin_prefetch(&tape.entries[(tape.end + ENTRIES_AHEAD) % TAPE_LENGTH], 1);
 }
 
 static void free_tape(void *entries) {
