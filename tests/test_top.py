@@ -174,6 +174,21 @@ for _ in range(12):
     assert ("memory grew" in frame_of(record_once(ONE_PYTHON, "-c", code).run)) == grows
 
 
+def test_models_that_pile_up_with_their_optimizers_are_a_leak() -> None:
+    code = """
+import torch
+optimizers = []
+for _ in range(5):
+    model = torch.nn.Linear(2048, 2048, device="cuda")
+    optimizers.append(torch.optim.AdamW(model.parameters()))
+    for _ in range(3):
+        model(torch.empty(64, 2048, device="cuda")).sum().backward()
+        optimizers[-1].step()
+        optimizers[-1].zero_grad()
+"""
+    assert "memory grew" in frame_of(record_once(ONE_PYTHON, "-c", code).run)
+
+
 def test_a_few_results_of_inference_raise_no_alarm() -> None:
     code = """
 import torch

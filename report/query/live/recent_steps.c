@@ -96,7 +96,11 @@ int64_t mt_rate_of_state(const mt_allocations *live, uint64_t step) {
     int64_t bytes = 0;
     MT_EACH(tensor, *live) {
         uint64_t born = tensor->birth->step;
-        if (mt_role_has(tensor->role, MT_NEVER_LEAKS) && born > 1 && born + NEWEST_STATE_AGE <= step &&
+        if (born <= 1 || born + NEWEST_STATE_AGE + STATE_STEPS < step)
+            continue;
+        if (mt_is_weights(tensor->role)) /* The state came with a new model, and leaks if models do. */
+            return 0;
+        if (mt_role_has(tensor->role, MT_NEVER_LEAKS) && born + NEWEST_STATE_AGE <= step &&
             born + NEWEST_STATE_AGE + STATE_STEPS > step)
             bytes += tensor->bytes;
     }
