@@ -28,7 +28,7 @@ static void set_context(mt_cuda_call *call, void *context) {
 
 /* Only the outermost call counts, should the driver serve one by making another. */
 static void on_driver_call(uint32_t id, const mt_callback_data *data) {
-    static _Thread_local unsigned depth __attribute__((tls_model("initial-exec")));
+    static _Thread_local unsigned depth;
     mt_cuda_call call;
     if (!mt_read_driver_call(id, data, &call) || !data->correlation)
         return;

@@ -11,8 +11,8 @@
  *   MT_CXX_ENTRY(name)                   whose address for C++ to call is this
  *   MT_CALL_CXX(function, place, ...)    calls one of C++'s, and gives the place
  *
- * It also has the kinds of relocation that bind an import, MT_JUMP_SLOT and MT_GLOBAL_DATA, and
- * mt_without_signature(word), which makes an address of a return address as it lies on the stack. */
+ * It also has MT_THREAD_LOCAL, the kinds of relocation that bind an import, MT_JUMP_SLOT and MT_GLOBAL_DATA,
+ * and mt_without_signature(word), which makes an address of a return address as it lies on the stack. */
 #pragma once
 
 #include <stdint.h>
@@ -26,10 +26,6 @@
 /* A pointer, reference, integer, bool or one-word struct that a hook only passes on. The bits above a
  * narrower value may hold anything. */
 typedef uintptr_t mt_word;
-
-/* This TLS model is read without a call into the loader, which may allocate. When the library is loaded late,
- * all such variables must fit in about a kilobyte that glibc keeps spare. */
-#define MT_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #define MT_CALLER __builtin_return_address(0)
 

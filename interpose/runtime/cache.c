@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
+#include "interpose/runtime/thread.h"
 
 #include <pthread.h>
 
@@ -9,10 +11,10 @@
  * LIMIT_OF_ALL. */
 enum { THREAD_CACHE_LIMIT = 4 << 20, SMALL_CACHE = 64 << 10, LIMIT_OF_ALL = 10 << 20 };
 
-/* OVERHEAD is what an entry takes besides itself: malloc's header, and up to four slots of the map. */
-enum { CACHE_LINE = 64, OVERHEAD = 80 };
+/* OVERHEAD is what an entry takes besides itself: up to four slots of the map. */
+enum { OVERHEAD = 64 };
 
-/* Allocated one by one, since entries point at each other and a map's slots move. */
+/* Apart from the map, since entries point at each other and a map's slots move. */
 typedef struct mt_cache_entry {
     struct mt_cache_entry *successor;
     size_t size;
@@ -35,7 +37,7 @@ static void make_latest(mt_cache *cache, entry *used) {
     cache->latest = used;
     if (used->successor) {
         __builtin_prefetch(&used->successor->successor);
-        __builtin_prefetch((const char *)&used->successor->successor + CACHE_LINE);
+        __builtin_prefetch((const char *)&used->successor->successor + MT_CACHE_LINE);
     }
 }
 
@@ -63,38 +65,38 @@ const mt_cached *mt_cache_find(mt_cache *cache, const void *key, size_t size) {
     return &found->value;
 }
 
-bool mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value) {
+const mt_cached *mt_cache_add(mt_cache *cache, const void *key, size_t size, mt_cached value) {
     uint64_t hash;
-    if (look_up(cache, key, size, &hash))
-        return true;
+    const entry *known = look_up(cache, key, size, &hash);
+    if (known)
+        return &known->value;
     if (!cache->map && !(cache->map = calloc(1, sizeof *cache->map)))
-        return false;
-    entry *added = malloc(sizeof *added + size);
+        return NULL;
+    entry *added = mt_arena_take(&cache->entries, sizeof *added + size);
     slot *taken = added ? mt_map_enter_densely(cache->map, hash, sizeof *taken) : NULL;
-    if (!taken) {
-        free(added);
-        return false;
-    }
+    if (!taken)
+        return NULL;
     *added = (entry){.size = size, .value = value};
     memcpy(added->key, key, size);
     taken->entry = added;
-    cache->bytes += sizeof *added + size + OVERHEAD;
+    cache->bytes += (uint32_t)(sizeof *added + size + OVERHEAD);
     if (cache->is_threads_own)
         bytes_of_threads += sizeof *added + size + OVERHEAD;
     make_latest(cache, added);
-    return true;
+    return &added->value;
 }
 
 void mt_cache_clear(mt_cache *cache) {
     if (!cache->map)
         return;
-    MT_EACH_SLOT(slot, each, *cache->map)
-        free(each->entry);
+    mt_arena_free(&cache->entries);
     free(cache->map->slots);
     free(cache->map);
     cache->map = NULL;
-    if (cache->is_threads_own)
+    if (cache->is_threads_own) {
         bytes_of_threads -= cache->bytes;
+        mt_this_thread.caches_cleared++;
+    }
     cache->latest = NULL;
     cache->bytes = 0;
 }
@@ -119,18 +121,18 @@ static void create_key(void) {
     has_thread_key = pthread_key_create(&threads_caches, clear_at_thread_exit) == 0;
 }
 
-void mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value) {
+const mt_cached *mt_cache_remember(mt_cache *cache, const void *key, size_t size, mt_cached value) {
     if (!cache->is_threads_own) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, create_key);
         if (!has_thread_key)
-            return;
+            return NULL;
         cache->next_of_thread = pthread_getspecific(threads_caches);
         if (pthread_setspecific(threads_caches, cache) != 0)
-            return;
+            return NULL;
         cache->is_threads_own = true;
     }
     if (cache->bytes > (bytes_of_threads > LIMIT_OF_ALL ? SMALL_CACHE : THREAD_CACHE_LIMIT))
         mt_cache_clear(cache);
-    mt_cache_add(cache, key, size, value);
+    return mt_cache_add(cache, key, size, value);
 }

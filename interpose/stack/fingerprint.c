@@ -1,7 +1,10 @@
 #include "interpose/stack/fingerprint.h"
 
+#include "base/scope.h"
 #include "interpose/arch/abi.h"
+#include "interpose/runtime/arena.h"
 #include "interpose/runtime/notices.h"
+#include "interpose/runtime/quick_path.h"
 #include "interpose/stack/unwinder.h"
 
 #include <stdatomic.h>
@@ -9,14 +12,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUCKET_BITS = 12, LONGEST_CHAIN = 32, MOST_WORDS = 512, MOST_BYTES = 4 << 20 };
+enum { BUCKET_BITS = 12, LONGEST_CHAIN = 128, MOST_WORDS = 512, MOST_BYTES = 4 << 20 };
 
 /* One word to check:   | 16 bits: its index from the frame | 48 bits: its value | */
 enum { VALUE_BITS = 48 };
 #define VALUE_MASK ((UINT64_C(1) << VALUE_BITS) - 1)
 
-typedef struct fingerprint {
-    const struct fingerprint *next;
+typedef struct mt_fingerprint {
+    const struct mt_fingerprint *next;
     const uintptr_t *frame;
     _Atomic uint32_t id; /* 0 once it is forgotten */
     uint32_t count;
@@ -31,24 +34,31 @@ typedef struct {
 
 static const fingerprint *_Atomic buckets[1 << BUCKET_BITS];
 static _Atomic size_t bytes_used;
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER; /* a leaf */
+static mt_arena memory;
 
 static const fingerprint *_Atomic *bucket_of(const void *frame) {
     return &buckets[((uintptr_t)frame * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - BUCKET_BITS)];
 }
 
-__attribute__((no_sanitize_address)) static bool matches(const fingerprint *known) {
-    for (uint32_t i = 0; i < known->count; i++)
-        if (mt_without_signature(known->frame[known->words[i] >> VALUE_BITS]) !=
-            (known->words[i] & VALUE_MASK))
+MT_QUICK __attribute__((no_sanitize_address)) bool mt_matches_fingerprint(const fingerprint *known,
+                                                                          const void *frame) {
+    if (known->frame != frame || !known->id)
+        return false;
+    const uintptr_t *stack = frame;
+    for (const uint64_t *word = known->words, *end = word + known->count; word < end; word++)
+        if (mt_without_signature(stack[*word >> VALUE_BITS]) != (*word & VALUE_MASK))
             return false;
     return true;
 }
 
-uint32_t mt_recognise_stack(const void *frame) {
-    for (const fingerprint *known = *bucket_of(frame); known; known = known->next)
-        if (known->frame == frame && known->id && matches(known))
-            return known->id;
-    return 0;
+uint32_t mt_recognise_stack(const void *frame, const fingerprint **found) {
+    const fingerprint *known = *bucket_of(frame);
+    while (known && !mt_matches_fingerprint(known, frame))
+        known = known->next;
+    if (found)
+        *found = known;
+    return known ? known->id : 0;
 }
 
 static bool add_word(void *context, uintptr_t address, uintptr_t value) {
@@ -65,21 +75,21 @@ void mt_fingerprint_stack(const void *frame, uint32_t id) {
     const fingerprint *_Atomic *bucket = bucket_of(frame);
     size_t chain = 0;
     for (const fingerprint *known = *bucket; known; known = known->next)
-        chain++;
+        chain += known->id != 0;
     draft words = {.frame = frame};
     if (!mt_has_unwinder() || chain >= LONGEST_CHAIN || bytes_used >= MOST_BYTES ||
         !mt_visit_stack_words(frame, add_word, &words) || words.count == 0)
         return;
 
     size_t size = words.count * sizeof *words.words;
-    fingerprint *added = malloc(sizeof *added + size);
+    MT_LOCK(&adding);
+    fingerprint *added = mt_arena_take(&memory, sizeof *added + size);
     if (!added)
         return;
     *added = (fingerprint){.next = *bucket, .frame = frame, .id = id, .count = words.count};
     memcpy(added->words, words.words, size);
     bytes_used += sizeof *added + size;
-    while (!atomic_compare_exchange_weak(bucket, &added->next, added))
-        continue;
+    *bucket = added;
 }
 
 void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
@@ -93,5 +103,7 @@ void mt_forget_stacks_through(uintptr_t start, uintptr_t end) {
 static void reset_in_child(void) {
     memset((void *)buckets, 0, sizeof buckets);
     bytes_used = 0;
+    adding = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memory = (mt_arena){0};
 }
 MT_LISTEN(forked, reset_in_child);

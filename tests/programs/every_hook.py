@@ -33,10 +33,10 @@ def run():
         torch.empty(0, dtype=torch.float64, device="cuda").resize_(7, 4096),
         torch.empty(11, 4096, dtype=torch.int32).pin_memory(),
     ]
-    with torch.cuda.stream(torch.cuda.Stream()):  # the stream
-        torch.empty(1 << 20, device="cuda")
     with contextlib.suppress(torch.OutOfMemoryError):
         torch.empty(1 << 20, 1 << 20, dtype=torch.bfloat16, device="cuda")  # the request
+    with torch.cuda.stream(torch.cuda.Stream()):  # the stream
+        torch.empty(1 << 20, device="cuda")
     truth.write(
         machine=platform.machine(), page=os.sysconf("SC_PAGESIZE"), **truth.holdings(model, optimizer)
     )

@@ -51,6 +51,11 @@ static inline mt_in_d0 mt_put_in_d(uintptr_t address) {
         (place);                                                                                             \
     })
 
+/* Here other libraries use up the room that glibc keeps for a late library's static TLS, and one variable of
+ * that kind would keep ours from being loaded after PyTorch. The default, a descriptor, never allocates in a
+ * preloaded library. In a late one, it may at a thread's first use. */
+#define MT_THREAD_LOCAL _Thread_local
+
 #define MT_JUMP_SLOT R_AARCH64_JUMP_SLOT
 #define MT_GLOBAL_DATA R_AARCH64_GLOB_DAT
 

@@ -14,6 +14,9 @@ static inline uintptr_t mt_cxx_address(MT_CXX_RESULT place) {
 #define MT_CXX_ENTRY(name) ((void (*)(void))(name))
 #define MT_CALL_CXX(function, place, ...) (function)(place, __VA_ARGS__)
 
+/* This TLS model is read without a call into the loader, which may allocate. */
+#define MT_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
 #define MT_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define MT_GLOBAL_DATA R_X86_64_GLOB_DAT
 
