@@ -6,9 +6,11 @@ export MEMTRACE_SYSROOT=$MEMTRACE_CACHE/aarch64-root
 # qemu faults on scalable vectors.
 export QEMU_LD_PREFIX=$MEMTRACE_SYSROOT QEMU_CPU=max,pauth-impdef=on,sve=off,sme=off
 
-# Unpacks Debian's arm64 packages there. apt keeps its state there too, so the host's packages stay as they are.
+# Usage: unpack_aarch64_packages FOLDER PACKAGE...
+# apt keeps its state there too, so the host's packages stay as they are.
 unpack_aarch64_packages() {
-    local root=$MEMTRACE_SYSROOT package name link
+    local root=$1 package name link
+    shift
     [[ $(cat "$root/asked-for" 2>/dev/null) != "$*" ]] || return 0
     say "Unpacking Debian's packages for aarch64 in $root"
     rm -rf "$root"
@@ -39,8 +41,8 @@ install_aarch64_tools() {
     command -v apt-get >/dev/null || die "building for aarch64 on another processor needs Debian's packages."
     install_build_tools
     install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static
-    unpack_aarch64_packages libc6-dev libstdc++6 libdw-dev libjansson-dev libxxhash-dev libzstd-dev libncurses-dev \
-        libcriterion-dev python3
+    unpack_aarch64_packages "$MEMTRACE_SYSROOT" libc6-dev libstdc++6 libdw-dev libjansson-dev libxxhash-dev \
+        libzstd-dev libncurses-dev libcriterion-dev python3
 }
 
 # Builds the targets that are named, or else all, in build/aarch64. Less optimisation halves the time.
@@ -51,6 +53,11 @@ build_for_aarch64() {
         -DCUDA_INCLUDE="$CUDA_INCLUDE" -DMEMTRACE_WERROR=ON -DCMAKE_BUILD_TYPE=Emulated \
         -DCMAKE_C_FLAGS_EMULATED="-O1 -g1 -Wno-maybe-uninitialized" >/dev/null
     cmake --build "$ROOT/build/aarch64" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >/dev/null
+}
+
+install_aarch64_kernel() {
+    install_packages qemu-system-arm cpio
+    unpack_aarch64_packages "$MEMTRACE_CACHE/aarch64-kernel" linux-image-cloud-arm64 busybox-static
 }
 
 # PyTorch crashes on the host's description of its processors, and qemu looks in the sysroot first.

@@ -328,6 +328,12 @@ def compile_cuda_program(source, output, release, *flags, libraries=("cudart",))
     return output
 
 
+def set_up_aarch64(step):
+    """Builds in build/aarch64, and runs a further function of scripts/aarch64.sh."""
+    scripts = "source scripts/setup.sh; source scripts/aarch64.sh"
+    execute("bash", "-c", f"{scripts}; build_for_aarch64 all; {step}", cwd=ROOT)
+
+
 def without_vgpu_library(name, *instead):
     """Words that run a command with others in the place of one of the virtual GPU's libraries."""
     script = 'LD_PRELOAD=$(printf %s "$LD_PRELOAD" | sed "s|[^:]*/$1|$2|"); shift 2; exec "$@"'

@@ -7,7 +7,18 @@ import shutil
 import zipfile
 
 import pytest
-from harness import CACHE, MIB, PROGRAMS, ROOT, Recording, assert_totals_equal, execute, line_of, read_truths
+from harness import (
+    CACHE,
+    MIB,
+    PROGRAMS,
+    ROOT,
+    Recording,
+    assert_totals_equal,
+    execute,
+    line_of,
+    read_truths,
+    set_up_aarch64,
+)
 from licences import check_wheel
 
 pytestmark = [
@@ -33,13 +44,15 @@ def emulated(*command, page=4096):
     return [shutil.which("qemu-aarch64-static"), *options, *command]
 
 
-def record_emulated(folder, prefix, *arguments, page=4096, is_preloaded=True):
+def record_emulated(folder, prefix, *arguments, page=4096, is_preloaded=True, **variables):
     command = emulated(prefix / "bin/memtrace", page=page)
     launcher = [*command, "vgpu", "--gpu", "gh200", "--unprotected", "--no-values", "--"]
     tracer = [*command, "run", "-o", "run", "--"] * is_preloaded
     job = emulated(SYSROOT / "usr/bin/python3", SCRIPT, *arguments, page=page)
     paths = f"{CACHE}/torch-aarch64:{BUILD}/python"
-    result = execute(*LIMITS, *launcher, *tracer, *job, cwd=folder, TRUTH=folder / "truth", PYTHONPATH=paths)
+    result = execute(
+        *LIMITS, *launcher, *tracer, *job, cwd=folder, TRUTH=folder / "truth", PYTHONPATH=paths, **variables
+    )
     run = Recording(folder / "run", result, read_truths(folder))
     assert (run.truth["machine"], run.truth["page"]) == ("aarch64", page)
     return run
@@ -47,10 +60,7 @@ def record_emulated(folder, prefix, *arguments, page=4096, is_preloaded=True):
 
 @pytest.fixture(scope="module", autouse=True)
 def built():
-    steps = (
-        "source scripts/setup.sh; source scripts/aarch64.sh; build_for_aarch64 all; install_aarch64_pytorch"
-    )
-    execute("bash", "-c", steps, cwd=ROOT)
+    set_up_aarch64("install_aarch64_pytorch")
 
 
 @pytest.fixture(scope="module", params=[4096, 65536])
@@ -119,8 +129,16 @@ def test_an_exception_passes_through_the_hooks(run):
     assert oom["site"]["line"] == line_of(SCRIPT, "# the request")
 
 
+def test_each_recognised_stack_is_the_one_that_unwinding_gives(tmp_path):
+    said = record_emulated(tmp_path, BUILD, MEMTRACE_CHECK_STACKS=1).result.stderr
+    counts = re.search(r"of (\d+) recognised stacks and (\d+) predicted sites, (\d+) were wrong", said)
+    recognised, predicted, wrong = map(int, counts.groups())
+    assert recognised > 20 and predicted > 10 and wrong == 0, said
+    print(said)
+
+
 def test_the_library_can_be_loaded_after_pytorch(tmp_path):
-    """That needs room for its thread-local variables, and rebinds PyTorch's imports."""
+    """That leaves no room for static thread-local variables, and rebinds PyTorch's imports."""
     run = record_emulated(tmp_path, BUILD, "api", is_preloaded=False)
     assert run.gpu()["max_allocated"] == run.truth["max_allocated"]
     assert run.gpu()["steps"] == 3

@@ -12,7 +12,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#ifdef __x86_64__
 #include <xmmintrin.h>
+
+#define ROUND_UP() _MM_SET_ROUNDING_MODE(_MM_ROUND_UP)
+#define ROUNDS_UP() (_MM_GET_ROUNDING_MODE() == _MM_ROUND_UP)
 
 static bool registers_survive(void) {
     static const uint64_t pattern[4] = {0x0123456789abcdef, 2, 3, 0xfedcba9876543210};
@@ -34,6 +39,34 @@ static bool registers_survive(void) {
         : "xmm1", "cc");
     return carry && below_stack == 77 && memcmp(vector, pattern, sizeof pattern) == 0;
 }
+#else
+#include <sys/auxv.h>
+
+#define ROUND_UP() __builtin_aarch64_set_fpcr(1 << 22)
+#define ROUNDS_UP() (__builtin_aarch64_get_fpcr() == 1 << 22)
+
+/* With scalable vectors, the last element lies beyond the ordinary register. */
+static bool registers_survive(void) {
+    uint64_t first, last = 77, carry, rounds = 2000000;
+    __asm__ volatile(".arch_extension sve\n"
+                     "dup v1.2d, %[last]\n"
+                     "cbz %[is_scalable], 0f\n"
+                     "dup z1.d, %[last]\n"
+                     "ptrue p1.d\n"
+                     "0: cmp xzr, xzr\n"
+                     "1: sub %[rounds], %[rounds], 1\n"
+                     "cbnz %[rounds], 1b\n"
+                     "cset %[carry], cs\n"
+                     "mov %[first], v1.d[1]\n"
+                     "cbz %[is_scalable], 2f\n"
+                     "lastb %[last], p1, z1.d\n"
+                     "2:"
+                     : [first] "=&r"(first), [last] "+&r"(last), [carry] "=&r"(carry), [rounds] "+&r"(rounds)
+                     : [is_scalable] "r"(getauxval(AT_HWCAP) & HWCAP_SVE)
+                     : "v1", "cc");
+    return carry && first == 77 && last == 77;
+}
+#endif
 
 static bool settings_survive(const stack_t *expected) {
     sigset_t mask;
@@ -41,7 +74,7 @@ static bool settings_survive(const stack_t *expected) {
     sigprocmask(SIG_BLOCK, NULL, &mask);
     sigaltstack(NULL, &stack);
     return sigismember(&mask, SIGUSR2) && !sigismember(&mask, SIGUSR1) && stack.ss_sp == expected->ss_sp &&
-           _MM_GET_ROUNDING_MODE() == _MM_ROUND_UP;
+           ROUNDS_UP();
 }
 
 int main(int argc, char **argv) {
@@ -52,7 +85,7 @@ int main(int argc, char **argv) {
     sigaddset(&blocked, SIGUSR2);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     sigaltstack(&stack, NULL);
-    _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
+    ROUND_UP();
 
     bool spins = argc > 1 && strcmp(argv[1], "spin") == 0;
     void *old, *block;
