@@ -72,7 +72,7 @@ def main(cycles: int, sets: int, rounds: int) -> int:
     print(f"Medians of {sets * rounds} rounds")
     for contender in [*sleepers, twin]:
         print(f"{contender.name:26}{added_seconds(contender, plain) / step:+10.2%}")
-    return int(missed or added_seconds(sleepers[0], plain) / step > MOST_WHEN_DORMANT)
+    return int(missed or max(added_seconds(each, plain) for each in sleepers) / step > MOST_WHEN_DORMANT)
 
 
 if __name__ == "__main__":

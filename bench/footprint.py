@@ -7,10 +7,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from pathlib import Path
 
 from common import BUILD, MB, MEMTRACE, ON_VGPU, ROOT, llama_script, measure, tracing
 
 MOST_MEMORY, LONGEST_START, STARTS = 32 * MB, 0.005, 300
+MOST_ONE_OFF = 0.5
 ENDLESS = str(ROOT / "tests/programs/endless_names.py")
 
 # The cap is low, so that the longer runs abridge their traces.
@@ -44,6 +47,22 @@ def start() -> bool:
     return added > LONGEST_START
 
 
+def seconds_after_imports(*tracer: str | Path) -> float:
+    source = f"import llama, time; print(time.time()); {llama_script(3)[1]}"
+    began = subprocess.check_output(
+        [*ON_VGPU, *tracer, sys.executable, "-c", source], stderr=subprocess.DEVNULL
+    )
+    return time.time() - float(began)
+
+
+def one_off(run: str) -> bool:
+    added = statistics.median(
+        seconds_after_imports(*tracing(run)) - seconds_after_imports() for _ in range(7)
+    )
+    print(f"Added to Llama-7B's setup, three steps and exit: {added:.2f} s (target: {MOST_ONE_OFF})")
+    return added > MOST_ONE_OFF
+
+
 def threads(run: str) -> None:
     print("Threads that do nothing but allocate")
     for count in sorted({1, min(len(os.sched_getaffinity(0)), 8)}):
@@ -55,7 +74,7 @@ def threads(run: str) -> None:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as run:
-        has_missed = [memory(run), start()]
+        has_missed = [memory(run), start(), one_off(run)]
         threads(run)
     return int(any(has_missed))
 

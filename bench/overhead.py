@@ -3,7 +3,7 @@
 Each contender is a process of its own on the virtual GPU, where kernels take no time: the worst case for
 a tracer. They take turns on one core, a few steps at a time, so that drift in the machine's speed meets
 them all alike. Processes also differ a little for no reason but their memory layout, so there are several
-sets of them. Exits with 1 if memtrace adds more than a third of what stacks="all" adds.
+sets of them. Exits with 1 if memtrace adds more than 0.15 of what stacks="all" adds.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from typing import Any
 
 from common import MEMTRACE, ON_VGPU, tracing
 
-TARGET, MOST_BYTES = 1 / 3, 6
+TARGET, MOST_BYTES = 0.15, 6
 WARM_UP_STEPS = 10
 STEPS_A_TURN = 5
 

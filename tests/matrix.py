@@ -24,6 +24,7 @@ COLUMNS = {
         "test_phases.py",
         "test_ranges.py::test_ranges_in_pytorch_stand_beside_the_phases",
     ],
+    "Stacks": ["test_prediction.py::test_no_recognised_stack_or_predicted_site_is_wrong[cuda12-plain]"],
     "Job unharmed": [
         "test_harmless.py::test_a_sensitive_job_notices_nothing",
         "test_labelling.py::test_none_of_the_jobs_code_runs",

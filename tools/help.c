@@ -30,6 +30,7 @@ static const char *const variables[][2] = {
     {"MEMTRACE_CGROUP", "the folder of the job's memory cgroup, where /proc does not lead to it"},
     {"MEMTRACE_CUPTI", "0 to leave CUPTI alone, or the path of the libcupti to use"},
     {"MEMTRACE_TRUST_TORCH", "1: follow optimizer steps on an untested release of PyTorch"},
+    {"MEMTRACE_CHECK_STACKS", "1: check each recognised stack against a fresh one, which is slow"},
     {"NO_COLOR", "any value: no colour, even on a terminal"},
 };
 

@@ -37,6 +37,7 @@ MT_NOTICE(void, attach_connects, (bool uses_gpu));
 /* A framework lists its older memory through older.h. True if one is loaded, whether or not it could. */
 MT_NOTICE(bool, lists_older_memory, (void));
 MT_NOTICE(void, attach_ends, (void));
+MT_NOTICE(void, detached, (void));
 
 /* A block of the Python API, on its thread. The first is only for one that is part of a longer trace. */
 MT_NOTICE(void, block_begins, (void));

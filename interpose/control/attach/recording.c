@@ -98,5 +98,6 @@ void mt_end_attach(void) {
     mt_recorder_detach();
     mt_sleep_again();
     mt_await_samples(); /* Waits until the sampler has seen the trace end, and has left NVML. */
+    MT_NOTIFY(detached);
     attached_in = 0;
 }

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 /* In microseconds. */
@@ -28,6 +29,7 @@ typedef struct {
     mt_budget budget;
     mt_host_sample recorded;
     int64_t recorded_at, beaten_at;
+    uint64_t free_at_sample;
     bool leads;
 } sampler;
 
@@ -92,10 +94,23 @@ static void take_sample(sampler *own, int64_t now) {
     }
 }
 
-static void take_turn(sampler *own, bool is_last) {
+/* A sample takes a hundred times as long as this look at the machine's free memory. */
+static bool has_nothing_moved(sampler *own, int64_t now) {
+    struct sysinfo machine = {0};
+    sysinfo(&machine);
+    uint64_t free_bytes = ((uint64_t)machine.freeram + machine.freeswap) * machine.mem_unit;
+    if (samples_without_news >= SAMPLES_TO_BE_STILL && now - own->recorded_at < LONGEST_SILENCE &&
+        distance(free_bytes, own->free_at_sample) < LEAST_RISE)
+        return true;
+    own->free_at_sample = free_bytes;
+    return false;
+}
+
+static void take_turn(sampler *own, bool was_asked, bool is_last) {
     int64_t now = mt_clock(CLOCK_MONOTONIC);
     own->leads = own->leads || take_lead();
-    if (own->leads && (is_last || mt_can_afford(&own->budget, 0, now)))
+    if (own->leads &&
+        (is_last || (mt_can_afford(&own->budget, 0, now) && (was_asked || !has_nothing_moved(own, now)))))
         take_sample(own, now);
     MT_GUARD(guard);
     /* Heartbeats tell which rank was the first to die. */
@@ -147,7 +162,7 @@ static void *run(void *unused) {
     prepare(&own);
     for (bool is_last = false; !is_last;) {
         uint64_t request = await_turn(&is_last);
-        take_turn(&own, is_last);
+        take_turn(&own, request != answers, is_last);
         if (is_last) {
             mt_close_descriptor(&root_folder);
             mt_process_tree_free(&own.tree);

@@ -57,6 +57,7 @@ static void on_end(const void *range, void *observer) {
         mt_at_safe_point(MT_AFTER_OPTIMIZER);
 }
 
+static _Atomic uint64_t handle; /* of the callback; 0 if there is none */
 static MT_THREAD_LOCAL bool is_watching;
 
 static int note_and_lock(pthread_mutex_t *mutex) {
@@ -83,7 +84,7 @@ static void add_and_find_lock(uint64_t (*add)(range_callback), range_callback ca
     if (dladdr1((const void *)add, &(Dl_info){0}, (void **)&library, RTLD_DL_LINKMAP))
         mt_redirect_library(library, replace_locker, (void *)note_and_lock);
     is_watching = true;
-    add(callback);
+    handle = add(callback);
     is_watching = false;
     if (library)
         mt_redirect_library(library, replace_locker, (void *)pthread_mutex_lock);
@@ -97,6 +98,23 @@ void mt_follow_ranges(void) {
     if (add_callback && name_of)
         add_and_find_lock(add_callback, (range_callback){on_begin, on_end, 1.0, .scopes[USER_SCOPE] = true});
 }
+
+/* Any callback slows every operator a little, so between attaches ours is switched off. */
+static void switch_callback(const char *function) {
+    void (*apply)(uint64_t handle) = handle ? mt_loaded_symbol(MT_LIBTORCH_CPU, function) : NULL;
+    if (apply)
+        apply(handle);
+}
+
+static void switch_on(void) {
+    switch_callback("_ZN2at16reenableCallbackEm");
+}
+MT_LISTEN(attach_prepares, switch_on);
+
+static void switch_off(void) {
+    switch_callback("_ZN2at15disableCallbackEm");
+}
+MT_LISTEN(detached, switch_off);
 
 /* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the
  * first may contain the first allocation. */
