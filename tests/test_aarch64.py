@@ -92,9 +92,9 @@ def test_shapes(run):
 
 def test_steps_phases_and_roles(run):
     gpu = run.gpu()
-    assert (gpu["steps"], gpu["step_source"]) == (3, "optimizer")
+    assert (gpu["steps"], gpu["step_source"]) == (12, "optimizer")
     assert {"forward", "backward", "optimizer"} <= set(run.phases(2))
-    assert [(row["name"], row["count"]) for row in gpu["ranges"]] == [("my range", 3)]
+    assert [(row["name"], row["count"]) for row in gpu["ranges"]] == [("my range", 12)]
     roles = run.at("2:forward")["roles"]
     assert roles["weights_trainable"] == run.truth["weights_trainable"] == WEIGHTS
     assert roles["optimizer_state"] == run.truth["optimizer_state"] == 2 * WEIGHTS
@@ -133,15 +133,14 @@ def test_each_recognised_stack_is_the_one_that_unwinding_gives(tmp_path):
     said = record_emulated(tmp_path, BUILD, MEMTRACE_CHECK_STACKS=1).result.stderr
     counts = re.search(r"of (\d+) recognised stacks and (\d+) predicted sites, (\d+) were wrong", said)
     recognised, predicted, wrong = map(int, counts.groups())
-    assert recognised > 20 and predicted > 10 and wrong == 0, said
-    print(said)
+    assert recognised > 200 and predicted > 50 and wrong == 0, said
 
 
 def test_the_library_can_be_loaded_after_pytorch(tmp_path):
     """That leaves no room for static thread-local variables, and rebinds PyTorch's imports."""
     run = record_emulated(tmp_path, BUILD, "api", is_preloaded=False)
     assert run.gpu()["max_allocated"] == run.truth["max_allocated"]
-    assert run.gpu()["steps"] == 3
+    assert run.gpu()["steps"] == 12
     assert ("int16", 3, 5, 4096) in shapes_at_end(run)
 
 

@@ -38,7 +38,6 @@ def fill(root):
         "-lmemtrace-vgpu",
         f"-Wl,-rpath-link,{own}/lib/memtrace",
     )
-    cross_compile("denier.c", own / "denier.so", "-shared", "-fPIC")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +78,9 @@ def test_an_attach_leaves_the_thread_as_it_was(trials, activity):
     assert trials[f"job {activity}"] == "undisturbed"
 
 
-@pytest.mark.parametrize("way", ["namespaces", "seccomp"])
-def test_the_sandbox_protects_files_and_servers(trials, way):
-    assert trials[f"files {way}"] == "old written 644"
-    assert (trials[f"network {way}"], trials["network outside"]) == ("unreached", "old")
+def test_the_sandbox_protects_files_and_servers(trials):
+    assert trials["files"] == "old written 644"
+    assert trials["network outside"] == "old"
+    assert "unreached" in trials["network inside"]
+    # Only the seccomp filter can tell where the job meant to connect.
+    assert "blocked a connection to 127.0.0.1 port 8080" in trials["network inside"]

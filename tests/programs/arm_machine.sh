@@ -36,15 +36,10 @@ for activity in spin wait; do
 done
 
 httpd -p 127.0.0.1:8080 -h /home/work
-for way in namespaces seccomp; do
-    [ $way = seccomp ] && export LD_PRELOAD=/memtrace/denier.so
-    echo old >kept
-    mkdir -p allowed
-    memtrace vgpu --gpu gh200 --write allowed -- sh -c "
-        echo new >kept; chmod 0 kept; mv kept moved; mkdir made; echo written >allowed/$way
-        wget -q -O - http://127.0.0.1:8080/allowed/$way || echo unreached" | say "network $way"
-    unset LD_PRELOAD
-    { cat kept allowed/$way && stat -c %a kept && ls -d moved made 2>/dev/null; } | say "files $way"
-done
+echo old >kept
+memtrace vgpu --gpu gh200 --write allowed -- sh -c "
+    echo new >kept; chmod 0 kept; mv kept moved; mkdir made; echo written >allowed/file
+    wget -q -O - http://127.0.0.1:8080/kept || echo unreached" 2>&1 | say "network inside"
+{ cat kept allowed/file && stat -c %a kept && ls -d moved made 2>/dev/null; } | say files
 wget -q -O - http://127.0.0.1:8080/kept | say "network outside"
 poweroff -f

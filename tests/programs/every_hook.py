@@ -13,7 +13,7 @@ from torch import nn
 def train():
     model = nn.Sequential(*[nn.Linear(1024, 1024, bias=False, device="cuda") for _ in range(3)])
     optimizer = torch.optim.AdamW(model.parameters())
-    for _ in range(3):
+    for _ in range(12):
         batch = torch.empty(2048, 1024, device="cuda")  # the batch
         with torch.profiler.record_function("my range"):
             loss = model(batch).sum()  # the forward call
