@@ -9,32 +9,32 @@ export QEMU_LD_PREFIX=$MEMTRACE_SYSROOT QEMU_CPU=max,pauth-impdef=on,sve=off,sme
 # Usage: unpack_aarch64_packages FOLDER PACKAGE...
 # apt keeps its state there too, so the host's packages stay as they are.
 unpack_aarch64_packages() {
-    local root=$1 package name link
+    local folder=$1 package name link
     shift
-    [[ $(cat "$root/asked-for" 2>/dev/null) != "$*" ]] || return 0
-    say "Unpacking Debian's packages for aarch64 in $root"
-    rm -rf "$root"
-    mkdir -p "$root"/apt/{lists,archives}/partial "$root/packages"
-    touch "$root/apt/status"
+    [[ $(cat "$folder/asked-for" 2>/dev/null) != "$*" ]] || return 0
+    say "Unpacking Debian's packages for aarch64 in $folder"
+    rm -rf "$folder"
+    mkdir -p "$folder"/apt/{lists,archives}/partial "$folder/packages"
+    touch "$folder/apt/status"
     local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
-        -o Dir::State="$root/apt" -o Dir::State::status="$root/apt/status" -o Dir::Cache="$root/apt"
+        -o Dir::State="$folder/apt" -o Dir::State::status="$folder/apt/status" -o Dir::Cache="$folder/apt"
         -o Acquire::Languages=none)
     "${apt[@]}" update || say "Some of apt's sources have nothing for arm64"
     "${apt[@]}" install --yes --download-only --no-install-recommends "$@" >/dev/null ||
         die "apt has no arm64 packages. Ubuntu keeps them on a server of their own: add that to apt's sources."
-    for package in "$root"/apt/archives/*.deb; do
+    for package in "$folder"/apt/archives/*.deb; do
         # add_licences.py reads these two.
-        name=$root/packages/$(basename "${package%%_arm64.deb}")
-        dpkg-deb --vextract "$package" "$root" >"$name.files"
+        name=$folder/packages/$(basename "${package%%_arm64.deb}")
+        dpkg-deb --vextract "$package" "$folder" >"$name.files"
         # shellcheck disable=SC2016
         dpkg-deb --show --showformat '${Package} ${Version} ${source:Package}=${source:Version}' "$package" >"$name.names"
     done
     # An absolute link would lead out, to the host's files.
     while IFS= read -r -d '' link; do
-        ln -sfnr "$root$(readlink "$link")" "$link"
-    done < <(find "$root" -type l -lname '/*' -print0)
-    rm -rf "$root/apt"
-    echo "$*" >"$root/asked-for"
+        ln -sfnr "$folder$(readlink "$link")" "$link"
+    done < <(find "$folder" -type l -lname '/*' -print0)
+    rm -rf "$folder/apt"
+    echo "$*" >"$folder/asked-for"
 }
 
 install_aarch64_tools() {
@@ -72,7 +72,7 @@ describe_arm_processors() {
     done >"$MEMTRACE_SYSROOT/proc/cpuinfo"
 }
 
-# PyPI's CUDA build for aarch64, for the CPython in the sysroot. It takes about 5 GB.
+# PyPI's CUDA build for aarch64, for the CPython in the sysroot. It takes about 6 GB.
 install_aarch64_pytorch() {
     local folder=$MEMTRACE_CACHE/torch-aarch64 requirements=$ROOT/scripts/requirements/torch-aarch64.txt version
     describe_arm_processors

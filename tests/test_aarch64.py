@@ -29,8 +29,8 @@ pytestmark = [
 BUILD = ROOT / "build/aarch64"
 SYSROOT = CACHE / "aarch64-root"
 PROCESSOR = "max,pauth-impdef=on,sve=off,sme=off"  # scripts/aarch64.sh has the reasons.
-# With 64 KiB pages, qemu refuses system calls on the rest of the loader's last page, where the loader starts its
-# heap. A copy of this does not fit there, and so moves the heap.
+# With 64 KiB pages, qemu refuses system calls on the rest of the loader's last page, where the loader
+# starts its heap. A copy of this does not fit there, and so moves the heap.
 PADDING = "GLIBC_TUNABLES=" + ":" * 65536
 # qemu keeps a record of every page, and the virtual GPU reserves 16 TiB of addresses if it may.
 LIMITS = ["prlimit", f"--as={60 << 30}", f"--data={8 << 30}", "--core=0"]

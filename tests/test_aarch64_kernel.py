@@ -1,4 +1,4 @@
-"""What needs an Arm kernel, which qemu-user lacks: ptrace and the sandbox. Debian's runs on an emulated machine."""
+"""ptrace and the sandbox, which qemu-user lacks, on an emulated Arm machine with Debian's kernel."""
 
 import re
 import shutil
