@@ -192,6 +192,7 @@ void mt_emit(mt_record *event) {
 
 __attribute__((cold, noinline)) static void clear_backlog_in_guard(void) {
     MT_GUARD(guard);
+    (void)guard;
     clear_backlog();
 }
 

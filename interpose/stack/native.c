@@ -45,7 +45,11 @@ static library define_library(const mt_loaded_object *object) {
     mt_record record = {
         .type = MT_LIBRARY,
         .library = {mt_define_string(resolved ? path : object->name), mt_define_string(object->build_id)}};
-    return (library){object->start, object->end, object->bias, identity_of(object), .id = mt_define(&record)};
+    return (library){.start = object->start,
+                     .end = object->end,
+                     .bias = object->bias,
+                     .identity = identity_of(object),
+                     .id = mt_define(&record)};
 }
 
 static bool holds(const library *owner, uintptr_t address) {

@@ -272,7 +272,7 @@ MT_QUICK __attribute__((flatten)) bool mt_is_at_python_stack(const mt_cached *kn
         __builtin_prefetch((const char *)frame - FRAMES_AHEAD - MT_CACHE_LINE);
         if (owner_of(&layout, frame) >= layout.first_shim_owner)
             continue;
-        if (depth < expected.depth && instruction_of(&layout, frame) != instructions[depth])
+        if (known && depth < expected.depth && instruction_of(&layout, frame) != instructions[depth])
             return false;
         if (++depth == expected.innermost_marked)
             marked_locals[0] = local_of(&layout, frame, 0);
