@@ -45,11 +45,12 @@ static safety safety_of_call(const mt_thread_state *at) {
     case SYS_accept4:
     case SYS_wait4:
     case SYS_waitid:
-        return WAITING;
-#ifdef SYS_poll
+#ifdef SYS_pause
     case SYS_pause:
     case SYS_select:
+#endif
         return WAITING;
+#ifdef SYS_poll
     case SYS_poll:
         return (int)arguments[2] < 0 ? WAITING : LAST_RESORT;
 #else
