@@ -15,7 +15,8 @@ target_link_libraries(memtrace_preload PRIVATE cupti_subscriber preload_watch re
 # -fexceptions runs our clean-ups when PyTorch throws through a hook. The library leaves callbacks behind
 # in the job, so it must never be unloaded. The older kind of hash table counts our hooks for control/attach/imports.c.
 target_compile_options(memtrace_preload PRIVATE -fexceptions)
-target_link_options(memtrace_preload PRIVATE -Wl,-z,defs -Wl,-z,nodelete -Wl,--as-needed -Wl,--hash-style=both)
+target_link_options(memtrace_preload PRIVATE -Wl,-z,defs -Wl,-z,nodelete -Wl,--as-needed -Wl,--hash-style=both
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map)
 
 install(TARGETS memtrace_preload DESTINATION lib)
 
