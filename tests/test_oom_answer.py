@@ -44,7 +44,10 @@ def test_other_deaths_get_it_once(tmp_path, ending):
     assert_is_whole(answer_in(job.result.stderr), job.run)
 
 
-@pytest.mark.parametrize(("ending", "status"), [("returns", 0), ("exits", 3), ("fails_otherwise", 1)])
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("returns", 0), ("exits", 3), ("quits", 1), ("worker_exits", 3), ("fails_otherwise", 1)],
+)
 def test_a_caught_oom_prints_nothing(tmp_path, ending, status):
     job = die(tmp_path, ONE_PYTHON, DYING, ending, status=status, fresh=True)
     assert job.result.stdout == "caught\n" and "Out of memory" not in job.result.stderr

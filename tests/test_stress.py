@@ -23,12 +23,17 @@ def outcomes(python, folder, tracer, attacher, seeds):
     def read(seed, suffix):
         return (folder / f"{seed}.{suffix}").read_text()
 
+    def without_answer(seed):
+        """Only a job that died of an error may end with the answer under an OOM."""
+        text = read(seed, "err")
+        return text.partition("\nmemtrace: Out of memory")[0] if read(seed, "status") == "1" else text
+
     # An OOM's message depends on how threads took turns, and Triton lists its leaks by address.
     return {
         seed: (
             read(seed, "status"),
             read(seed, "out"),
-            re.sub(r"(?m)^(memtrace:| - leaked) .*\n|(?<=CUDA out of memory).*", "", read(seed, "err")),
+            re.sub(r"(?m)^(memtrace:| - leaked) .*\n|(?<=CUDA out of memory).*", "", without_answer(seed)),
         )
         for seed in seeds
     }

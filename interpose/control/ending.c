@@ -72,7 +72,7 @@ static void before_quick_exit(int status) {
         mt_discard_draft();
         mt_write_exit_info(path, (mt_exit_info){.quick_exit = (uint8_t)status + 1U});
         if ((uint8_t)status != 0)
-            mt_answer_oom(false);
+            mt_answer_oom(status, true);
     }
     mt_note_exit(status);
 }

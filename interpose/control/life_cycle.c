@@ -267,7 +267,7 @@ static void end(int exit_status, void *unused) {
         mt_note_exit(exit_status);
     if (exit_status != 0) {
         mt_record_oom_kills();
-        mt_answer_oom(true);
+        mt_answer_oom(exit_status, false);
     }
 }
 

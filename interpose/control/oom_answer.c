@@ -8,6 +8,7 @@
 #include "interpose/control/rank.h"
 #include "interpose/runtime/loader.h"
 #include "interpose/runtime/message.h"
+#include "interpose/runtime/process.h"
 #include "interpose/runtime/recorder.h"
 
 #include <dlfcn.h>
@@ -96,10 +97,16 @@ static void await_command(pid_t child) {
         usleep(PAUSE_MICROSECONDS);
 }
 
-void mt_answer_oom(bool may_be_launcher) {
+/* After an error that nothing caught, Python, multiprocessing and Hydra all exit with 1. Only a forked worker
+ * then leaves by _exit. */
+static bool may_be_by_error(int status, bool is_quick) {
+    return !is_python || ((uint8_t)status == 1 && (!is_quick || mt_began_as_worker()));
+}
+
+void mt_answer_oom(int status, bool is_quick) {
     char text[2];
-    const char *folder = answerer == getpid() ? own_folder
-                         : may_be_launcher && is_python && folder_at_load &&
+    const char *folder = answerer == getpid() && may_be_by_error(status, is_quick) ? own_folder
+                         : answerer != getpid() && !is_quick && is_python && folder_at_load &&
                                  mt_read_note(folder_at_load, MT_NOTE_OOM, text, sizeof text)
                              ? folder_at_load
                              : NULL;

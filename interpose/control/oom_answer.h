@@ -13,5 +13,5 @@ void mt_allow_oom_answer(const char *run_folder);
 void mt_withdraw_oom(void);
 
 /* For a process that is exiting with an error, once its trace says so. Waits some seconds at most, and
- * allocates nothing. A launcher never leaves by _exit. */
-void mt_answer_oom(bool may_be_launcher);
+ * allocates nothing. `is_quick` is for _exit, by which no launcher leaves. */
+void mt_answer_oom(int status, bool is_quick);

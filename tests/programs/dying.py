@@ -33,7 +33,7 @@ def catch_and(then):
     try:
         overfill()
     except torch.cuda.OutOfMemoryError:
-        print("caught")
+        print("caught", flush=True)
     then()
 
 
@@ -44,8 +44,8 @@ def wrap():
         raise RuntimeError("training failed") from error
 
 
-def fork():
-    child = torch.multiprocessing.get_context("fork").Process(target=overfill)
+def fork(target=overfill):
+    child = torch.multiprocessing.get_context("fork").Process(target=target)
     child.start()
     child.join()
     sys.exit(child.exitcode)
@@ -59,6 +59,8 @@ ENDINGS = {
     "spawns": lambda: torch.multiprocessing.spawn(overfill, nprocs=2),
     "returns": lambda: catch_and(lambda: None),
     "exits": lambda: catch_and(lambda: sys.exit(3)),
+    "quits": lambda: catch_and(lambda: os._exit(1)),
+    "worker_exits": lambda: fork(lambda: catch_and(lambda: sys.exit(3))),
     "fails_otherwise": lambda: catch_and(lambda: 1 / 0),
 }
 
