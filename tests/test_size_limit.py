@@ -185,6 +185,8 @@ def test_workers_that_run_together_are_bounded_too(tmp_path):
     run = record(tmp_path, ONE_PYTHON, PROGRAMS / "workers.py", "together", 60, MEMTRACE_MAX_SIZE="1MiB")
     assert size_of(run.run) <= 2 * MIB
     assert {run.truth["pid"], run.truth["largest"]} <= pids_in(run.run)
+    (alone,) = run.run.glob(f"*-{run.truth['largest']}-*.mtrace")
+    assert "Name the run's folder" in memtrace("report", alone, status=2).stderr
 
 
 def test_no_worker_removes_a_ranks_trace_or_an_earlier_jobs(tmp_path):

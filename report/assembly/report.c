@@ -163,12 +163,18 @@ static mt_error add_hosts_and_endings(const mt_report_request *request, mt_error
 static mt_error explain_absence(const mt_report *report, int64_t wanted) {
     const char *run = mt_quoted(report->run);
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    bool has_only_workers = mt_ends_with(report->run, MT_TRACE_SUFFIX);
     MT_EACH(each, report->readings) {
+        has_only_workers &= each->is_worker;
         if (each->no_moment)
             return mt_format("in %s, %s", run, each->no_moment);
         lowest = each->rank < lowest ? each->rank : lowest;
         highest = mt_higher(highest, each->rank);
     }
+    if (has_only_workers)
+        return mt_format("%s has only what a worker did, which is reported with its job. Name the run's "
+                         "folder, and add --host.",
+                         run);
     if (wanted == MT_UNKNOWN)
         return mt_format("%s holds no allocation. If the job has only just started, try again.", run);
     const char *present = lowest == highest

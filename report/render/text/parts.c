@@ -95,6 +95,9 @@ void mt_put_sites(const mt_terminal *terminal, const mt_site_rows *sites, bool i
             terminal,
             mt_format("%s, with %s", is_signed ? "Sites that changed most" : "Largest sites",
                       is_of_library(sites->items) ? "what asked for the memory" : "their main role"));
+    if (sites->count > 0 && sites->items->stacks.python.count + sites->items->stacks.native.count > 0)
+        mt_put(terminal, MT_DIM,
+               "  A site may have many stacks. Each shows its largest; export --format folded has all.\n");
     MT_EACH(row, *MT_FIRST(*sites, SITES_SHOWN)) {
         put_site(terminal, row, is_signed);
         mt_put_stacks(terminal, &row->stacks);
