@@ -42,9 +42,9 @@ static uint64_t identity_of(const mt_loaded_object *object) {
 static library define_library(const mt_loaded_object *object) {
     char path[PATH_MAX];
     bool resolved = realpath(*object->name ? object->name : "/proc/self/exe", path) != NULL;
-    mt_record record = {
-        .type = MT_LIBRARY,
-        .library = {mt_define_string(resolved ? path : object->name), mt_define_string(object->build_id)}};
+    mt_record record = {.type = MT_LIBRARY,
+                        .library = {mt_define_string(resolved ? path : object->name),
+                                    .build_id = mt_define_string(object->build_id)}};
     return (library){.start = object->start,
                      .end = object->end,
                      .bias = object->bias,
