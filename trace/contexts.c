@@ -218,3 +218,14 @@ void mt_trace_close(mt_trace *trace) {
     trace->reader = NULL;
     trace->contexts = NULL;
 }
+
+mt_device mt_latest_device(const mt_trace *trace, unsigned index) {
+    mt_device latest = {0};
+    for (uint64_t id = 1; id <= mt_definition_count(trace->reader, MT_DEVICE); id++) {
+        const mt_device *each = mt_definition(trace->reader, MT_DEVICE, id);
+        if (each->index == index)
+            latest =
+                (mt_device){index, each->capacity ? each->capacity : latest.capacity, each->name, each->uuid};
+    }
+    return latest;
+}

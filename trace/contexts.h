@@ -50,6 +50,9 @@ void mt_trace_close(mt_trace *trace);
 /* Takes in what the job has written since. Pointers to contexts are then stale. */
 mt_read_status mt_trace_refresh(mt_trace *trace);
 
+/* A device's latest definition, with the last capacity that was known. All is 0 if it has none. */
+mt_device mt_latest_device(const mt_trace *trace, unsigned index);
+
 static inline bool mt_has_allocator(const mt_trace *trace, unsigned device) {
     return trace->kind.uses_allocator || (trace->kind.runs_on_cpu && device == MT_HOST_DEVICE);
 }

@@ -41,16 +41,10 @@ static void describe_process(const mt_query *query, mt_gpu *gpu) {
 static void describe_device(const mt_query *query, mt_gpu *gpu) {
     const mt_reader *reader = query->trace->reader;
     const mt_device_facts *facts = query->facts;
-    gpu->capacity = MT_UNKNOWN;
-    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_DEVICE); id++) {
-        const mt_device *device = mt_definition(reader, MT_DEVICE, id);
-        if (device->index != gpu->device)
-            continue;
-        gpu->name = mt_text_of(reader, device->name);
-        gpu->uuid = mt_text_of(reader, device->uuid);
-        if (device->capacity)
-            gpu->capacity = (int64_t)device->capacity;
-    }
+    mt_device device = mt_latest_device(query->trace, gpu->device);
+    gpu->name = mt_text_of(reader, device.name);
+    gpu->uuid = mt_text_of(reader, device.uuid);
+    gpu->capacity = device.capacity ? (int64_t)device.capacity : MT_UNKNOWN;
     gpu->recomputed = facts->has_recomputed ? true : facts->has_compiled ? MT_UNKNOWN : false;
     if (gpu->snapshot && !facts->has_recomputed && !query->index->stretches.has_backward)
         gpu->recomputed = MT_UNKNOWN;

@@ -48,13 +48,10 @@ static mt_sentences list_files(const mt_reader *reader) {
 /* By its name: NVIDIA dropped these brands with Ampere. */
 static bool is_before_ampere(const mt_query *query) {
     static const char *const brands[] = {"Tesla", "Quadro", "TITAN", "GTX", "GeForce RTX 20"};
-    const mt_reader *reader = query->trace->reader;
-    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_DEVICE); id++) {
-        const mt_device *device = mt_definition(reader, MT_DEVICE, id);
-        for (size_t i = 0; i < sizeof brands / sizeof *brands; i++)
-            if (device->index == query->device && strstr(mt_string(reader, device->name), brands[i]))
-                return true;
-    }
+    const char *name = mt_string(query->trace->reader, mt_latest_device(query->trace, query->device).name);
+    for (size_t i = 0; i < sizeof brands / sizeof *brands; i++)
+        if (strstr(name, brands[i]))
+            return true;
     return false;
 }
 

@@ -15,14 +15,9 @@ static void describe_device(const mt_query *query, mt_live_gpu *gpu) {
     gpu->device = query->device;
     gpu->is_virtual = mt_property(reader, "virtual") && query->device != MT_HOST_DEVICE;
     gpu->has_lost_events = query->index->ending.lost_events > 0;
-    gpu->capacity = MT_UNKNOWN;
-    for (uint64_t id = 1; id <= mt_definition_count(reader, MT_DEVICE); id++) {
-        const mt_device *device = mt_definition(reader, MT_DEVICE, id);
-        if (device->index != gpu->device)
-            continue;
-        gpu->name = mt_text_of(reader, device->name);
-        gpu->capacity = device->capacity ? (int64_t)device->capacity : gpu->capacity;
-    }
+    mt_device device = mt_latest_device(query->trace, gpu->device);
+    gpu->name = mt_text_of(reader, device.name);
+    gpu->capacity = device.capacity ? (int64_t)device.capacity : MT_UNKNOWN;
 }
 
 static void describe_last_oom(const mt_query *query, mt_live_gpu *gpu) {
