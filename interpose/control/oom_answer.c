@@ -103,13 +103,18 @@ static bool may_be_by_error(int status, bool is_quick) {
     return !is_python || ((uint8_t)status == 1 && (!is_quick || mt_began_as_worker()));
 }
 
-void mt_answer_oom(int status, bool is_quick) {
+/* NULL unless this process is to answer. */
+static const char *folder_to_answer(int status, bool is_quick) {
+    if (answerer == getpid())
+        return may_be_by_error(status, is_quick) ? own_folder : NULL;
     char text[2];
-    const char *folder = answerer == getpid() && may_be_by_error(status, is_quick) ? own_folder
-                         : answerer != getpid() && !is_quick && is_python && folder_at_load &&
-                                 mt_read_note(folder_at_load, MT_NOTE_OOM, text, sizeof text)
-                             ? folder_at_load
-                             : NULL;
+    bool may_be_launcher = !is_quick && is_python && folder_at_load;
+    return may_be_launcher && mt_read_note(folder_at_load, MT_NOTE_OOM, text, sizeof text) ? folder_at_load
+                                                                                           : NULL;
+}
+
+void mt_answer_oom(int status, bool is_quick) {
+    const char *folder = folder_to_answer(status, is_quick);
     pid_t child = folder && !mt_is_quiet() ? start_command(folder) : 0;
     if (child)
         await_command(child);
