@@ -67,7 +67,8 @@ LATE_VARIABLES = (
 # For `imports`: they take longer than PyTorch itself.
 HUGGING_FACE = ("transformers.trainer", "peft")
 
-LAUNCHER_VARIABLES = (
+# A job inherits none of these, so that a test gives the same result wherever it is started.
+SCRUBBED_VARIABLES = (
     "RANK",
     "LOCAL_RANK",
     "WORLD_SIZE",
@@ -82,11 +83,13 @@ LAUNCHER_VARIABLES = (
     "MEMTRACE_CUPTI",
     "PYTORCH_CUDA_ALLOC_CONF",
     "PYTEST_CURRENT_TEST",
+    "CI",  # With either of these, pytest and others print differently.
+    "BUILD_NUMBER",
 )
 
 
 def environment(**variables):
-    inherited = {key: value for key, value in os.environ.items() if key not in LAUNCHER_VARIABLES}
+    inherited = {key: value for key, value in os.environ.items() if key not in SCRUBBED_VARIABLES}
     folders = (PROGRAMS, EXAMPLES, ROOT / "bench", variables.pop("PYTHONPATH", None))
     paths = os.pathsep.join(str(folder) for folder in folders if folder)
     # Transformers would otherwise download kernels.
