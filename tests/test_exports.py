@@ -15,6 +15,7 @@ from harness import (
     PROGRAMS,
     line_of,
     memtrace,
+    on_vgpu,
     record,
     record_rank,
     report,
@@ -157,6 +158,14 @@ def test_snapshots_of_a_real_gpu_with_and_without_a_layout(name, tmp_path):
     moment = report(trace)["gpus"][0]["moment"]
     expected = (moment["allocated"], moment["allocated"] + moment["overhead"]["cache"])
     assert totals(snapshot_of(trace, tmp_path, "--at", "peak")) == expected
+
+
+def test_stacks_leave_out_the_virtual_gpus_kernels(tmp_path):
+    source = "import torch; kept = torch.ones(1024, 1024, device='cuda').exp()"
+    job = record(tmp_path, ONE_PYTHON, "-c", source, vgpu=on_vgpu(values=True))
+    folded = export(job.run, "folded", tmp_path).read_text()
+    assert "<string>" in folded
+    assert "memtrace_vgpu/dispatch.py" not in folded + memtrace("report", job.run, "--stacks").stdout
 
 
 def test_folded_stacks_sum_to_the_moment(run, tmp_path):

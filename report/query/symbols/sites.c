@@ -27,6 +27,21 @@ mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context)
     return frames;
 }
 
+mt_context mt_without_virtual_kernel(const mt_reader *reader, const mt_context *context) {
+    const char *torch_folder = mt_property(reader, "torch_folder");
+    mt_context outer = *context;
+    for (uint64_t id = context->python; id;) {
+        const mt_python_frame *frame = mt_definition(reader, MT_PYTHON_FRAME, id);
+        const char *file = mt_string(reader, frame->file);
+        if (!mt_is_torch_or_standard(file, torch_folder))
+            break;
+        id = frame->caller;
+        if (strstr(file, "memtrace_vgpu/dispatch.py"))
+            outer.python = id;
+    }
+    return outer;
+}
+
 static const mt_native_frame *native_frame(const mt_reader *reader, uint64_t id) {
     return id ? mt_definition(reader, MT_NATIVE_FRAME, id) : NULL;
 }
@@ -38,7 +53,8 @@ static const mt_native_frame *native_frame(const mt_reader *reader, uint64_t id)
 mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted) {
     if (!is_wanted)
         return (mt_stacks){0};
-    mt_stacks stacks = {.python = mt_python_stack_of(reader, context)};
+    const mt_context outer = mt_without_virtual_kernel(reader, context);
+    mt_stacks stacks = {.python = mt_python_stack_of(reader, &outer)};
     EACH_NATIVE_FRAME(frame, reader, context)
         mt_symbolise(reader, frame, &stacks.native);
     return stacks;

@@ -28,6 +28,9 @@ const char *mt_library_that_asked(const mt_reader *reader, const mt_context *con
 /* In a backward pass, it goes on into the one that called it. Free the items. */
 mt_frames mt_python_stack_of(const mt_reader *reader, const mt_context *context);
 
+/* For a stack that is shown: the virtual GPU runs Python within an operator, where a real card runs none. */
+mt_context mt_without_virtual_kernel(const mt_reader *reader, const mt_context *context);
+
 /* Empty unless wanted. */
 mt_stacks mt_stacks_of(const mt_reader *reader, const mt_context *context, bool is_wanted);
 

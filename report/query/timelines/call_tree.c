@@ -70,7 +70,8 @@ static uint32_t build_stack(mt_tree_builder *builder, const mt_context *context)
         return add_call(builder, 0, (mt_frame){.function = mt_name_of_older(builder->reader)}, MT_OWN_FRAME,
                         false);
     const char *torch_folder = mt_property(builder->reader, "torch_folder");
-    mt_frames python = mt_python_stack_of(builder->reader, context);
+    const mt_context outer = mt_without_virtual_kernel(builder->reader, context);
+    mt_frames python = mt_python_stack_of(builder->reader, &outer);
     uint32_t stack = 0;
     for (size_t i = python.count; i-- > 0;) {
         bool is_plumbing = mt_is_python_plumbing(&python.items[i], torch_folder);
@@ -79,7 +80,7 @@ static uint32_t build_stack(mt_tree_builder *builder, const mt_context *context)
     }
     free(python.items);
     /* With frames of its own, it is a hook or a recomputation, which the node says nothing of. */
-    const char *node = stack && !context->python ? mt_node_of(builder->reader, context) : NULL;
+    const char *node = stack && !outer.python ? mt_node_of(builder->reader, context) : NULL;
     if (node)
         stack = add_call(builder, stack, (mt_frame){.function = node}, MT_NODE_FRAME, false);
     return builder->with_native || !stack ? add_native_calls(builder, stack, context->native) : stack;
