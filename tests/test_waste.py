@@ -28,6 +28,7 @@ def lines_of(site):
         ("carried_state", "growth", "detach", "state.grad_fn", None),
         ("hook_at_each_step", "growth", "remove_hook", "model.*._forward_hooks", None),
         ("validation_with_gradients", "unused_graph", "no_grad", "total.grad_fn", None),
+        ("kept_by_a_trainer", "growth", "keep_on_cpu", "trainer.history[*]", ""),
         ("joined_parts", "growth", "keep_on_cpu", "parts[*]", ""),
         ("earlier_model", "idle_model", "drop_model", "first", "the weights"),
         ("loaded_twice", "duplicate_weights", "share_model", "models[*]", "the weights"),
@@ -81,9 +82,28 @@ def test_inference_is_told_to_slice_its_batch_and_never_how_to_train():
     assert not kinds & {"checkpointing", "sharding", "8_bit_optimizer", "more_gpus"}
 
 
-@pytest.mark.parametrize("job", ["joined_parts", "replay_buffer"])
+@pytest.mark.parametrize("job", ["joined_parts", "replay_buffer", "kept_at_first"])
 def test_growth_that_stops_is_no_alarm(job):
     assert not any(finding["alarm"] for finding in run(job).findings())
+
+
+@pytest.mark.parametrize(("job", "tensors_a_step"), [("kept_by_many_callers", 2), ("kept_now_and_then", 0.6)])
+def test_uneven_growth_has_its_mean_rate(job, tensors_a_step):
+    (finding,) = run(job).findings("growth")
+    assert finding["alarm"] and finding["bytes"] == pytest.approx(tensors_a_step * (16 << 20), rel=0.01)
+    assert finding["holder"]["path"] == "kept[*]"
+
+
+def test_a_cycle_that_is_garbage_only_at_exit_is_not_blamed():
+    assert run("kept_by_a_trainer").findings("gc_delayed") == []
+
+
+def test_a_list_that_is_emptied_after_each_evaluation_still_fills_during_one():
+    before, after = run("kept_by_each_evaluation"), run("kept_by_each_evaluation", "fixed")
+    advice = before.findings()[0]["advice"][0]
+    assert "Empty `model.results` after each evaluation" in advice["text"]
+    assert advice["peak"] == pytest.approx(after.truth["max_allocated"], rel=0.05)
+    assert "after each evaluation" not in str(after.findings())
 
 
 def test_a_recurrent_state_keeps_its_gradients_within_the_step():

@@ -30,8 +30,15 @@ typedef struct mt_holder_tables {
     MT_LIST(sighting) sightings; /* by birth, then by search */
     MT_LIST(life_story) stories;
     mt_keys likenesses;
-    mt_holder *holders; /* by id, once they are asked for */
+    mt_holder *holders;               /* by id, once they are asked for */
+    struct former_name *former_names; /* by the id of a cycle that the search at exit found */
 } tables;
+
+/* What the last search of the running job said of a cycle's tensors. */
+typedef struct former_name {
+    uint64_t holder; /* the variable's path that held them, or 0 */
+    bool had_unnamed, has_newer;
+} former_name;
 
 typedef struct mt_largest_part {
     int64_t bytes;
@@ -67,13 +74,39 @@ static void add_to_story(const mt_query *query, tables *to, sighting seen, uint6
         *known = seen;
 }
 
+static const mt_holder_path *path_of(const mt_query *query, const mt_held_row *row) {
+    return mt_definition(query->trace->reader, MT_HOLDER, row->holder);
+}
+
+static void find_former_names(const mt_query *query, tables *known) {
+    const mt_search_row *last_running = NULL;
+    MT_EACH(search, query->index->searches.list)
+        last_running = is_of_running_job(search) ? search : last_running;
+    const sighting *earlier = NULL;
+    MT_EACH(seen, known->sightings) {
+        earlier = seen->search == last_running ? seen : earlier;
+        if (!last_running || seen->search < last_running || seen->search->reason != MT_SEARCH_AT_EXIT ||
+            path_of(query, seen->row)->kind != MT_HELD_BY_CYCLE)
+            continue;
+        former_name *name = &known->former_names[seen->row->holder];
+        if (seen->born >= last_running->position)
+            name->has_newer = true;
+        else if (earlier && earlier->born == seen->born &&
+                 path_of(query, earlier->row)->kind == MT_HELD_BY_VARIABLE)
+            name->holder = earlier->row->holder;
+        else
+            name->had_unnamed = true;
+    }
+}
+
 static tables *tables_of(mt_query *query) {
     if (query->holders)
         return query->holders;
     const mt_searches *searches = &query->index->searches;
     tables *made = query->holders = mt_allocate(1, sizeof *made);
-    made->holders =
-        mt_allocate(mt_definition_count(query->trace->reader, MT_HOLDER) + 1, sizeof *made->holders);
+    size_t ids = mt_definition_count(query->trace->reader, MT_HOLDER) + 1;
+    made->holders = mt_allocate(ids, sizeof *made->holders);
+    made->former_names = mt_allocate(ids, sizeof *made->former_names);
     MT_EACH(search, searches->list) {
         if (query->studies_from && search == searches->list.items + SEARCHES_STUDIED &&
             searches->list.count > 2 * SEARCHES_STUDIED)
@@ -88,6 +121,7 @@ static tables *tables_of(mt_query *query) {
         }
     }
     MT_SORT(made->sightings, by_birth);
+    find_former_names(query, made);
     return made;
 }
 
@@ -129,13 +163,30 @@ static bool was_running(const mt_query *query, const mt_search_row *search, uint
     return earlier > 0 && position <= query->facts->ooms.items[earlier - 1].event + 1;
 }
 
+static bool is_past_last_model_call(const mt_query *query, uint64_t position) {
+    if (position >= query->end_at)
+        return true;
+    const mt_span *span = mt_span_at(query->timeline, position);
+    return span == MT_LAST(query->timeline->spans) && span->phase == MT_PHASE_OTHER;
+}
+
+/* Once main() returns, a trainer that refers to itself is garbage, and so is all that it holds. While the
+ * model still ran, a variable held it. Only a container can have held the tensors that came later as well. */
+static uint64_t holder_while_running(mt_query *query, const sighting *seen, uint64_t position) {
+    former_name name = tables_of(query)->former_names[seen->row->holder];
+    bool was_named = seen->search->reason == MT_SEARCH_AT_EXIT && name.holder && !name.had_unnamed &&
+                     (!name.has_newer || strstr(holder_numbered(query, name.holder).path, "[*]"));
+    return was_named && !is_past_last_model_call(query, position) ? name.holder : seen->row->holder;
+}
+
 static mt_holder holder_by(mt_query *query, const mt_allocation *allocation, const sighting *seen,
                            uint64_t position) {
     if (!seen)
         return untraced(allocation);
-    const mt_holder_path *path = mt_definition(query->trace->reader, MT_HOLDER, seen->row->holder);
+    const mt_holder_path *path = path_of(query, seen->row);
     bool is_unwound = path->running && was_running(query, seen->search, position);
-    mt_holder holder = holder_numbered(query, is_unwound ? path->running : seen->row->holder);
+    mt_holder holder =
+        holder_numbered(query, is_unwound ? path->running : holder_while_running(query, seen, position));
     int64_t asked = allocation->elements * allocation->width;
     holder.bytes = allocation->bytes;
     holder.count = 1;
@@ -262,5 +313,6 @@ void mt_holder_tables_free(tables *known) {
     free(known->stories.items);
     mt_keys_free(&known->likenesses);
     free(known->holders);
+    free(known->former_names);
     free(known);
 }

@@ -328,6 +328,61 @@ def hook_at_each_step():
     train(model, loss_of, 12)
 
 
+def train_and_keep(depths_at, steps):
+    """Keeps 16 MiB for each depth of calls that is given for a step."""
+    model, kept = mlp(1), []
+
+    def keep(depth):
+        return keep(depth - 1) if depth else kept.append(rows(2048).cpu() if FIXED else rows(2048))
+
+    def loss_of(step):
+        for depth in depths_at(step):
+            keep(depth)
+        return model(rows(64)).sum()
+
+    train(model, loss_of, steps)
+
+
+def kept_by_many_callers():
+    train_and_keep(lambda step: [0, 1 + step // 2], 16)
+
+
+def kept_now_and_then():
+    train_and_keep(lambda step: [0] * (step in (1, 2, 3, 8, 9, 10, 11)), 16)
+
+
+def kept_at_first():
+    train_and_keep(lambda step: [0] * (step < 8), 16)
+
+
+def kept_by_a_trainer():
+    class Trainer:
+        def __init__(self):
+            self.model, self.history, self.callbacks = mlp(2), [], [self.loss_of]  # A cycle.
+
+        def loss_of(self, step):
+            output = self.model(rows(256))
+            self.history.append(output.detach())
+            if FIXED:
+                self.history.clear()
+            return output.sum()
+
+    trainer = Trainer()
+    train(trainer.model, trainer.loss_of, 60)
+
+
+def kept_by_each_evaluation():
+    model = mlp(1)
+    model.results = []
+    for _ in range(6):
+        train(model.train(), lambda step: model(rows(64)).sum(), 2)
+        with torch.no_grad():
+            for _ in range(10):
+                model.results.append(model.eval()(rows(1024)))
+        if FIXED:
+            model.results.clear()
+
+
 def replay_buffer():
     model, buffer = mlp(2), collections.deque(maxlen=200)
     train(model, lambda step: buffer.append(rows(256)) or model(buffer[-1]).sum(), 20)

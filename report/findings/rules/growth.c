@@ -1,7 +1,6 @@
 /* GPU memory grows. It is an alarm if it is still growing when the job ends, and otherwise only waste. */
 #include "report/findings/plans/plans.h"
-#include "report/findings/waste/piles.h"
-#include "report/findings/waste/waste.h"
+#include "report/findings/waste/pile_savings.h"
 
 /* Growth must reach this many bytes a tick, or this many in all. A list of scalar losses does neither. */
 enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
@@ -11,78 +10,6 @@ enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
 
 static const mt_finding_kind growth_that_stops = {"growth", MT_WASTE, .is_alarm = false};
 
-/* The interpreter changes a line's native stack as it warms up, and so splits its pile between contexts. */
-typedef struct {
-    uint64_t python, backward_caller, module, native;
-} line;
-
-static line line_of(const mt_allocation *allocation) {
-    const mt_context *facts = allocation->context->facts;
-    return (line){facts->python, facts->backward_caller, facts->module, facts->python ? 0 : facts->native};
-}
-
-/* When it would be freed if nothing kept it. */
-static uint64_t due_of(const mt_peak_window *window, const mt_allocation *allocation) {
-    const mt_span *birth = allocation->birth;
-    if (birth->phase == MT_PHASE_FORWARD && mt_backward_after(window, allocation->born) == birth->end)
-        return birth[1].end;
-    size_t next_call = mt_calls_by(window, allocation->born);
-    return next_call < window->query->index->calls.count
-               ? mt_smaller(birth->end, window->query->index->calls.items[next_call].start)
-               : birth->end;
-}
-
-static const mt_allocation *past_module(const mt_peak_window *window, const mt_allocation *first) {
-    const mt_allocation *next = first, *last = MT_LAST(window->allocations);
-    while (next < last && next->birth == first->birth &&
-           next->context->facts->module == first->context->facts->module)
-        next++;
-    return next;
-}
-
-/* With no graph to save it, a module's output lasts while the next module runs, and its other tensors while
- * it does. */
-static uint64_t end_of_use(const mt_peak_window *window, const mt_allocation *allocation) {
-    const mt_allocation *next = past_module(window, allocation);
-    bool is_output = true;
-    for (const mt_allocation *later = allocation + 1; later < next; later++)
-        is_output &= later->bytes < allocation->bytes / 2;
-    if (is_output && next->birth == allocation->birth)
-        next = past_module(window, next);
-    return mt_smaller(mt_larger(next->born, allocation->born + 1), allocation->birth->end);
-}
-
-/* A graph that backward does not free is never made if a module detaches. If the training loop does, the
- * graph lasts until the next step's loss replaces it. */
-static uint64_t due_if_let_go(const mt_peak_window *window, const mt_allocation *allocation) {
-    mt_holder holder = mt_holder_at(window, allocation, allocation->birth->end);
-    uint64_t due = due_of(window, allocation), next_pass = mt_backward_after(window, due);
-    if (holder.kind != MT_HELD_BY_GRAPH || !holder.is_before_backward || holder.is_in_use)
-        return due;
-    return holder.through & MT_THROUGH_MODULE ? end_of_use(window, allocation) : next_pass;
-}
-
-static void spare_piles(mt_waste *waste, const mt_piles *piles) {
-    const mt_peak_window *window = waste->window;
-    mt_keys lines = {0};
-    for (const mt_pile *each = piles->list; each < piles->list + mt_context_count(window->query); each++) {
-        line own = each->rate && !each->is_ascent ? line_of(each->newest) : (line){0};
-        mt_key_number(&lines, &own, sizeof own);
-    }
-    MT_EACH_ALLOCATION(allocation, window) {
-        const mt_pile *own = &piles->list[allocation->context->id];
-        line from = line_of(allocation);
-        if (own->rate && own->is_ascent) {
-            mt_spare_whole(waste, allocation);
-        } else if (own->rate || (mt_find_key(&lines, &from, sizeof from) != SIZE_MAX && from.python &&
-                                 !mt_role_has(allocation->role, MT_NEVER_LEAKS) &&
-                                 allocation->birth->step > 0 && mt_is_live_at(allocation, waste->position))) {
-            mt_spare_from(waste, allocation, due_if_let_go(window, allocation));
-        }
-    }
-    mt_keys_free(&lines);
-}
-
 static mt_cure cure_of_ascent(const mt_peak_window *window, const mt_allocation *example) {
     if (mt_is_made_under(window, example, "transformers/trainer.py", "evaluation_loop"))
         return mt_cure_of_collector("transformers.trainer_pt_utils.");
@@ -90,8 +17,9 @@ static mt_cure cure_of_ascent(const mt_peak_window *window, const mt_allocation 
                      ".detach().cpu()"};
 }
 
-static mt_cure cure_of(const mt_peak_window *window, const mt_group *group, const mt_pile *main) {
+static mt_cure cure_of(const mt_peak_window *window, const mt_group *group, const mt_piles *piles) {
     const mt_holder *holder = &group->holder;
+    const mt_pile *main = piles->main;
     mt_cure cure = mt_cure_of_holder(holder);
     if (holder->kind == MT_HELD_BY_GRAPH && group->example->is_unused_graph)
         cure.action =
@@ -131,13 +59,12 @@ static mt_cure cure_of(const mt_peak_window *window, const mt_group *group, cons
             mt_format("Store a .clone() or .cpu() in %s, since a slice holds all that it was cut from",
                       place),
             ".clone()"};
-    if (holder->through & MT_THROUGH_MODULE && window->has_backward &&
-        main->newest->birth->phase == MT_PHASE_EVAL)
+    if (mt_is_result_of_evaluation(window, holder, main->newest))
         return (mt_cure){
             "keep_on_cpu",
-            mt_format("Empty %s after each evaluation. If the model or a hook fills it for training, call "
+            mt_format("Empty %s after each %s. If the model or a hook fills it for training, call "
                       "model.eval() or turn that hook off first",
-                      place),
+                      place, piles->view.counts_calls ? "batch" : "evaluation"),
             .setting = NULL};
     return (mt_cure){"keep_on_cpu",
                      mt_format("Empty %s once you have used them, or store .detach().cpu() there", place),
@@ -214,9 +141,10 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
     if (mt_is_weights(piles->main->newest->role))
         mt_spare_idle_models(&waste, true);
     if (waste.members.count == 0)
-        spare_piles(&waste, piles);
+        mt_spare_piles(&waste, piles);
     if (waste.members.count == 0)
         *MT_APPEND(waste.members) = (mt_member){(mt_allocation *)piles->main->newest, piles->main->bytes};
+    waste.position = piles->held_at;
     mt_accept_waste(&waste);
     if (mt_is_weights(piles->main->newest->role)) { /* An optimizer's state is larger, but says less. */
         mt_members oldest = {&(mt_member){(mt_allocation *)piles->main->oldest, waste.group.bytes}, 1};
@@ -231,7 +159,7 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
                   is_bounded ? " It is a deque with a maxlen, and stops growing once it is full."
                              : outlook(window, gpu, piles, stops));
     mt_finding *finding =
-        mt_report_waste(&waste, gpu, &mt_growth_rule, text, cure_of(window, &waste.group, piles->main));
+        mt_report_waste(&waste, gpu, &mt_growth_rule, text, cure_of(window, &waste.group, piles));
     finding->kind = stops || is_bounded ? &growth_that_stops : finding->kind;
     finding->bytes = piles->rate;
     if (piles->main->is_ascent)

@@ -3,6 +3,9 @@
 /* Any job keeps tensors from two ticks: its batch, and the one fetched ahead. */
 enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4 };
 
+/* A pile that is added to at random is silent for longer than this many mean gaps one time in twenty. */
+enum { MOST_SILENT_GAPS = 3 };
+
 static uint64_t tick_of(const mt_peak_window *window, mt_viewpoint view, uint64_t event) {
     return view.counts_calls ? mt_calls_by(window, event) : mt_span_of(window->timeline, event)->step;
 }
@@ -20,16 +23,25 @@ static bool may_pile_up(const mt_peak_window *window, mt_viewpoint view, const m
             !allocation->is_unused_graph);
 }
 
+static bool has_stopped(const mt_pile *of, uint64_t now) {
+    uint64_t length = of->last_tick - of->first_tick;
+    return now - of->last_tick > mt_smaller(of->longest_gap, MOST_SILENT_GAPS * length / (of->ticks - 1)) + 1;
+}
+
+static int64_t mean_rate(const mt_pile *of) {
+    return (of->bytes - of->first_bytes) / (int64_t)(of->last_tick - of->first_tick);
+}
+
 static int64_t rate_of_pile(const mt_peak_window *window, mt_viewpoint view, const mt_pile *of) {
-    uint64_t now = tick_of(window, view, view.position - 1), length = of->last_tick - of->first_tick;
-    if (of->ticks < FEWEST_TICKS || now - of->last_tick > length / (of->ticks - 1) + 1)
+    uint64_t now = tick_of(window, view, view.position - 1);
+    if (of->ticks < FEWEST_TICKS || has_stopped(of, now))
         return 0;
     uint64_t longest = window->statistics[of->oldest->context->id].most_steps_alive;
     /* A queue frees its oldest tensors one by one, and is no leak. */
     bool is_queue = view.is_end && !view.counts_calls ? longest + 1 >= now - of->first_tick && longest > 1
                                                       : tick_of(window, view, of->oldest->until) + 1 <
                                                             tick_of(window, view, of->newest->until);
-    return is_queue ? 0 : (of->bytes - of->first_bytes) / (int64_t)length;
+    return is_queue ? 0 : mean_rate(of);
 }
 
 static bool do_batches_ascend(const mt_peak_window *window, const mt_ascent *like) {
@@ -64,7 +76,8 @@ static int64_t rate_of_ascent(const mt_peak_window *window, mt_viewpoint view,
 
 static void add_to_pile(mt_pile *of, const mt_allocation *allocation, uint64_t tick) {
     if (!of->oldest)
-        *of = (mt_pile){.first_tick = tick, .oldest = allocation};
+        *of = (mt_pile){.first_tick = tick, .last_tick = tick, .oldest = allocation};
+    of->longest_gap = mt_larger(of->longest_gap, tick - of->last_tick);
     of->ticks += !of->newest || tick != of->last_tick;
     of->bytes += allocation->bytes;
     of->first_bytes += tick == of->first_tick ? allocation->bytes : 0;
@@ -72,9 +85,37 @@ static void add_to_pile(mt_pile *of, const mt_allocation *allocation, uint64_t t
     of->newest = allocation;
 }
 
+bool mt_is_in_container(const mt_peak_window *window, const mt_piles *piles,
+                        const mt_allocation *allocation) {
+    return piles->container && may_pile_up(window, piles->view, allocation) &&
+           mt_holder_at(window, allocation, piles->held_at).path == piles->container;
+}
+
+/* One list may be filled by many call chains, each too seldom to be a pile of its own. */
+static void add_rest_of_container(const mt_peak_window *window, mt_piles *piles) {
+    mt_holder holder = mt_holder_at(window, piles->main->oldest, piles->held_at);
+    piles->container = holder.kind == MT_HELD_BY_VARIABLE ? holder.path : NULL;
+    mt_pile whole = {0};
+    int64_t rest = 0;
+    MT_EACH_ALLOCATION(allocation, window) {
+        if (!mt_is_in_container(window, piles, allocation))
+            continue;
+        add_to_pile(&whole, allocation, tick_of(window, piles->view, allocation->born));
+        rest += piles->list[allocation->context->id].rate ? 0 : allocation->bytes;
+    }
+    if (rest == 0 || whole.ticks < FEWEST_TICKS)
+        return;
+    int64_t rate = mean_rate(&whole);
+    for (const mt_pile *each = piles->list; each < piles->list + mt_context_count(window->query); each++)
+        if (each->rate && !mt_is_in_container(window, piles, each->oldest))
+            rate += each->rate;
+    piles->rate = mt_higher(piles->rate, rate);
+    piles->bytes += rest;
+}
+
 mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
     size_t count = mt_context_count(window->query);
-    mt_piles piles = {view, .list = mt_allocate(count, sizeof *piles.list)};
+    mt_piles piles = {view, .held_at = view.position, .list = mt_allocate(count, sizeof *piles.list)};
     MT_EACH_ALLOCATION(allocation, window)
         if (may_pile_up(window, view, allocation))
             add_to_pile(&piles.list[allocation->context->id], allocation,
@@ -90,5 +131,10 @@ mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
         piles.rate += each->rate;
         piles.bytes += each->rate ? each->bytes : 0;
     }
+    /* What is garbage by now may have had a name while it grew. */
+    if (piles.rate > 0 && mt_holder_at(window, piles.main->oldest, view.position).kind == MT_HELD_BY_CYCLE)
+        piles.held_at = piles.main->newest->born + 1;
+    if (piles.rate > 0 && !piles.main->is_ascent)
+        add_rest_of_container(window, &piles);
     return piles;
 }

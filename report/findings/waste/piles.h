@@ -13,7 +13,7 @@ typedef struct {
 /* The live tensors of one context. */
 typedef struct {
     int64_t bytes, first_bytes;
-    uint64_t ticks, first_tick, last_tick;
+    uint64_t ticks, first_tick, last_tick, longest_gap;
     const mt_allocation *oldest, *newest;
     int64_t rate;   /* in bytes a tick; 0 unless it grows */
     bool is_ascent; /* it is one tensor that is copied into a larger one each time, as by torch.cat */
@@ -21,9 +21,13 @@ typedef struct {
 
 typedef struct {
     mt_viewpoint view;
-    mt_pile *list;       /* by context; free it */
-    const mt_pile *main; /* the one that grows fastest */
-    int64_t rate, bytes; /* of all that grow */
+    uint64_t held_at;      /* the moment at which to ask for their holders */
+    mt_pile *list;         /* by context; free it */
+    const mt_pile *main;   /* the one that grows fastest */
+    const char *container; /* the path of the variable that holds the main pile, or NULL */
+    int64_t rate, bytes;   /* of all that grow, and of all else in that container */
 } mt_piles;
 
 mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view);
+
+bool mt_is_in_container(const mt_peak_window *window, const mt_piles *piles, const mt_allocation *allocation);
