@@ -16,7 +16,7 @@ static const char *name_of(const mt_phases *phases, const mt_snapshot_annotation
  * open at the history's start is kept. */
 void mt_begin_phases(mt_phases *phases) {
     phases->first_time = phases->of->history.count ? mt_entry_at(phases->of, 0).time : 0;
-    phases->backward_caller = phases->habits->backward_caller;
+    phases->backward_caller = phases->training->backward_caller;
     const mt_snapshot_annotation *each;
     for (uint32_t place = 0; (each = annotation_at(phases, place)); place++) {
         if (each->time < phases->first_time)
@@ -32,7 +32,7 @@ static void set_time(mt_phases *phases, uint64_t time) {
 static void end_backward(mt_phases *phases) {
     if (phases->is_in_backward) {
         mt_output_mark(phases->out, MT_MARK_BACKWARD_END);
-        phases->backward_caller = phases->habits->backward_caller;
+        phases->backward_caller = phases->training->backward_caller;
     }
     phases->is_in_backward = false;
 }
@@ -44,7 +44,7 @@ static void end_update(mt_phases *phases) {
 }
 
 static void begin_update(mt_phases *phases, const char *optimizer) {
-    if (phases->update || phases->has_annotated_updates || !phases->habits->shows_updates)
+    if (phases->update || phases->has_annotated_updates || !phases->training->shows_updates)
         return;
     phases->update = mt_output_string(
         phases->out, mt_format(MT_RANGE_OPTIMIZER_PREFIX "%s.step", optimizer ? optimizer : ""));
@@ -68,7 +68,7 @@ static void follow_annotations(mt_phases *phases, uint64_t until) {
 
 /* Autograd's thread runs hooks and recomputations, whose stacks begin in other functions than the job's. */
 static bool is_on_jobs_thread(const mt_phases *phases, const mt_stack_facts *stack) {
-    if (!stack->root || mt_begins_backward(phases->habits, stack->traits))
+    if (!stack->root || mt_begins_backward(phases->training, stack->traits))
         return false;
     return !phases->is_in_backward || !phases->root || stack->root == phases->root ||
            stack->traits & (MT_STACK_CALLS_BACKWARD | MT_STACK_MAKES_WEIGHTS);
@@ -82,7 +82,7 @@ static void leave_what_stack_is_not_in(mt_phases *phases, const mt_stack_facts *
 }
 
 static void follow_request(mt_phases *phases, uint32_t number, const mt_stack_facts *stack) {
-    if (mt_begins_backward(phases->habits, stack->traits) && !phases->is_in_backward) {
+    if (mt_begins_backward(phases->training, stack->traits) && !phases->is_in_backward) {
         end_update(phases);
         mt_output_mark(phases->out, MT_MARK_BACKWARD_BEGIN);
         phases->is_in_backward = true;
@@ -110,7 +110,7 @@ static bool is_request(const mt_snapshot_entry *entry) {
 void mt_follow_phases(mt_phases *phases, uint32_t place, const mt_snapshot_entry *entry) {
     follow_annotations(phases, entry->time);
     set_time(phases, phases->first_time ? entry->time : place);
-    bool is_telling_free = entry->action == MT_ACTION_FREE_REQUESTED && phases->survey->has_free_stacks;
+    bool is_telling_free = entry->action == MT_ACTION_FREE_REQUESTED && phases->scan->has_free_stacks;
     if (!is_request(entry) && !is_telling_free)
         return;
     mt_stack_facts stack = mt_study_stack(phases->stacks, entry->stack);
@@ -122,7 +122,7 @@ void mt_follow_phases(mt_phases *phases, uint32_t place, const mt_snapshot_entry
 
 /* Where frees have no stacks of their own, a pass ends with its last request, before zero_grad may come. */
 void mt_follow_allocation(mt_phases *phases, uint32_t place) {
-    if (!phases->is_in_backward || phases->survey->has_free_stacks || phases->has_annotated_updates)
+    if (!phases->is_in_backward || phases->scan->has_free_stacks || phases->has_annotated_updates)
         return;
     while (++place < phases->of->history.count) {
         mt_snapshot_entry next = mt_entry_at(phases->of, place);

@@ -2,13 +2,13 @@
  * record_function annotations. */
 #pragma once
 
-#include "report/snapshots/habits.h"
+#include "report/snapshots/training.h"
 
 /* Start it with the first five set and the rest zeroed. */
 typedef struct {
     const mt_snapshot_device *of;
-    const mt_survey *survey;
-    const mt_habits *habits;
+    const mt_history_scan *scan;
+    const mt_training *training;
     mt_stacks_cache *stacks;
     mt_output *out;
 

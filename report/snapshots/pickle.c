@@ -1,6 +1,7 @@
 #include "report/snapshots/pickle.h"
 
 #include "base/progress.h"
+#include "base/words.h"
 #include "report/snapshots/values.h"
 #include "trace/records.h"
 
@@ -211,14 +212,6 @@ static void push_text(machine *m, uint64_t size) {
     skip(m, size - kept);
 }
 
-static char *put_utf8(char *out, uint32_t point) {
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *out++ = (char)(more ? 0xff80 >> more | point >> 6 * more : point);
-    while (more-- > 0)
-        *out++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    return out;
-}
-
 /* Protocol 0 writes Latin-1, with \uXXXX and \UXXXXXXXX for the rest. */
 static void push_escaped_text(machine *m) {
     char line[MT_MAX_STRING], text[2 * MT_MAX_STRING], *out = text;
@@ -230,7 +223,7 @@ static void push_escaped_text(machine *m) {
             point = (uint32_t)(strtoul(memcpy(digits, line + i + 2, width), NULL, 16) % 0x110000);
             i += 1 + width;
         }
-        out = put_utf8(out, point);
+        out = mt_put_utf8(out, point);
     }
     push(m, mt_text_value(&m->values, text, mt_smaller((uint64_t)(out - text), MT_MAX_STRING)));
 }

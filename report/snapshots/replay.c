@@ -22,9 +22,9 @@ typedef struct {
     const mt_snapshot_device *of;
     const mt_allocator_rules *rules;
     mt_output *out;
-    mt_survey survey;
+    mt_history_scan scan;
     mt_stacks_cache stacks;
-    mt_habits habits;
+    mt_training training;
     mt_phases phases;
     mt_extent_set segments, final_segments, large_blocks;
     mt_map blocks;
@@ -203,15 +203,15 @@ static void restate_block(replay *r, const mt_older_block *older) {
     if (!(traits & MT_STACK_HAS_NATIVE) && mt_is_size_of_workspace(older->requested))
         context.outermost_module = 0; /* So that it is not taken for an activation. */
     write_tensor(r, older->address, size, context,
-                 mt_label_by_stack(&r->habits, traits, older->requested, true, older->size > 0), true);
+                 mt_label_by_stack(&r->training, traits, older->requested, true, older->size > 0), true);
 }
 
 /* Each one's size depends on where the next begins. */
 static void restate_blocks(replay *r) {
-    MT_EACH(older, r->survey.older)
+    MT_EACH(older, r->scan.older)
         if (mt_larger(older->size, older->requested) > MT_LARGEST_SMALL_BLOCK)
             mt_add_extent(&r->large_blocks, (mt_extent){.start = older->address, .end = older->address + 1});
-    MT_EACH(older, r->survey.older)
+    MT_EACH(older, r->scan.older)
         restate_block(r, older);
 }
 
@@ -219,7 +219,7 @@ static void allocate(replay *r, uint32_t place, const mt_snapshot_entry *entry) 
     free_block(r, entry->address, true); /* The history may lack its free. */
     uint64_t size = mt_size_of_block(r->rules, &r->segments, &r->large_blocks, entry->address,
                                      mt_round_request(r->rules, entry->size));
-    const mt_survivor *survivor = mt_survivor_of(&r->survey, place);
+    const mt_survivor *survivor = mt_survivor_of(&r->scan, place);
     if (survivor) {
         r->checked += survivor->size;
         r->misjudged += mt_magnitude((int64_t)(survivor->size - size));
@@ -228,10 +228,10 @@ static void allocate(replay *r, uint32_t place, const mt_snapshot_entry *entry) 
     add_block(r, entry->address, size, false);
     uint16_t traits = mt_study_stack(&r->stacks, entry->stack).traits;
     mt_context context = mt_context_of_stack(&r->phases, entry->stack);
-    if (survivor && mt_passes_for_workspace(&r->habits, traits, entry->size, place))
+    if (survivor && mt_passes_for_workspace(&r->training, traits, entry->size, place))
         context.flags |= MT_CONTEXT_WORKSPACE;
     write_tensor(r, entry->address, size, context,
-                 mt_label_by_stack(&r->habits, traits, entry->size, false, survivor != NULL), false);
+                 mt_label_by_stack(&r->training, traits, entry->size, false, survivor != NULL), false);
     mt_follow_allocation(&r->phases, place);
 }
 
@@ -288,22 +288,22 @@ static void write_properties(replay *r, bool has_older_segments) {
     if (r->phases.first_time)
         mt_output_property(r->out, "unix_time",
                            mt_format("%" PRIu64, r->phases.first_time / 1000000 % UINT32_MAX));
-    if (r->survey.is_incomplete)
+    if (r->scan.is_incomplete)
         mt_output_property(r->out, MT_SNAPSHOT_DOUBT, MT_DOUBT_OF_ENTRIES);
     else if (r->misjudged > r->checked / 100)
         mt_output_property(r->out, MT_SNAPSHOT_DOUBT, MT_DOUBT_OF_SIZES);
 }
 
 static void write_trace(replay *r) {
-    r->habits = mt_find_habits(r->of, &r->survey, &r->stacks);
+    r->training = mt_infer_training(r->of, &r->scan, &r->stacks);
     mt_begin_phases(&r->phases);
     define_context(r,
                    mt_context_of_stack(&r->phases, MT_NO_STACK)); /* Even with no tensor, it is PyTorch's. */
     restate_segments(r);
     restate_blocks(r);
-    bool has_older = r->segments.count > 0 || r->survey.older.count > 0;
+    bool has_older = r->segments.count > 0 || r->scan.older.count > 0;
     /* A history that begins in the midst of training is read as an attach is. */
-    if (has_older && r->habits.has_work && !r->habits.has_setup) {
+    if (has_older && r->training.has_work && !r->training.has_setup) {
         mt_output_property(r->out, "attached", MT_OLDER_LISTED);
         mt_output_mark(r->out, MT_MARK_ATTACHED);
     }
@@ -314,13 +314,13 @@ static void write_trace(replay *r) {
 
 void mt_replay_device(const mt_snapshot_device *of, mt_output *out) {
     replay r = {of, &of->snapshot->rules, out, .stacks = {.snapshot = of->snapshot, .out = out}};
-    r.phases = (mt_phases){of, &r.survey, &r.habits, &r.stacks, .out = out};
-    out->error = mt_survey_device(of, &r.survey);
+    r.phases = (mt_phases){of, &r.scan, &r.training, &r.stacks, .out = out};
+    out->error = mt_scan_history(of, &r.scan);
     if (!out->error)
         write_trace(&r);
-    mt_survey_free(&r.survey);
+    mt_history_scan_free(&r.scan);
     mt_stacks_cache_free(&r.stacks);
-    mt_keys_free(&r.habits.trained_sizes);
+    mt_keys_free(&r.training.trained_sizes);
     mt_extent_set_free(&r.segments);
     mt_extent_set_free(&r.final_segments);
     mt_extent_set_free(&r.large_blocks);

@@ -5,7 +5,7 @@
 #include "report/query/moments/state.h"
 #include "report/query/symbols/sites.h"
 
-/* How far back the habits of each line are learnt. A KV cache shows in its third step. */
+/* How far back the statistics of each site reach. A KV cache shows in its third step. */
 enum { STEPS_STUDIED = 3, MOST_EVENTS_STUDIED = 1 << 17 };
 
 static void describe_device(const mt_query *query, mt_live_gpu *gpu) {

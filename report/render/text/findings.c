@@ -7,7 +7,7 @@ static void put_statement(const mt_terminal *terminal, const mt_report *report, 
     const char *text = mt_finding_sentence(report, finding);
     if (((is_oom && !finding->cause) || finding->explains_oom) &&
         strcmp(report->lead->moment.name, "oom") != 0)
-        text = mt_format("%s See that moment with --at oom.", text);
+        text = mt_format("%s See the OOM itself with --at oom.", text);
     mt_put_paragraph(terminal, finding->kind->is_alarm && !finding->was_survived ? MT_RED : MT_PLAIN, text);
     if (is_oom)
         mt_put_stacks(terminal, &MT_LAST(gpu->ooms)->stacks);

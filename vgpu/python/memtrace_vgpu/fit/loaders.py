@@ -56,9 +56,9 @@ class Pass:
         self.look_ahead()
         batches = [as_batch(each) for each in self.ahead]
         try:
-            found = samples.survey(self.loader.dataset, batches)
+            found = samples.scan(self.loader.dataset, batches)
         except Exception as error:  # It may be readable only in a worker.
-            status.tell("untried", "survey", f"The largest batch was not found: {type(error).__name__}.")
+            status.tell("untried", "scan", f"The largest batch was not found: {type(error).__name__}.")
             return
         read = (
             f"all {found.count:,}"

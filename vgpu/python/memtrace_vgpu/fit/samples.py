@@ -34,7 +34,7 @@ def size_of(sample: Any, depth: int = 0) -> int:
 
 
 @dataclass
-class Survey:
+class Scan:
     dataset: Any  # Keeps its id from being reused.
     sizes: dict[int, int]
     count: int  # of all that the loader will read
@@ -48,14 +48,14 @@ class Survey:
         return len(indices) * max(sizes, default=0), sum(sizes)
 
 
-surveys: dict[int, Survey] = {}
+scans: dict[int, Scan] = {}
 
 
-def survey(dataset: Any, batches: list[list[Any]]) -> Survey:
-    if id(dataset) in surveys:
-        return surveys[id(dataset)]
+def scan(dataset: Any, batches: list[list[Any]]) -> Scan:
+    if id(dataset) in scans:
+        return scans[id(dataset)]
     indices = list({index for batch in batches for index in batch if isinstance(index, int)})
-    found = surveys[id(dataset)] = Survey(dataset, {}, max(len(indices), len(dataset)))
+    found = scans[id(dataset)] = Scan(dataset, {}, max(len(indices), len(dataset)))
     if isinstance(dataset, torch.utils.data.TensorDataset):
         found.sizes, found.count = dict.fromkeys(indices, 1), len(indices)
         return found

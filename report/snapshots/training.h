@@ -1,8 +1,8 @@
 /* What a whole history shows of how its job trains, and from that, what a block is for. */
 #pragma once
 
+#include "report/snapshots/scan.h"
 #include "report/snapshots/stacks.h"
-#include "report/snapshots/survey.h"
 
 typedef struct {
     bool has_python_work; /* so a stack with no Python frames is from autograd's thread */
@@ -14,20 +14,22 @@ typedef struct {
     uint32_t second_pass;     /* the place at which the second backward pass begins, or UINT32_MAX */
     bool may_make_workspaces;
     mt_keys trained_sizes; /* that backward passes and optimizers asked for */
-} mt_habits;
+} mt_training;
 
-mt_habits mt_find_habits(const mt_snapshot_device *of, const mt_survey *survey, mt_stacks_cache *stacks);
+mt_training mt_infer_training(const mt_snapshot_device *of, const mt_history_scan *scan,
+                              mt_stacks_cache *stacks);
 
-static inline bool mt_begins_backward(const mt_habits *habits, uint16_t traits) {
-    return traits & MT_STACK_IN_ENGINE || (traits & MT_STACK_LACKS_PYTHON && habits->has_python_work);
+static inline bool mt_begins_backward(const mt_training *training, uint16_t traits) {
+    return traits & MT_STACK_IN_ENGINE || (traits & MT_STACK_LACKS_PYTHON && training->has_python_work);
 }
 
 /* 0 if its stack does not tell. A survivor is live at the snapshot's end. */
-mt_label_kind mt_label_by_stack(const mt_habits *habits, uint16_t traits, uint64_t requested, bool is_older,
-                                bool is_survivor);
+mt_label_kind mt_label_by_stack(const mt_training *training, uint16_t traits, uint64_t requested,
+                                bool is_older, bool is_survivor);
 
 /* PyTorch's defaults: for Hopper and later, for earlier cards, and for cuBLASLt. */
 bool mt_is_size_of_workspace(uint64_t size);
 
 /* For a survivor of a pass. Python's frames do not tell cuBLAS's workspace from the result that it is for. */
-bool mt_passes_for_workspace(const mt_habits *habits, uint16_t traits, uint64_t requested, uint32_t place);
+bool mt_passes_for_workspace(const mt_training *training, uint16_t traits, uint64_t requested,
+                             uint32_t place);

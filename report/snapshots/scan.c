@@ -1,4 +1,4 @@
-#include "report/snapshots/survey.h"
+#include "report/snapshots/scan.h"
 
 #include "report/snapshots/values.h"
 #include "trace/records.h"
@@ -11,21 +11,21 @@ typedef struct {
 
 typedef struct {
     const mt_snapshot_device *of;
-    mt_survey *survey;
+    mt_history_scan *scan;
     mt_map live, older_addresses;
     bool has_free_requests, has_pairs;
-} surveyor;
+} scanor;
 
-static void add_older(surveyor *all, mt_older_block older) {
+static void add_older(scanor *all, mt_older_block older) {
     size_t known = all->older_addresses.count;
     mt_checked(mt_map_enter(&all->older_addresses, older.address + 1, sizeof(uint64_t)));
     if (all->older_addresses.count > known)
-        *MT_APPEND(all->survey->older) = older;
+        *MT_APPEND(all->scan->older) = older;
     else
-        all->survey->is_incomplete = true;
+        all->scan->is_incomplete = true;
 }
 
-static void follow_free(surveyor *all, const mt_snapshot_entry *entry) {
+static void follow_free(scanor *all, const mt_snapshot_entry *entry) {
     bool is_request = entry->action == MT_ACTION_FREE_REQUESTED;
     block *freed = mt_checked(mt_map_enter(&all->live, entry->address + 1, sizeof *freed));
     all->has_free_requests |= is_request;
@@ -33,34 +33,34 @@ static void follow_free(surveyor *all, const mt_snapshot_entry *entry) {
         add_older(all, (mt_older_block){entry->address, entry->size, 0, entry->stack, !is_request});
     } else if (!freed->is_pending && freed->stack) {
         all->has_pairs = true;
-        all->survey->has_free_stacks |= entry->stack && entry->stack != freed->stack;
+        all->scan->has_free_stacks |= entry->stack && entry->stack != freed->stack;
     }
     freed->is_known = freed->is_pending = true;
     if (!is_request)
         mt_map_remove(&all->live, freed, sizeof *freed);
 }
 
-static void follow_entry(surveyor *all, uint32_t place) {
+static void follow_entry(scanor *all, uint32_t place) {
     mt_snapshot_entry entry = mt_entry_at(all->of, place);
     if (entry.action == MT_ACTION_FREE_REQUESTED || entry.action == MT_ACTION_FREE_COMPLETED)
         follow_free(all, &entry);
     if (entry.action != MT_ACTION_ALLOC)
         return;
     block *made = mt_checked(mt_map_enter(&all->live, entry.address + 1, sizeof *made));
-    all->survey->is_incomplete |= made->is_known && !made->is_pending;
+    all->scan->is_incomplete |= made->is_known && !made->is_pending;
     *made = (block){made->key, place, entry.stack, .is_known = true};
 }
 
 /* With skip_actions=["free_requested"], a completed free is the only sign of one. */
-static void settle_freed_blocks(surveyor *all) {
-    MT_EACH(older, all->survey->older) {
+static void settle_freed_blocks(scanor *all) {
+    MT_EACH(older, all->scan->older) {
         older->is_pending &= all->has_free_requests;
-        if (all->survey->has_free_stacks || !all->has_pairs)
+        if (all->scan->has_free_stacks || !all->has_pairs)
             older->stack = MT_NO_STACK;
     }
 }
 
-static void match_block(surveyor *all, uint64_t address, const mt_snapshot_block *final) {
+static void match_block(scanor *all, uint64_t address, const mt_snapshot_block *final) {
     block *known = mt_map_find(&all->live, address + 1, sizeof *known);
     if (!known) {
         add_older(all,
@@ -69,17 +69,17 @@ static void match_block(surveyor *all, uint64_t address, const mt_snapshot_block
     }
     if (!known->is_pending) {
         mt_survivor *survivor =
-            mt_checked(mt_map_enter(&all->survey->survivors, known->place + UINT64_C(1), sizeof *survivor));
+            mt_checked(mt_map_enter(&all->scan->survivors, known->place + UINT64_C(1), sizeof *survivor));
         *survivor = (mt_survivor){survivor->key, final->size, final->requested};
     }
     mt_map_remove(&all->live, known, sizeof *known);
 }
 
-static bool is_overfull(const surveyor *all) {
-    return all->live.count + all->survey->older.count + all->survey->survivors.count >= MT_MAX_LIVE_BLOCKS;
+static bool is_overfull(const scanor *all) {
+    return all->live.count + all->scan->older.count + all->scan->survivors.count >= MT_MAX_LIVE_BLOCKS;
 }
 
-static mt_error match_segment(surveyor *all, const mt_snapshot_segment *segment) {
+static mt_error match_segment(scanor *all, const mt_snapshot_segment *segment) {
     uint64_t offset = 0;
     for (uint32_t place = 0; place < segment->blocks.count && !is_overfull(all); place++) {
         const mt_snapshot_block *final =
@@ -93,8 +93,8 @@ static mt_error match_segment(surveyor *all, const mt_snapshot_segment *segment)
     return NULL;
 }
 
-mt_error mt_survey_device(const mt_snapshot_device *of, mt_survey *survey) {
-    surveyor all = {.of = of, .survey = survey};
+mt_error mt_scan_history(const mt_snapshot_device *of, mt_history_scan *scan) {
+    scanor all = {.of = of, .scan = scan};
     mt_error error = NULL;
     for (uint32_t place = 0; place < of->history.count && !is_overfull(&all); place++)
         follow_entry(&all, place);
@@ -104,13 +104,13 @@ mt_error mt_survey_device(const mt_snapshot_device *of, mt_survey *survey) {
     if (is_overfull(&all))
         error = MT_OVERSIZED_SNAPSHOT("live blocks");
     MT_EACH_SLOT(block, left, all.live)
-        survey->is_incomplete |= left->key && !left->is_pending;
+        scan->is_incomplete |= left->key && !left->is_pending;
     free(all.live.slots);
     free(all.older_addresses.slots);
     return error;
 }
 
-void mt_survey_free(mt_survey *survey) {
-    free(survey->older.items);
-    free(survey->survivors.slots);
+void mt_history_scan_free(mt_history_scan *scan) {
+    free(scan->older.items);
+    free(scan->survivors.slots);
 }

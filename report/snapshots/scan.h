@@ -22,13 +22,13 @@ typedef struct {
     mt_map survivors;
     bool has_free_stacks; /* a free has its own stack, and not its allocation's */
     bool is_incomplete;   /* the history does not lead to the snapshot's blocks */
-} mt_survey;
+} mt_history_scan;
 
 /* The error is to follow the file's name. */
-mt_error mt_survey_device(const mt_snapshot_device *of, mt_survey *survey);
+mt_error mt_scan_history(const mt_snapshot_device *of, mt_history_scan *scan);
 
-static inline const mt_survivor *mt_survivor_of(const mt_survey *survey, uint32_t place) {
-    return mt_map_find(&survey->survivors, place + UINT64_C(1), sizeof(mt_survivor));
+static inline const mt_survivor *mt_survivor_of(const mt_history_scan *scan, uint32_t place) {
+    return mt_map_find(&scan->survivors, place + UINT64_C(1), sizeof(mt_survivor));
 }
 
-void mt_survey_free(mt_survey *survey);
+void mt_history_scan_free(mt_history_scan *scan);
