@@ -42,7 +42,8 @@ bool mt_see(mt_reach *reach, const PyObject *object) {
 }
 
 bool mt_may_go_on(mt_reach *reach) {
-    if (++reach->visits % VISITS_BETWEEN_CLOCKS == 0 && mt_microseconds() > reach->deadline)
+    if (++reach->visits % VISITS_BETWEEN_CLOCKS == 0 &&
+        (mt_clock(CLOCK_THREAD_CPUTIME_ID) > reach->cpu_deadline || mt_microseconds() > reach->deadline))
         reach->is_cut = true;
     return !reach->is_cut;
 }

@@ -54,8 +54,9 @@ typedef struct {
     uint32_t link;
 } mt_graph_start;
 
-/* Start it with the first two set and the rest zeroed. */
+/* Start it with the first three set and the rest zeroed. */
 typedef struct {
+    int64_t cpu_deadline;
     uint64_t deadline;
     bool reads_autograd;
     bool is_cut; /* time or room ran out */

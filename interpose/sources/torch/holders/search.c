@@ -11,8 +11,9 @@
 #include "interpose/sources/torch/labels/heap.h"
 #include "interpose/sources/torch/labels/tensors.h"
 
-/* This leaves time to name the paths and to let go of the nodes, within a second. */
-enum { LONGEST_MICROSECONDS = 500000 };
+/* This leaves time to name the paths and to let go of the nodes, within a second. It is the
+ * processor's time, so that a busy machine gets the same answer, unless it is very busy or swaps. */
+enum { MOST_CPU_MICROSECONDS = 500000, LONGEST_MICROSECONDS = 2000000 };
 
 static bool is_done(const mt_reach *reach, const mt_search_request *request) {
     return reach->is_cut || reach->bytes >= request->enough;
@@ -64,17 +65,12 @@ static bool search_in_guard(mt_reach *reach, const mt_search_request *request, c
     return has_read_all;
 }
 
-static uint64_t cpu_microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 mt_search_result mt_search_for_holders(const mt_search_request *request, const mt_caller *caller) {
-    uint64_t began = cpu_microseconds();
+    int64_t began = mt_clock(CLOCK_THREAD_CPUTIME_ID);
     bool can_read_autograd = mt_connect_native_tensors();
     mt_pause_collector();
-    mt_reach reach = {mt_microseconds() + LONGEST_MICROSECONDS,
+    mt_reach reach = {.cpu_deadline = began + MOST_CPU_MICROSECONDS,
+                      .deadline = mt_microseconds() + LONGEST_MICROSECONDS,
                       .reads_autograd = mt_hold_back_backward() && request->is_alone && can_read_autograd};
     bool has_read_all = mt_begin_reading_tensors() && search_in_guard(&reach, request, caller);
     mt_end_reading_tensors();
@@ -85,5 +81,6 @@ mt_search_result mt_search_for_holders(const mt_search_request *request, const m
         mt_python()->Py_DecRef(reference);
     MT_FREE(reach.references);
     mt_resume_collector();
-    return (mt_search_result){reach.bytes, cpu_microseconds() - began, has_read_all};
+    return (mt_search_result){reach.bytes, (uint64_t)(mt_clock(CLOCK_THREAD_CPUTIME_ID) - began),
+                              has_read_all};
 }
