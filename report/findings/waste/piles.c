@@ -87,14 +87,32 @@ static void add_to_pile(mt_pile *of, const mt_allocation *allocation, uint64_t t
 
 bool mt_is_in_container(const mt_peak_window *window, const mt_piles *piles,
                         const mt_allocation *allocation) {
-    return piles->container && may_pile_up(window, piles->view, allocation) &&
-           mt_holder_at(window, allocation, piles->held_at).path == piles->container;
+    if (!piles->container || !may_pile_up(window, piles->view, allocation))
+        return false;
+    mt_holder holder = mt_holder_at(window, allocation, piles->held_at);
+    return holder.kind == MT_HELD_BY_UNKNOWN
+               ? piles->list[allocation->context->id].is_like_main && !mt_is_activation(allocation)
+               : holder.path == piles->container;
+}
+
+static void mark_piles_like_main(const mt_peak_window *window, mt_piles *piles) {
+    const mt_allocation *main = piles->main->oldest;
+    mt_frame line = mt_site_of_allocation(window, main).at;
+    for (mt_pile *each = piles->list; each < piles->list + mt_context_count(window->query); each++) {
+        if (!each->oldest || each->oldest->made_shape != main->made_shape)
+            continue;
+        mt_frame own = mt_site_of_allocation(window, each->oldest).at;
+        each->is_like_main = own.file == line.file && own.line == line.line;
+    }
 }
 
 /* One list may be filled by many call chains, each too seldom to be a pile of its own. */
 static void add_rest_of_container(const mt_peak_window *window, mt_piles *piles) {
     mt_holder holder = mt_holder_at(window, piles->main->oldest, piles->held_at);
-    piles->container = holder.kind == MT_HELD_BY_VARIABLE ? holder.path : NULL;
+    if (holder.kind != MT_HELD_BY_VARIABLE)
+        return;
+    piles->container = holder.path;
+    mark_piles_like_main(window, piles);
     mt_pile whole = {0};
     int64_t rest = 0;
     MT_EACH_ALLOCATION(allocation, window) {
