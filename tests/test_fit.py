@@ -83,7 +83,7 @@ def test_a_second_card_does_not_hold_the_averaged_copy(ranks, words, fits, tmp_p
 def test_a_flat_buffer_needs_22_bytes_a_parameter(tmp_path):
     verdict = fit(tmp_path, "a100-80gb", "--", ONE_PYTHON, EXAMPLES / "flat_buffer_oom.py", status=1)
     assert verdict["needs"] == pytest.approx(22 * 40 * 12 * 4096**2, rel=0.01)
-    assert verdict["cards"] == []
+    assert verdict["cards"] == ["b200", "b300"]  # The only ones with 165 GiB.
 
 
 @thorough
