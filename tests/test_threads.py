@@ -23,8 +23,10 @@ def check(python, folder, cases, trials):
     run = record(folder, python, PROGRAMS / "threaded.py", STEPS, *words, vgpu=on_vgpu("h100", "--gpus", 2))
     assert list(zip(words, run.result.stdout.split())) == [(word, "0") for word in words]
     assert (len(run.truths), run.warnings) == (len(words), [])
+    traces = sorted(run.run.glob("*.mtrace"))  # A pid may come round again, and then has a later time.
     for truth in run.truths:
-        (trace,) = run.run.glob(f"*-{truth['pid']}-*.mtrace")
+        trace = next(trace for trace in traces if f"-{truth['pid']}-" in trace.name)
+        traces.remove(trace)
         roles = report(trace)["gpus"][0]["moment"]["roles"]
         assert {role: roles[role] for role in ROLES} == {role: truth[role] for role in ROLES}, truth["case"]
 
@@ -36,7 +38,8 @@ def test_threads(python, tmp_path):
 @pytest.mark.thorough
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_threads_200_times(python, case, tmp_path):
-    check(python, tmp_path, [case], 200)
+    """100 on each of the two builds."""
+    check(python, tmp_path, [case], 100)
 
 
 def test_an_evaluation_thread_does_not_cut_the_update_short(tmp_path):

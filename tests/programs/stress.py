@@ -17,6 +17,7 @@ import warnings
 
 import torch
 import torch._dynamo
+import truth
 from torch import nn
 
 FOLDER, MEMTRACE, *SEEDS = sys.argv[1:]
@@ -182,6 +183,7 @@ warnings.simplefilter("ignore")
 torch.set_num_threads(1)
 gc.freeze()
 own_seed = await_turn()
+truth.renew_autograd()
 signal.alarm(LONGEST_JOB_SECONDS)
 os.environ["MEMTRACE_OUTPUT"] = f"{FOLDER}/{own_seed}.run"
 for number, suffix in (1, "out"), (2, "err"):

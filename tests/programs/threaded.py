@@ -120,6 +120,7 @@ def main(steps, *trials):
     for trial in trials:
         case, threads = trial.split(":")
         if not (child := os.fork()):
+            truth.renew_autograd()
             run_case(case, int(threads), int(steps))
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

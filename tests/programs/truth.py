@@ -50,6 +50,11 @@ def await_collectives():
         torch.distributed.group.WORLD._wait_for_pending_works()
 
 
+def renew_autograd():
+    """After a fork PyTorch rebuilds its engine at first use, with no lock, so two threads may both do it."""
+    torch.autograd.Variable._execution_engine.is_checkpoint_valid()
+
+
 def is_told_to_stop(step):
     """For a job that trains until the file `stop` exists, and makes `ready` once it is under way."""
     if step == 2:
