@@ -334,7 +334,8 @@ def compile_cuda_program(source, output, release, *flags, libraries=("cudart",))
 def set_up_aarch64(step):
     """Builds in build/aarch64, and runs a further function of scripts/aarch64.sh."""
     scripts = "source scripts/setup.sh; source scripts/aarch64.sh"
-    execute("bash", "-c", f"{scripts}; build_for_aarch64 all; {step}", cwd=ROOT)
+    lock = ROOT / "build/aarch64.lock"  # Two of pytest's workers may both need the build.
+    execute("flock", lock, "bash", "-c", f"{scripts}; build_for_aarch64 all; {step}", cwd=ROOT)
 
 
 def without_vgpu_library(name, *instead):
