@@ -220,8 +220,9 @@ def fork_job(folder, launcher, tracer, python, *arguments, ranks=0, imports=(), 
     }
     early.setdefault("LD_PRELOAD", ROOT / "build/tests/libno_destructors.so")
     late = card_variables(*launcher) | variables
-    # One sandbox serves for every card.
-    sandbox = launcher and on_vgpu(values="--no-values" not in launcher)
+    # One sandbox serves for every card, except where PyTorch may look at it when imported, as 2.3 does.
+    is_shared = launcher and not GIVEN_PYTHON
+    sandbox = on_vgpu(values="--no-values" not in launcher) if is_shared else launcher
     server = [*sandbox, *tracer, python, PROGRAMS / "fork_server.py", *imports]
     return run_in_fork(server, environment(**early), folder, arguments=arguments, variables=late, ranks=ranks)
 
