@@ -5,22 +5,46 @@ enum { FEWEST_STEPS = 5, STEPS_FOR_EACH_OUTLIER = 5 };
 
 typedef MT_LIST(mt_peak) peaks;
 
-/* The highest point of each step's training, largest first. Free the items. */
+/* Start it with its window alone. */
+typedef struct {
+    const mt_peak_window *window;
+    size_t next;
+    const mt_span *span;
+    mt_peak highest; /* of the step's training */
+} step_cursor;
+
+static bool next_step(step_cursor *at) {
+    const mt_timeline *timeline = at->window->timeline;
+    const mt_device_facts *facts = at->window->query->facts;
+    uint64_t step = 0;
+    for (; at->next < facts->phase_peaks.count; at->next++) {
+        mt_peak peak = facts->phase_peaks.items[at->next];
+        mt_note_use(timeline->tables, sizeof peak + sizeof *at->span);
+        at->span = mt_span_from(timeline, at->span ? at->span : timeline->spans.items, peak.position - 1);
+        if (at->span->step == 0 || at->span->phase == MT_PHASE_OTHER || at->span->phase == MT_PHASE_EVAL)
+            continue;
+        if (step && at->span->step != step)
+            break;
+        if (!step || peak.bytes > at->highest.bytes)
+            at->highest = peak;
+        step = at->span->step;
+    }
+    return step != 0;
+}
+
+/* This takes no memory, so a long job with level steps is never listed. */
+static bool are_high_steps_rare(const mt_peak_window *window) {
+    size_t count = 0, high = 0;
+    for (step_cursor at = {.window = window}; next_step(&at); count++)
+        high += at.highest.bytes >= window->peak / 3 * 2;
+    return high <= count / STEPS_FOR_EACH_OUTLIER;
+}
+
+/* Largest first. Free the items. */
 static peaks list_steps(const mt_peak_window *window) {
     peaks steps = {0};
-    const mt_span *span = window->timeline->spans.items;
-    uint64_t step = 0;
-    MT_EACH(peak, window->query->facts->phase_peaks) {
-        mt_note_use(window->timeline->tables, sizeof *peak);
-        span = mt_span_from(window->timeline, span, peak->position - 1);
-        if (span->step == 0 || span->phase == MT_PHASE_OTHER || span->phase == MT_PHASE_EVAL)
-            continue;
-        if (span->step != step)
-            *MT_APPEND(steps) = *peak;
-        else if (peak->bytes > MT_LAST(steps)->bytes)
-            *MT_LAST(steps) = *peak;
-        step = span->step;
-    }
+    for (step_cursor at = {.window = window}; next_step(&at);)
+        *MT_APPEND(steps) = at.highest;
     MT_SORT(steps, mt_largest_first);
     return steps;
 }
@@ -67,7 +91,8 @@ static void report_outlier(const mt_peak_window *window, mt_gpu *gpu, mt_peak us
 
 static void find_outlier_batch(const mt_peak_window *window, mt_gpu *gpu) {
     /* In generation, a prompt is far larger than each token, and is no outlier. */
-    if (!window->has_backward || mt_span_at(window->timeline, window->peak_at)->phase == MT_PHASE_EVAL)
+    if (!window->has_backward || mt_span_at(window->timeline, window->peak_at)->phase == MT_PHASE_EVAL ||
+        !are_high_steps_rare(window))
         return;
     peaks steps = list_steps(window);
     if (steps.count >= FEWEST_STEPS) {

@@ -34,6 +34,7 @@ mt_rise mt_rise_of(mt_index *index, unsigned device) {
     int64_t steady = 0;
     const mt_span *span = timeline->spans.items;
     MT_EACH(peak, index->devices.facts[device]->phase_peaks) {
+        mt_note_use(timeline->tables, sizeof *peak + sizeof *span);
         span = mt_span_from(timeline, span, peak->position - 1);
         steady = span->step > 1 ? mt_higher(steady, peak->bytes) : steady;
         if (span->step < first || span->step > steps)
