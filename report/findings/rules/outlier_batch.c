@@ -1,9 +1,7 @@
 /* A few steps need far more than the rest, because their batches are larger. */
 #include "report/findings/rules.h"
 
-enum { FEWEST_STEPS = 5, STEPS_FOR_EACH_OUTLIER = 5 };
-
-typedef MT_LIST(mt_peak) peaks;
+enum { FEWEST_STEPS = 5, STEPS_FOR_EACH_OUTLIER = 5, MOST_SAMPLED = 1 << 14 };
 
 /* Start it with its window alone. */
 typedef struct {
@@ -32,21 +30,17 @@ static bool next_step(step_cursor *at) {
     return step != 0;
 }
 
-/* This takes no memory, so a long job with level steps is never listed. */
-static bool are_high_steps_rare(const mt_peak_window *window) {
-    size_t count = 0, high = 0;
-    for (step_cursor at = {.window = window}; next_step(&at); count++)
-        high += at.highest.bytes >= window->peak / 3 * 2;
-    return high <= count / STEPS_FOR_EACH_OUTLIER;
-}
-
-/* Largest first. Free the items. */
-static peaks list_steps(const mt_peak_window *window) {
-    peaks steps = {0};
+/* The median. That of a long job is taken from a sample, so that memory stays level. */
+static mt_peak usual_step(const mt_peak_window *window) {
+    size_t count = 0, stride = MT_LAST(window->timeline->spans)->step / MOST_SAMPLED + 1;
+    MT_LIST(mt_peak) sample = {0};
     for (step_cursor at = {.window = window}; next_step(&at);)
-        *MT_APPEND(steps) = at.highest;
-    MT_SORT(steps, mt_largest_first);
-    return steps;
+        if (count++ % stride == 0)
+            *MT_APPEND(sample) = at.highest;
+    MT_SORT(sample, mt_largest_first);
+    mt_peak usual = count >= FEWEST_STEPS ? sample.items[sample.count / 2] : (mt_peak){0};
+    free(sample.items);
+    return usual;
 }
 
 /* The shape of the largest tensor that the same line made in that step, or 0. */
@@ -91,21 +85,26 @@ static void report_outlier(const mt_peak_window *window, mt_gpu *gpu, mt_peak us
 
 static void find_outlier_batch(const mt_peak_window *window, mt_gpu *gpu) {
     /* In generation, a prompt is far larger than each token, and is no outlier. */
-    if (!window->has_backward || mt_span_at(window->timeline, window->peak_at)->phase == MT_PHASE_EVAL ||
-        !are_high_steps_rare(window))
+    if (!window->has_backward || mt_span_at(window->timeline, window->peak_at)->phase == MT_PHASE_EVAL)
         return;
-    peaks steps = list_steps(window);
-    if (steps.count >= FEWEST_STEPS) {
-        mt_peak usual = steps.items[steps.count / 2];
-        size_t outliers = window->died_of_oom;
-        while (outliers < steps.count / 2 && steps.items[outliers].bytes > (window->peak + usual.bytes) / 2)
+    mt_peak usual = usual_step(window);
+    if (!usual.position || usual.bytes >= window->peak / 3 * 2)
+        return;
+    size_t count = 0, outliers = 0;
+    int64_t highest = 0, second = 0; /* of the other steps */
+    for (step_cursor at = {.window = window}; next_step(&at); count++) {
+        if (at.highest.bytes > (window->peak + usual.bytes) / 2) {
             outliers++;
-        bool is_rare = outliers <= steps.count / STEPS_FOR_EACH_OUTLIER;
-        if (is_rare && steps.items[outliers].bytes < window->peak / 3 * 2 &&
-            mt_matters(window, gpu, window->peak - usual.bytes, 0))
-            report_outlier(window, gpu, usual, steps.items[outliers].bytes);
+        } else {
+            second = mt_higher(second, at.highest.bytes > highest ? highest : at.highest.bytes);
+            highest = mt_higher(highest, at.highest.bytes);
+        }
     }
-    free(steps.items);
+    /* An OOM may have cut the one outlier short. */
+    int64_t next_highest = window->died_of_oom && outliers == 0 ? second : highest;
+    if (outliers <= count / STEPS_FOR_EACH_OUTLIER && next_highest < window->peak / 3 * 2 &&
+        mt_matters(window, gpu, window->peak - usual.bytes, 0))
+        report_outlier(window, gpu, usual, next_highest);
 }
 
 const mt_rule mt_outlier_batch_rule = {{"outlier_batch", MT_WASTE, .is_alarm = false},
