@@ -85,8 +85,9 @@ def test_it_is_safe_beside_threads_that_change_what_it_reads(python, tmp_path):
 
 
 @pytest.mark.usual_release(None)
-def test_a_very_long_graph_is_followed_to_its_end(python, tmp_path):
-    run = record(tmp_path, python, SCRIPT, "long_chain")
+@pytest.mark.parametrize("job", ["long_chain", "stale_bytes"])
+def test_an_awkward_graph_is_followed_to_its_end(python, job, tmp_path):
+    run = record(tmp_path, python, SCRIPT, job)
     rows = [row for search in run.gpu()["holders"] for row in search["rows"]]
     assert any(row["path"] == "total.grad_fn" and row["bytes"] >= 32 * MIB for row in rows)
 

@@ -1,6 +1,7 @@
 """Jobs that keep tensors alive in known ways. The argument names one."""
 
 import collections
+import ctypes
 import functools
 import gc
 import sys
@@ -134,6 +135,23 @@ def long_chain():
     for _ in range(60_000):
         total = total + 1
     globals()["total"] = total
+    train()
+
+
+def stale_bytes():
+    """The unused bytes of a tensor's empty name are whatever malloc left there, such as a node's address."""
+
+    def words(address):
+        return ctypes.cast(address, ctypes.POINTER(ctypes.c_size_t))
+
+    leaf = torch.ones(1, device="cuda", requires_grad=True)
+    total = globals()["total"] = (leaf.expand(8 * MIB) + 1).sin().sum()
+    tensor, function = words(total._cdata), total.grad_fn
+    autograd = tensor[list(tensor[:4]).index(total.untyped_storage()._cdata) + 1]
+    if torch.compiled_with_cxx11_abi():  # Otherwise a string has no bytes of its own.
+        assert words(autograd)[1] == autograd + 24
+        words(autograd)[3], words(autograd)[4] = words(id(function))[2], 16
+    del function
     train()
 
 

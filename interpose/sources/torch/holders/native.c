@@ -10,21 +10,15 @@
 
 /* In words. A c10::TensorImpl's storage and a c10::StorageImpl's data both follow the counts of references,
  * which take two words before PyTorch 2.5 and one since. */
-enum {
-    SHORT_HEADER = 2,
-    LONG_HEADER = 3,
-    DEVICE_AFTER_DATA = 3,
-    SIZE_AFTER_DATA = 4,
-    WORDS_IN_AUTOGRAD = 12
-};
+enum { SHORT_HEADER = 2, LONG_HEADER = 3, DEVICE_AFTER_DATA = 3, SIZE_AFTER_DATA = 4 };
 
 enum { DEVICE_TYPE_CPU, DEVICE_TYPE_CUDA, SMALLEST_ADDRESS = 1 << 16, PYBIND_VALUE = 16 };
 
 /* An at::Tensor is one pointer, to its c10::TensorImpl. */
 static const void *(*node_of)(const void *const *tensor);
-static const void *const *(*autograd_of)(const void *const *tensor);
 static const void *const *(*gradient_of)(const void *tensor);
-static PyObject *(*wrap_node)(const void *smart_pointer);
+/* Each release has one of these, by the kind of pointer that owns a node. */
+static PyObject *(*wrap_shared)(const void *shared_ptr), *(*wrap_intrusive)(const void *intrusive_ptr);
 
 static const PyGetSetDef *get_native, *get_bytes;
 static size_t header;
@@ -35,18 +29,14 @@ bool mt_connect_native_tensors(void) {
         get_native = mt_getter_of(mt_tensor_descriptor("_cdata"));
         get_bytes = mt_getter_of(mt_tensor_descriptor("nbytes"));
         node_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN5torch8autograd4impl14grad_fn_unsafeERKN2at6TensorE");
-        autograd_of = mt_loaded_symbol(MT_LIBTORCH_CPU,
-                                       "_ZN5torch8autograd4impl17get_autograd_metaERKN2at10TensorBaseE");
         gradient_of = mt_loaded_symbol(MT_LIBC10, "_ZNK3c1010TensorImpl4gradEv");
-        wrap_node = mt_loaded_symbol(LIBTORCH_PYTHON, WRAP_NODE "St10shared_ptrINS0_4NodeEE");
-        if (!wrap_node)
-            wrap_node =
-                mt_loaded_symbol(LIBTORCH_PYTHON, WRAP_NODE
-                                 "N3c1013intrusive_ptrINS0_4NodeENS1_6detail34intrusive_target_default_"
-                                 "null_typeIS3_EEEE");
+        wrap_shared = mt_loaded_symbol(LIBTORCH_PYTHON, WRAP_NODE "St10shared_ptrINS0_4NodeEE");
+        wrap_intrusive = mt_loaded_symbol(
+            LIBTORCH_PYTHON, WRAP_NODE "N3c1013intrusive_ptrINS0_4NodeENS1_6detail34intrusive_target_default_"
+                                       "null_typeIS3_EEEE");
     }
     is_connected = true;
-    return node_of && autograd_of && gradient_of && wrap_node;
+    return node_of && gradient_of && (wrap_shared || wrap_intrusive);
 }
 
 static uint64_t number_from(const PyGetSetDef *getter, PyObject *wrapper) {
@@ -108,13 +98,15 @@ bool mt_has_graph(const void *tensor) {
     return unless_undefined(tensor) && node_of(&tensor);
 }
 
-/* The smart pointer is found by its value, since its place among the tensor's autograd data varies. */
+/* An intrusive_ptr is only the node's address. A node that shared_ptrs own has a weak_ptr to itself after its
+ * vtable, which is laid out as they are. */
 PyObject *mt_node_of_tensor(const void *tensor) {
-    const void *node = node_of(&tensor), *const *words = node ? autograd_of(&tensor) : NULL;
-    for (size_t i = 1; words && i < WORDS_IN_AUTOGRAD; i++)
-        if (words[i] == node)
-            return wrap_node(&words[i]);
-    return NULL;
+    const void *const *node = node_of(&tensor);
+    if (!node)
+        return NULL;
+    if (!wrap_shared)
+        return wrap_intrusive(&node);
+    return node[1] == node ? wrap_shared(&node[1]) : NULL;
 }
 
 /* A torch::autograd::SavedVariable begins with its tensor. */
