@@ -9,6 +9,7 @@ import os
 import pickle
 import re
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,6 +116,19 @@ def execute(*command, cwd=None, status=0, stdin="", **variables):
 
 def memtrace(*arguments, **options):
     return execute(MEMTRACE, *arguments, **options)
+
+
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def peak_memory(*arguments):
+    """Of memtrace, in bytes. Each core has buffers of its own, so it gets one."""
+    one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    return int(execute(*one_core, sys.executable, "-c", PEAK_MEMORY, MEMTRACE, *arguments).stdout)
 
 
 def on_vgpu(card="a100-80gb", *options, values=ALWAYS_WITH_VALUES):

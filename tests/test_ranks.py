@@ -3,7 +3,6 @@
 import os
 import shlex
 import socket
-import sys
 
 import pytest
 from harness import (
@@ -18,6 +17,7 @@ from harness import (
     line_of,
     memtrace,
     on_vgpu,
+    peak_memory,
     read_truths,
     record,
     record_rank,
@@ -255,13 +255,6 @@ def test_what_counts_as_imbalance(sizes, named, allocate, tmp_path):
     assert [named in text for text in texts] == [True] * bool(named)
 
 
-PEAK_MEMORY = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-
-
 def test_256_ranks(allocate, tmp_path):
     record_ranks(allocate, tmp_path / "short", [100 + rank for rank in range(256)])
     assert (
@@ -273,13 +266,9 @@ def test_256_ranks(allocate, tmp_path):
     assert on_one_core.stdout == memtrace("report", tmp_path / "short", "--json").stdout
 
     # 10 million events in all, which would take 80 MB if even one word of each were kept.
-    # Each core has buffers of its own, so one core is used.
     record_ranks(allocate, tmp_path / "long", [100], "churn")
     (trace,) = (tmp_path / "long").iterdir()
     for rank in range(1, 256):
         os.link(trace, trace.with_stem(f"copy-{rank}"))
-    short, long = (
-        int(execute(*one_core, sys.executable, "-c", PEAK_MEMORY, MEMTRACE, "report", tmp_path / name).stdout)
-        for name in ("short", "long")
-    )
+    short, long = (peak_memory("report", tmp_path / name) for name in ("short", "long"))
     assert long < short + 4 * MIB

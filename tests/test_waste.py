@@ -67,6 +67,12 @@ def test_it_comes_first_and_its_cure_gives_the_promised_peak(job, kind, cure, ho
     assert cure not in {advice["kind"] for each in after.findings(kind) for advice in each["advice"]}
 
 
+@pytest.mark.thorough
+def test_the_usual_step_of_a_long_job_is_not_that_of_a_cycle_in_its_batches():
+    (finding,) = run("one_long_batch_in_a_long_job").findings("outlier_batch")
+    assert "[65536, 512], in place of float32 [8192, 512]" in finding["text"]
+
+
 def test_a_cast_for_precision_is_named_but_ranked_by_size():
     before, after = run("upcast_in_layers"), run("upcast_in_layers", "fixed")
     (finding,) = before.findings("wide_activations")

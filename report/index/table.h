@@ -52,6 +52,11 @@ static inline void mt_note_use(mt_tables *tables, size_t bytes) {
         mt_shed(tables);
 }
 
+/* As MT_EACH, in level memory. */
+#define MT_EACH_IN_TABLE(row, tables, table)                                                                 \
+    for (__typeof__ (&*(table).items)(row) = (table).items; (row) < (table).items + (table).count;           \
+         mt_note_use(tables, sizeof *(row)), (row)++)
+
 /* For tables that will not be used for a while: they then take next to no memory, and no descriptor. */
 void mt_park_tables(mt_tables *tables);
 

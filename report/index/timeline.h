@@ -67,8 +67,4 @@ static inline const mt_span *mt_span_at(const mt_timeline *timeline, uint64_t po
     return mt_span_of(timeline, position ? position - 1 : 0);
 }
 
-/* Loops over a whole timeline, in level memory. */
-#define MT_EACH_SPAN(span, timeline)                                                                         \
-    for (const mt_span *(span) = (timeline)->spans.items;                                                    \
-         (span) < (timeline)->spans.items + (timeline)->spans.count;                                         \
-         mt_note_use((timeline)->tables, sizeof *(span)), (span)++)
+#define MT_EACH_SPAN(span, timeline) MT_EACH_IN_TABLE(span, (timeline)->tables, (timeline)->spans)

@@ -189,6 +189,14 @@ def one_long_batch():
     train(model, lambda step: model(rows(65536 if step == 7 and not FIXED else 8192, 512)).sum(), 12)
 
 
+def one_long_batch_in_a_long_job():
+    """Most batches have 8,192 rows, but most of the even ones have 2,048."""
+    model = mlp(1, 512)
+    sizes = [2048, 8192, 2048, 8192, 8192, 8192] * 2800
+    sizes[7] = 65536
+    train(model, lambda step: model(rows(sizes[step], 512)).sum(), len(sizes))
+
+
 def from_numpy():
     model = mlp(1, 512)
     scale = torch.ones(512, dtype=torch.float32 if FIXED else torch.float64).cuda()  # from_numpy

@@ -60,8 +60,8 @@ mt_extents mt_choose_extents(const mt_query *query) {
     mt_peak best[CLASSES] = {0};
     uint32_t models[MOST_MODELS] = {0};
     const mt_stretch *stretch = query->index->stretches.list.items;
-    MT_EACH(peak, query->facts->phase_peaks) {
-        mt_note_use(timeline->tables, sizeof *peak + sizeof *span);
+    MT_EACH_IN_TABLE(peak, timeline->tables, query->facts->phase_peaks) {
+        mt_note_use(timeline->tables, sizeof *span);
         span = mt_span_from(timeline, span, peak->position - 1);
         bool is_forward = span->phase == MT_PHASE_FORWARD;
         mt_peak *own = &best[is_forward && !leads_to_backward(timeline, span) ? FORWARD_ALONE : span->phase];

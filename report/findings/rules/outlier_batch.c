@@ -30,12 +30,13 @@ static bool next_step(step_cursor *at) {
     return step != 0;
 }
 
-/* The median. That of a long job is taken from a sample, so that memory stays level. */
+/* The median. That of a long job is taken from a sample, so that memory stays level. Steps are picked by
+ * multiples of the golden ratio, which keep time with no cycle of batch sizes. */
 static mt_peak usual_step(const mt_peak_window *window) {
-    size_t count = 0, stride = MT_LAST(window->timeline->spans)->step / MOST_SAMPLED + 1;
+    uint64_t count = 0, share = UINT64_MAX / (MT_LAST(window->timeline->spans)->step / MOST_SAMPLED + 1);
     MT_LIST(mt_peak) sample = {0};
     for (step_cursor at = {.window = window}; next_step(&at);)
-        if (count++ % stride == 0)
+        if (count++ * UINT64_C(0x9e3779b97f4a7c15) <= share)
             *MT_APPEND(sample) = at.highest;
     MT_SORT(sample, mt_largest_first);
     mt_peak usual = count >= FEWEST_STEPS ? sample.items[sample.count / 2] : (mt_peak){0};

@@ -20,8 +20,7 @@ static void find_unreleased_cache(const mt_peak_window *window, mt_gpu *gpu) {
     if (!largest || freed < window->peak / 2 || gpu->ooms.count > 0 || mt_is_cpu(gpu) ||
         mt_calls_by(window, window->end_at) < mt_calls_by(window, freed_at) + FEWEST_LATER_CALLS)
         return;
-    MT_EACH(peak, window->query->facts->phase_peaks) {
-        mt_note_use(window->timeline->tables, sizeof *peak);
+    MT_EACH_IN_TABLE(peak, window->timeline->tables, window->query->facts->phase_peaks) {
         later_peak = peak->position > freed_at ? mt_higher(later_peak, peak->bytes) : later_peak;
     }
     mt_state state = mt_state_at(window->query, window->end_at);

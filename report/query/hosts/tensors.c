@@ -37,8 +37,7 @@ static void free_receipts(receipts *received) {
 }
 
 static void list_receipts(reading *of, mt_index *index) {
-    MT_EACH(block, index->host.shared_blocks) {
-        mt_note_use(&index->tables, sizeof *block);
+    MT_EACH_IN_TABLE(block, &index->tables, index->host.shared_blocks) {
         if (block->time <= of->time && block->creator != of->log->pid)
             note_receipt(&of->received, block->creator, block->serial);
     }
@@ -115,8 +114,7 @@ typedef struct {
 } search;
 
 static void find_creations(search *among, mt_index *index) {
-    MT_EACH(block, index->host.shared_blocks) {
-        mt_note_use(&index->tables, sizeof *block);
+    MT_EACH_IN_TABLE(block, &index->tables, index->host.shared_blocks) {
         if (block->creator == among->creator->pid &&
             (mt_find_key(&among->wanted, &block->serial, sizeof block->serial) != SIZE_MAX ||
              (block->serial >= among->queued_from && block->time <= among->time)))

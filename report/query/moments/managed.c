@@ -8,8 +8,7 @@ enum { WORTH_A_NOTE = 64 << 20 };
 
 void mt_summarise_managed(mt_query *query, mt_gpu *gpu) {
     const mt_cuda_row *largest = NULL;
-    MT_EACH(row, query->index->cuda_rows) {
-        mt_note_use(&query->index->tables, sizeof *row);
+    MT_EACH_IN_TABLE(row, &query->index->tables, query->index->cuda_rows) {
         if (row->kind != MT_MEMORY_MANAGED || row->segment_since != MT_NEVER || row->born >= query->end_at ||
             row->died < query->end_at || query->trace->contexts[row->context].device != query->device)
             continue;

@@ -51,8 +51,7 @@ static mt_error locate_steady_peak(const mt_query *query, uint64_t *position) {
     uint64_t event = mt_skip_interval(&index->gaps, mt_skip_interval(&index->host_runs, first->start));
     mt_seek(&changes, mt_smaller(event, index->rows.events - 1) + 1);
     mt_peak highest = {changes.totals.allocated, changes.position};
-    MT_EACH(peak, query->facts->phase_peaks) {
-        mt_note_use(timeline->tables, sizeof *peak);
+    MT_EACH_IN_TABLE(peak, timeline->tables, query->facts->phase_peaks) {
         if (peak->position > changes.position && peak->bytes > highest.bytes)
             highest = *peak;
     }
@@ -139,8 +138,7 @@ static mt_error locate_range_end(const mt_query *query, const mt_moment_choice *
                                  uint64_t *position) {
     bool has_steps = query->timeline->source != MT_NO_STEPS;
     MT_LIST(uint64_t) found = {0};
-    MT_EACH(range, query->index->ranges.all) {
-        mt_note_use(&query->index->tables, sizeof *range);
+    MT_EACH_IN_TABLE(range, &query->index->tables, query->index->ranges.all) {
         if (range->name != name || range->ended == MT_NEVER || range->is_dropped ||
             mt_is_within(&query->index->gaps, range->ended))
             continue;

@@ -12,8 +12,7 @@ static int64_t most_asleep(const mt_query *query, const mt_cuda_row **example) {
     MT_LIST(const mt_cuda_row *) open = {0};
     int64_t now = 0, most = 0;
     uint64_t next_waking = MT_NEVER;
-    MT_EACH(row, query->index->cuda_rows) {
-        mt_note_use(&query->index->tables, sizeof *row);
+    MT_EACH_IN_TABLE(row, &query->index->tables, query->index->cuda_rows) {
         if (!is_sleeper(query, row))
             continue;
         if (next_waking < row->born) {

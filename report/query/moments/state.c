@@ -5,8 +5,7 @@ mt_state mt_state_at(mt_query *query, uint64_t position) {
     mt_seek(&changes, position);
     mt_state state = {position, changes.microseconds, changes.totals,
                       .tensors = mt_allocations_at(query, position)};
-    MT_EACH(row, query->index->cuda_rows) {
-        mt_note_use(&query->index->tables, sizeof *row);
+    MT_EACH_IN_TABLE(row, &query->index->tables, query->index->cuda_rows) {
         if (row->born >= position)
             break;
         if (row->died < position || query->trace->contexts[row->context].device != query->device)
@@ -16,8 +15,7 @@ mt_state mt_state_at(mt_query *query, uint64_t position) {
         else if (row->segment_since >= position && !row->is_mapping)
             *MT_APPEND(state.libraries) = row;
     }
-    MT_EACH(row, query->index->pending_rows) {
-        mt_note_use(&query->index->tables, sizeof *row);
+    MT_EACH_IN_TABLE(row, &query->index->tables, query->index->pending_rows) {
         if (row->born >= position)
             break;
         if (row->died >= position)

@@ -63,8 +63,7 @@ static void slice(mt_query *query, mt_gpu *gpu, void *argument) {
     if (gpu->has_allocator)
         put_phases(slicing);
     uint64_t last_time = time_of(slicing, end);
-    MT_EACH(range, query->index->ranges.all) {
-        mt_note_use(&query->index->tables, sizeof *range);
+    MT_EACH_IN_TABLE(range, &query->index->tables, query->index->ranges.all) {
         if (range->began < end && (!range->is_dropped || range->ended >= end))
             put(slicing,
                 (mt_slice){MT_RANGE_SLICE, mt_text_of(query->trace->reader, range->name), 0, range->began_at,

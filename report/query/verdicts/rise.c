@@ -33,8 +33,8 @@ mt_rise mt_rise_of(mt_index *index, unsigned device) {
     part parts[PARTS] = {{INT64_MAX, 0}, {INT64_MAX, 0}, {INT64_MAX, 0}};
     int64_t steady = 0;
     const mt_span *span = timeline->spans.items;
-    MT_EACH(peak, index->devices.facts[device]->phase_peaks) {
-        mt_note_use(timeline->tables, sizeof *peak + sizeof *span);
+    MT_EACH_IN_TABLE(peak, timeline->tables, index->devices.facts[device]->phase_peaks) {
+        mt_note_use(timeline->tables, sizeof *span);
         span = mt_span_from(timeline, span, peak->position - 1);
         steady = span->step > 1 ? mt_higher(steady, peak->bytes) : steady;
         if (span->step < first || span->step > steps)
