@@ -54,6 +54,7 @@ def test_a_prefetch_queue_is_no_leak(program, tmp_path):
     [
         ("cached", 2 * SAMPLE, "# a sample", "2 workers of the training process"),
         ("outputs", 4 * MIB, "# an output", "CPU tensors of float32 [1048576]"),
+        ("one_line", 4 * MIB, "# either size", "CPU tensors of float32 [1048576]"),
         ("named_files", 2 * SAMPLE, None, "shared-memory tensors of float32 [2, 3, 512, 512]"),
         ("pinned", 8 * MIB, None, "pinned tensors of float32 [2, 3, 512, 512]"),  # rounded up from 6 MiB
     ],
@@ -61,7 +62,7 @@ def test_a_prefetch_queue_is_no_leak(program, tmp_path):
 def test_tensors_that_pile_up(variant, per_step, marker, words, tmp_path):
     (finding,) = record(tmp_path, ONE_PYTHON, LOADERS, variant).findings("host_growth")
     # A worker's queue counts a batch before it is in shared memory, so only the pinned queue is surely full.
-    tolerance = 0.05 if variant in ("pinned", "outputs") else 0.15
+    tolerance = 0.05 if variant in ("pinned", "outputs", "one_line") else 0.15
     assert finding["bytes"] == pytest.approx(per_step, rel=tolerance)
     assert words in finding["text"]
     assert not marker or finding["site"]["line"] == line_of(LOADERS, marker)

@@ -53,6 +53,10 @@ def held_by_all(processes):
     return sum(int(words[1]) << 10 for words in lines if words[0] == "Pss_Anon:")
 
 
+def on_host(count):
+    return torch.zeros(count)  # either size
+
+
 def main():
     if variant == "named_files":
         torch.multiprocessing.set_sharing_strategy("file_system")
@@ -81,6 +85,9 @@ def main():
             kept.append(batch)
         elif variant == "outputs":
             kept.append(output.new_zeros(MIB).cpu())  # an output
+        elif variant == "one_line":
+            scratch = on_host(8 * MIB)  # noqa: F841
+            kept.append(on_host(MIB))
         elif variant == "objects":
             kept.append(bytes([1]) * (8 * MIB))
         if variant in SAMPLES_A_STEP:

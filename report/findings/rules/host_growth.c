@@ -1,7 +1,7 @@
 /* Host memory grows: tensors pile up, or memory rises though no tensor explains it. */
 #include "report/findings/waste/waste.h"
 
-#include "report/query/hosts/trend.h"
+#include "report/query/hosts/leaks.h"
 
 /* The least total rise that is worth a finding. Samples are noisier than tensors, since malloc keeps freed
  * memory. */
@@ -29,69 +29,18 @@ typedef struct {
 
 typedef MT_LIST(growth) growths;
 
-/* The live blocks of one site, by when they were born. */
-typedef struct {
-    double rate;
-    int64_t by_stretch[MT_STRETCHES];
-    const mt_host_allocation *largest;
-} cohort;
-
-/* What a block born at that step adds to the least-squares slope of the sum of those that survive. */
-static double weight_of(const mt_steps *steps, uint64_t born_at) {
-    double first = (double)steps->ends[0].step, count = (double)steps->ends[steps->count - 1].step - first;
-    double step = (double)(int64_t)(mt_step_at(steps, born_at) - first) + 1;
-    return 6 * step * (count + 1 - step) / (count * (count + 1) * (count + 2));
-}
-
-static void add_to_cohort(cohort *of, const mt_host_allocation *block, const mt_steps *steps) {
-    size_t stretch = MT_STRETCHES - 1;
-    while (stretch > 0 && block->born_at < mt_stretch_start(steps, stretch)->time)
-        stretch--;
-    of->by_stretch[stretch] += block->bytes;
-    of->rate += (double)block->bytes * weight_of(steps, block->born_at);
-    of->largest = !of->largest || block->bytes > of->largest->bytes ? block : of->largest;
-}
-
-/* A queue lets go of its oldest, however fast it fills. A leak keeps them, or copies them into one that
- * grows. */
-static int64_t leak_in(const cohort *of, int64_t rise, int64_t rate) {
-    size_t stretches = 0;
-    for (size_t i = 0; i < MT_STRETCHES; i++)
-        stretches += of->by_stretch[i] > 0;
-    if (stretches == MT_STRETCHES)
-        return (int64_t)(of->rate + 0.5);
-    return of->largest->bytes >= rise && of->largest->kind == MT_HOST_PRIVATE ? rate : 0;
-}
-
 /* Returns whether any leaks. */
 static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, int64_t rise, growth found,
                       growths *all) {
-    MT_LIST(cohort) cohorts = {0};
-    mt_keys sites = {0};
-    MT_EACH(block, live->blocks)
-        if (block->born_at >= steps->ends[0].time && block->kind != MT_HOST_FILE)
-            add_to_cohort(MT_ROW(cohorts, sites, live->descriptions.items[block->description].site), block,
-                          steps);
-    int64_t kept = 0, most = 0;
-    const cohort *main = NULL;
-    MT_EACH(each, cohorts)
-        kept += leak_in(each, INT64_MAX, 0);
-    MT_EACH(each, cohorts) {
-        int64_t own = leak_in(each, kept < found.bytes / 2 ? rise : INT64_MAX, found.bytes);
-        main = own > most ? each : main;
-        most = own > most ? own : most;
-    }
-    bool leaks = main && mt_higher(kept, most) >= found.bytes / 10;
-    if (leaks && !live->descriptions.items[main->largest->description].is_shadow) {
-        found.bytes = mt_higher(kept, most);
-        found.about = live->descriptions.items[main->largest->description];
-        found.kind = main->largest->kind;
+    mt_host_leak leak = mt_find_host_leak(live, steps, rise, found.bytes);
+    if (leak.example && !live->descriptions.items[leak.example->description].is_shadow) {
+        found.bytes = leak.rate;
+        found.about = live->descriptions.items[leak.example->description];
+        found.kind = leak.example->kind;
         found.is_mere_note = found.about.holder.through & MT_THROUGH_BOUNDED;
         *MT_APPEND(*all) = found;
     }
-    mt_keys_free(&sites);
-    free(cohorts.items);
-    return leaks;
+    return leak.example;
 }
 
 static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *log, growths *all,

@@ -54,6 +54,7 @@ static uint32_t describe(mt_host_allocations *live, mt_keys *keys, const mt_trac
     *MT_APPEND(live->descriptions) =
         (mt_description){mt_site_of(trace->reader, facts), mt_tensor_kind_of(trace->reader, shape, role),
                          mt_stacks_of(trace->reader, facts, with_stacks),
+                         .chain = {facts->python, facts->backward_caller, facts->native},
                          .is_shadow = mt_is_of_virtual_gpu(trace->reader, facts)};
     if (MT_LAST(live->descriptions)->is_shadow) /* A real run has no such tensor, so no line is to blame. */
         MT_LAST(live->descriptions)->site =

@@ -5,12 +5,18 @@
 #include "base/text.h"
 #include "report/query/hosts/machine.h"
 
+/* The stacks that made a block, by their ids in its own process's trace. */
+typedef struct {
+    uint64_t python, backward_caller, native;
+} mt_call_chain;
+
 typedef struct {
     mt_site site;
     mt_tensor_kind tensor;
     mt_stacks stacks;
     mt_holder holder; /* of the oldest */
-    bool is_shadow;   /* the virtual GPU made it, to keep a value */
+    mt_call_chain chain;
+    bool is_shadow; /* the virtual GPU made it, to keep a value */
 } mt_description;
 
 typedef struct {
