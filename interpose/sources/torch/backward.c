@@ -27,10 +27,13 @@ typedef struct {
 static MT_THREAD_LOCAL pass_state this_thread;
 MT_QUICK_DATA static _Atomic uint32_t outermost_caller;
 
-MT_QUICK mt_backward_state mt_current_backward(void) {
-    if (!this_thread.is_inside && !mt_torch_runs_backward_task())
-        return (mt_backward_state){0};
-    return (mt_backward_state){true, outermost_caller, this_thread.outer_frames};
+MT_QUICK mt_backward_state mt_known_backward(bool is_running) {
+    return is_running ? (mt_backward_state){true, outermost_caller, this_thread.outer_frames}
+                      : (mt_backward_state){0};
+}
+
+mt_backward_state mt_current_backward(void) {
+    return mt_known_backward(this_thread.is_inside || mt_torch_runs_backward_task());
 }
 
 static void reset_in_child(void) {

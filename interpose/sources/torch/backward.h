@@ -12,3 +12,6 @@ typedef struct {
 } mt_backward_state;
 
 mt_backward_state mt_current_backward(void);
+
+/* The same, for a caller that knows whether one is running. */
+mt_backward_state mt_known_backward(bool is_running);

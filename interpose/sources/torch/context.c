@@ -10,23 +10,24 @@
 #include "interpose/sources/torch/safe_points.h"
 #include "interpose/stack/context.h"
 
-static mt_torch_state state_with(unsigned device, uint64_t flags) {
-    mt_backward_state backward = mt_current_backward();
+static mt_torch_state state_with(mt_backward_state backward, unsigned device, uint64_t flags) {
     flags |= (mt_torch_grad_enabled() ? MT_CONTEXT_GRAD_ENABLED : 0) |
              (backward.is_running ? MT_CONTEXT_IN_BACKWARD : 0);
     return (mt_torch_state){backward.caller, (uint16_t)backward.outer_frames, (uint8_t)device,
                             (uint8_t)flags};
 }
 
-MT_QUICK __attribute__((flatten)) mt_torch_state mt_torch_state_for(unsigned device) {
-    return state_with(device, MT_CONTEXT_ALLOCATOR | mt_pool_flags(device));
+MT_QUICK __attribute__((flatten)) mt_torch_state mt_torch_state_for(unsigned device, bool is_in_backward) {
+    return state_with(mt_known_backward(is_in_backward), device,
+                      MT_CONTEXT_ALLOCATOR | mt_pool_flags(device));
 }
 
 static void add_state(mt_capture *capture) {
     mt_context *context = &capture->context;
     unsigned device = (unsigned)context->device;
     bool may_be_in_pool = capture->request != MT_ASKED_OF_CUDA && device != MT_HOST_DEVICE;
-    mt_torch_state state = state_with(device, may_be_in_pool ? mt_pool_flags(device) : 0);
+    mt_torch_state state =
+        state_with(mt_current_backward(), device, may_be_in_pool ? mt_pool_flags(device) : 0);
     context->flags |= state.flags;
     context->backward_caller = state.backward_caller;
     capture->outer_frames = state.outer_frames;

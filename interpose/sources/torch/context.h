@@ -1,6 +1,7 @@
 /* PyTorch's part of each context. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -10,4 +11,4 @@ typedef struct {
 } mt_torch_state;
 
 /* For a block that this thread is asking of the allocator on a GPU. */
-mt_torch_state mt_torch_state_for(unsigned device);
+mt_torch_state mt_torch_state_for(unsigned device, bool is_in_backward);

@@ -26,7 +26,7 @@ static struct { char version[64], folder[PATH_MAX]; } release = {"(unknown relea
 static bool has_version, follows_ranges;
 MT_QUICK_DATA static _Atomic bool is_connected, is_described, is_on_gpu;
 MT_QUICK_DATA static bool (*_Atomic grad_mode_is_enabled)(void);
-MT_QUICK_DATA static int (*_Atomic current_graph_task_id)(void);
+static int (*_Atomic current_graph_task_id)(void);
 
 /* How the paths of a package's libraries go on after its folder, best first. Only PyPI's wheels keep
  * libc10.so there: conda-forge and Debian have it in a lib folder of their own. But Python loads torch._C
@@ -209,7 +209,7 @@ MT_QUICK bool mt_torch_grad_enabled(void) {
     return grad_mode_is_enabled && grad_mode_is_enabled();
 }
 
-MT_QUICK bool mt_torch_runs_backward_task(void) {
+bool mt_torch_runs_backward_task(void) {
     return current_graph_task_id && current_graph_task_id() != -1;
 }
 

@@ -47,7 +47,10 @@ static uint64_t validity(void) {
     return mt_address_reuses + mt_this_thread.caches_cleared;
 }
 
-static bool has_modules(const site *known, PyObject *const modules[2]) {
+static bool is_at_python_site(const site *known) {
+    PyObject *modules[2];
+    if (!mt_is_at_python_stack(known->python, known->state.outer_frames, modules))
+        return false;
     for (int i = 0; i < 2; i++)
         if (modules[i] != known->modules[i] ||
             (modules[i] && mt_type_of(modules[i]) != known->module_types[i]))
@@ -62,12 +65,13 @@ MT_QUICK bool mt_predict_block(const void *frame, unsigned device, mt_prediction
     const site *known = expected->site;
     if (!known || !mt_is_at_native_stack(known->native, frame))
         return false;
-    mt_torch_state state = mt_torch_state_for(device);
-    PyObject *modules[2];
+    /* The native stack shows whether a backward pass is running, and whether that has called Python. */
+    bool is_in_backward = known->state.flags & MT_CONTEXT_IN_BACKWARD;
+    mt_torch_state state = mt_torch_state_for(device, is_in_backward);
     *prediction = (mt_prediction){known, expected->shape, known->context};
     return memcmp(&state, &known->state, sizeof state) == 0 &&
-           mt_is_at_python_stack(known->python, state.outer_frames, modules) && has_modules(known, modules) &&
-           (state.flags & MT_CONTEXT_IN_BACKWARD || mt_is_within_module_call(&known->call)) &&
+           ((is_in_backward && !known->python) || is_at_python_site(known)) &&
+           (is_in_backward || mt_is_within_module_call(&known->call)) &&
            mt_find_current_shape(&prediction->shape);
 }
 

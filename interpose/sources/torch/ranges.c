@@ -15,6 +15,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define CONSTRUCT_RANGE "_ZN2at14RecordFunctionC1ENS_11RecordScopeE"
@@ -58,6 +59,7 @@ static void on_end(const void *range, void *observer) {
 }
 
 static _Atomic uint64_t handle; /* of the callback; 0 if there is none */
+static bool is_taken_off;
 static MT_THREAD_LOCAL bool is_watching;
 
 static int note_and_lock(pthread_mutex_t *mutex) {
@@ -95,27 +97,31 @@ void mt_follow_ranges(void) {
     uint64_t (*add_callback)(range_callback) =
         mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
     name_of = mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZNK2at14RecordFunction4nameEv");
-    if (add_callback && name_of)
-        add_and_find_lock(add_callback,
-                          (range_callback){MT_CXX_ENTRY(on_begin), on_end, 1.0, .scopes[USER_SCOPE] = true});
+    if (!add_callback || !name_of)
+        return;
+    const range_callback ours = {MT_CXX_ENTRY(on_begin), on_end, 1.0, .scopes[USER_SCOPE] = true};
+    if (is_taken_off) /* The lock is known. */
+        handle = add_callback(ours);
+    else
+        add_and_find_lock(add_callback, ours);
 }
 
-/* Any callback slows every operator a little, so between attaches ours is switched off. */
-static void switch_callback(const char *function) {
-    void (*apply)(uint64_t handle) = handle ? mt_loaded_symbol(MT_LIBTORCH_CPU, function) : NULL;
-    if (apply)
-        apply(handle);
+/* Each node of a backward pass copies the list of callbacks, even those that are disabled. So between
+ * attaches ours is taken off it. */
+static void take_off(void) {
+    void (*remove_callback)(uint64_t handle) =
+        handle ? mt_loaded_symbol(MT_LIBTORCH_CPU, "_ZN2at14removeCallbackEm") : NULL;
+    if (remove_callback)
+        remove_callback(atomic_exchange(&handle, 0));
+    is_taken_off |= remove_callback != NULL;
 }
+MT_LISTEN(detached, take_off);
 
-static void switch_on(void) {
-    switch_callback("_ZN2at16reenableCallbackEm");
+static void put_back(void) {
+    if (is_taken_off && !handle)
+        mt_follow_ranges();
 }
-MT_LISTEN(attach_prepares, switch_on);
-
-static void switch_off(void) {
-    switch_callback("_ZN2at15disableCallbackEm");
-}
-MT_LISTEN(detached, switch_off);
+MT_LISTEN(attach_prepares, put_back);
 
 /* Subscribes at the first range, since a range gets only the callbacks that exist when it is made, and the
  * first may contain the first allocation. */
