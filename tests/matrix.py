@@ -26,6 +26,8 @@ COLUMNS = {
     ],
     "Stacks": ["test_prediction.py::test_no_recognised_stack_or_predicted_site_is_wrong[cuda12-plain]"],
     "Job unharmed": [
+        "test_holders.py::test_an_awkward_graph_is_followed_to_its_end",
+        "test_holders.py::test_a_search_changes_no_lifetime_and_unpacks_nothing",
         "test_harmless.py::test_a_sensitive_job_notices_nothing",
         "test_labelling.py::test_none_of_the_jobs_code_runs",
         "test_labelling.py::test_what_a_walk_calls_keeps_the_gil",

@@ -87,6 +87,7 @@ def test_many_cycles_on_a_busy_rank(route, cycles, tmp_path):
         assert gpu["max_allocated"] <= truth["max_allocated"]
         if cycle % 5 == 0:
             assert (gpu["steps"], gpu["max_allocated"]) == (1, truth["max_allocated"])
+            assert gpu["step_source"] == "optimizer"
         for role in ("weights_trainable", "optimizer_state"):
             assert gpu["moment"]["roles"][role] == pytest.approx(truth[role], rel=0.02)
 
