@@ -172,7 +172,7 @@ uintptr_t mt_caller_of_code(uintptr_t start, uintptr_t end) {
     return caller;
 }
 
-uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code) {
+uint32_t mt_digest_stack_without(uint32_t id, const void *left_out_code) {
     static MT_THREAD_LOCAL mt_cache digests;
     if (!id || !mt_has_unwinder() || mt_was_forked_amid_locks())
         return id;
@@ -183,10 +183,10 @@ uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code) {
     mt_hold_off_fork();
     int depth = mt_backtrace(addresses, DEEPEST_STACK, closing || libraries_gone);
     mt_allow_fork();
-    library outer = library_at((uintptr_t)outer_code), ourselves = library_at((uintptr_t)libraries);
+    library left_out = library_at((uintptr_t)left_out_code), ourselves = library_at((uintptr_t)libraries);
     uint32_t digest = 0;
-    for (int i = 0; i < depth && !holds(&outer, (uintptr_t)addresses[i]); i++)
-        if (!holds(&ourselves, (uintptr_t)addresses[i]))
+    for (int i = 0; i < depth; i++)
+        if (!holds(&ourselves, (uintptr_t)addresses[i]) && !holds(&left_out, (uintptr_t)addresses[i]))
             digest = (uint32_t)XXH3_64bits_withSeed((void *)&addresses[i], sizeof *addresses, digest);
     mt_cache_remember(&digests, &id, sizeof id, (mt_cached){.id = digest});
     return digest;

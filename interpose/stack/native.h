@@ -17,5 +17,6 @@ uintptr_t mt_caller_of_code(uintptr_t start, uintptr_t end);
 /* Puts the name and extent of an exported function into the trace. */
 void mt_record_function(const void *function, const char *name);
 
-/* A digest of the current stack, whose id is given, as far out as the library that holds an address. */
-uint32_t mt_digest_stack_within(uint32_t id, const void *outer_code);
+/* A digest of the current stack, whose id is given, without the frames of the library that holds an address.
+ */
+uint32_t mt_digest_stack_without(uint32_t id, const void *left_out_code);

@@ -160,9 +160,10 @@ void mt_follow_module_calls(const mt_context *context, const mt_python_stack *st
         mt_end_module_call();
     if (mt_is_within_module_call(&place))
         return;
-    /* The interpreter's own frames are left out, since they change as it specialises a call. */
+    /* The interpreter's own frames are left out, since they change as it specialises a call. Those beyond
+     * them count, since an operator may have a kernel in Python. */
     uint32_t operator_digest =
-        mt_digest_stack_within((uint32_t)context->native, mt_python()->PyCode_Addr2Line);
+        mt_digest_stack_without((uint32_t)context->native, mt_python()->PyCode_Addr2Line);
     if (may_be_same_call(&place) && operator_digest != current.first_operator)
         return;
     current = (outermost_call){place, operator_digest};
