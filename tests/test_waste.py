@@ -1,7 +1,7 @@
 """Each kind of waste is the first finding, with its line, its holder and a cure whose figure holds."""
 
 import pytest
-from harness import HUGGING_FACE, ONE_PYTHON, PROGRAMS, line_of, on_vgpu, record_once
+from harness import HUGGING_FACE, ONE_PYTHON, PROGRAMS, line_of, memtrace, on_vgpu, record_once
 
 SCRIPT = PROGRAMS / "wastes.py"
 WITH_TRANSFORMERS = ("scoring_with_cache", "all_logits")
@@ -27,6 +27,8 @@ def lines_of(site):
         ("cached_models", "growth", "drop_cache", "load", "the weights"),
         ("carried_state", "growth", "detach", "state.grad_fn", None),
         ("hook_at_each_step", "growth", "remove_hook", "model.*._forward_hooks", None),
+        ("hooks_that_overwrite", "growth", "remove_hook", "model.*._forward_hooks", "the copy"),
+        ("two_meters", "growth", "keep_on_cpu", "large[*]", None),
         ("validation_with_gradients", "unused_graph", "no_grad", "total.grad_fn", None),
         ("kept_by_a_trainer", "growth", "keep_on_cpu", "trainer.history[*]", ""),
         ("joined_parts", "growth", "keep_on_cpu", "parts[*]", ""),
@@ -88,7 +90,7 @@ def test_inference_is_told_to_slice_its_batch_and_never_how_to_train():
     assert not kinds & {"checkpointing", "sharding", "8_bit_optimizer", "more_gpus"}
 
 
-@pytest.mark.parametrize("job", ["joined_parts", "replay_buffer", "kept_at_first"])
+@pytest.mark.parametrize("job", ["joined_parts", "replay_buffer", "replay_buffer_on_host", "kept_at_first"])
 def test_growth_that_stops_is_no_alarm(job):
     assert not any(finding["alarm"] for finding in run(job).findings())
 
@@ -98,6 +100,45 @@ def test_uneven_growth_has_its_mean_rate(job, tensors_a_step):
     (finding,) = run(job).findings("growth")
     assert finding["alarm"] and finding["bytes"] == pytest.approx(tensors_a_step * (16 << 20), rel=0.01)
     assert finding["holder"]["path"] == "kept[*]"
+
+
+@pytest.mark.parametrize(
+    ("job", "kind"), [("huge_replay_buffer", "growth"), ("huge_replay_buffer_on_host", "host_growth")]
+)
+def test_a_deque_that_would_not_fit_once_full_is_an_alarm(job, kind):
+    (finding,) = run(job).findings(kind)
+    assert finding["alarm"] and finding["bytes"] == pytest.approx(256 * 2048 * 4, rel=0.05)
+
+
+def test_hooks_that_replace_their_tensors_grow_by_one_a_step():
+    (finding,) = run("hooks_that_overwrite").findings("growth")
+    assert finding["alarm"] and finding["bytes"] == 4096 * 2048 * 4
+
+
+def test_a_second_list_that_grows_is_named_in_the_cure():
+    (finding,) = run("two_meters").findings("growth")
+    assert "`small`" in finding["text"] and "`small`" in finding["advice"][0]["text"]
+
+
+def test_a_model_is_not_idle_because_its_partner_had_the_last_turn():
+    gan = run("leak_beside_a_gan")
+    assert gan.findings("growth") and gan.findings("idle_model") == []
+
+
+def test_a_rise_with_no_known_cause_cannot_pass_for_no_growth():
+    said = memtrace("check", run("ever_larger_scratch").run, "--no-growth", status=2)
+    assert "no cause was found" in " ".join((said.stdout + said.stderr).split())
+
+
+@pytest.mark.parametrize("values", [False, True])
+def test_a_cell_that_repeats_an_operator_is_one_call(values):
+    (finding,) = run("unrolled_cell", vgpu=on_vgpu(values=values)).findings("late_backward")
+    assert "runs 16 times" in finding["text"]
+
+
+def test_the_caller_that_needs_no_gradients_is_named():
+    (finding,) = run("acting_with_gradients").findings("unused_graph")
+    assert f"wastes.py:{line_of(SCRIPT, '# the acting')}, runs with gradients on" in finding["text"]
 
 
 def test_a_cycle_that_is_garbage_only_at_exit_is_not_blamed():

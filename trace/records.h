@@ -327,6 +327,7 @@ typedef struct {
     uint64_t running; /* for a path through the latest exception: the holder before that was raised */
     uint64_t
         collector; /* the class, with its module, of the first object on the path that has a collection */
+    uint64_t length, maxlen; /* of the first deque on the path that has a maxlen */
 } mt_holder_path;
 
 /* A gap is a stretch that was left out to keep a trace small. Between its begin and its end are only the

@@ -153,10 +153,10 @@ void mt_fill_entry(mt_query *query, const mt_report_request *request, mt_gpu *gp
     list_ranges(query, gpu);
     mt_find_blind_spots(query, gpu);
     mt_find_guesses(query->trace->reader, gpu);
-    if (gpu->is_virtual && !mt_is_cpu(gpu)) {
+    if (gpu->is_virtual && !mt_is_cpu(gpu))
         gpu->status = mt_job_status_of(query->index);
+    if (!mt_is_cpu(gpu))
         gpu->rise = mt_rise_of(query->index, query->device);
-    }
     const mt_report_request at_oom = {.moment = {MT_AT_OOM, .name = mt_intern("oom")}, .with_segments = true};
     if (!describe_moment(query, gpu, &at_oom, &gpu->at_last_oom))
         mt_explain_last_oom(gpu);

@@ -18,6 +18,7 @@ typedef struct {
     bool is_users;        /* that is the user's own code, and no installed package */
     mt_site site;         /* where most of it was made */
     int64_t viewed;       /* the bytes that the path's tensors cover; fewer if they are slices */
+    double steps_to_fill; /* a deque with a maxlen, if it is its oldest tensor that was asked about; or 0 */
     bool is_before_backward; /* the search came just before a backward pass */
     bool is_in_use; /* that pass needs it, or it is an argument of the model's call that was running */
 } mt_holder;

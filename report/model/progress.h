@@ -23,9 +23,10 @@ typedef struct {
 } mt_job_status;
 
 typedef struct {
-    int64_t rate; /* in bytes a step; 0 if memory is level */
-    int64_t top;  /* the peak that rises at that rate */
-    bool is_sure; /* it rose over enough steps to be extended */
+    int64_t rate;       /* in bytes a step; 0 if memory is level */
+    int64_t floor_rate; /* the same, for the least that any phase needs */
+    int64_t top;        /* the peak that rises at that rate */
+    bool is_sure;       /* it rose over enough steps to be extended */
 } mt_rise;
 
 static inline void mt_job_status_free(mt_job_status *status) {

@@ -195,6 +195,11 @@ static mt_holder holder_by(mt_query *query, const mt_allocation *allocation, con
                         : allocation->bytes;
     holder.saved_by = mt_text_of(query->trace->reader, seen->row->saved_by);
     holder.is_before_backward = seen->search->is_before_backward;
+    if (path->length) {
+        uint64_t age =
+            mt_less(mt_span_at(query->timeline, seen->search->position)->step, allocation->birth->step);
+        holder.steps_to_fill = (double)mt_larger(age, 1) * (double)path->maxlen / (double)path->length;
+    }
     holder.is_in_use = seen->row->is_in_use;
     return holder;
 }

@@ -27,6 +27,20 @@ static void note_request(mt_site_statistics *site, uint64_t born, int64_t elemen
         site->highest = *ascent;
 }
 
+static void begin_step(mt_tally *of, uint64_t step) {
+    if (of->count != of->last_count) {
+        uint64_t rise = of->last_count ? mt_less(of->count, of->last_count) : 0;
+        of->rises = rise ? (rise == of->rise ? of->rises : 0) + 1 : 0;
+        of->first_rise = of->rises == 1 ? of->step : of->first_rise;
+        of->last_rise = of->step;
+        of->rise = rise;
+    }
+    of->longest_pause = of->count ? mt_larger(of->longest_pause, step - of->step) : 0;
+    of->last_count = of->count;
+    of->count = 0;
+    of->step = step;
+}
+
 static void note_death(const mt_query *query, mt_site_statistics *site, const mt_row_cursor *at,
                        const mt_span *birth) {
     const mt_span *death = at->died < birth->end ? birth : mt_span_from(query->timeline, birth + 1, at->died);
@@ -57,6 +71,9 @@ static void go_through_rows(const mt_query *query, const mt_statistics *statisti
             mt_note_use(timeline->tables, sizeof *birth);
         mt_site_statistics *site = &statistics->sites[at.row->context];
         note_request(site, at.born, statistics->elements[at.row->shape]);
+        if (birth->step != site->tally.step)
+            begin_step(&site->tally, birth->step);
+        site->tally.count++;
         if (at.row->is_counted || !mt_is_within(&query->index->gaps, at.born)) {
             site->phase_plus_one = (uint8_t)(birth->phase + 1);
             site->makes_batches |= birth->phase == MT_PHASE_DATA;

@@ -9,8 +9,18 @@ typedef struct {
     int64_t first_elements, last_elements;
 } mt_ascent;
 
+/* How many requests there are in each step that has any. */
+typedef struct {
+    uint64_t step, count;   /* the latest, which may not be over */
+    uint64_t last_count;    /* in the step before that */
+    uint64_t longest_pause; /* in steps, from one such step to the next */
+    uint64_t rises, rise;   /* how often the count has risen by the same number, with no other change since */
+    uint64_t first_rise, last_rise; /* their steps */
+} mt_tally;
+
 typedef struct {
     mt_ascent latest, highest;
+    mt_tally tally;
     uint64_t first_born;
     uint64_t most_steps_alive; /* in steps, of those that died before the query's end_at */
     uint8_t phase_plus_one;    /* of its latest allocation outside a gap */

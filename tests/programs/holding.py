@@ -101,7 +101,9 @@ def lifetimes():
         weakref.finalize(hidden, deaths.append, step)
         globals()[f"kept{step}"] = mib(8)
         loss.backward()
-        levels.append([sys.getrefcount(hidden), hidden._use_count(), len(unpacked), len(deaths)])
+        levels.append(
+            [sys.getrefcount(hidden), getattr(hidden, "_use_count", int)(), len(unpacked), len(deaths)]
+        )
         del hidden, loss
         levels.append(torch.cuda.memory_allocated())
     truth.write(deaths=deaths, levels=levels, collects=gc.isenabled())

@@ -336,6 +336,83 @@ def hook_at_each_step():
     train(model, loss_of, 12)
 
 
+def hooks_that_overwrite():
+    model = mlp(2)
+
+    def loss_of(step):
+        seen = model.latest = {}
+
+        def keep(module, inputs, output):
+            seen["last"] = output.detach() * 2  # the copy
+
+        handle = model[0].register_forward_hook(keep)
+        loss = model(rows(4096)).sum()
+        if FIXED:
+            handle.remove()
+        return loss
+
+    train(model, loss_of, 12)
+
+
+def unrolled_cell():
+    cell = nn.GRUCell(64, 1024, device="cuda")
+
+    def loss_of(step):
+        state = rows(1024, 1024)
+        for _ in range(16):
+            state = cell(rows(1024, 64), state)
+        return state.sum()
+
+    train(cell, loss_of, 3)
+
+
+def acting_with_gradients():
+    model = mlp()
+
+    def act(count):
+        return model(rows(count))
+
+    def loss_of(step):
+        act(8192).argmax()  # the acting
+        return act(64).sum()
+
+    train(model, loss_of)
+
+
+def two_meters():
+    model, large, small = mlp(1), [], []
+
+    def update(meter, values):
+        meter.append(values.abs().mean() if FIXED else values.abs())  # two_meters
+
+    train(
+        model, lambda step: update(large, rows(2048)) or update(small, rows(512)) or model(rows(64)).sum(), 12
+    )
+
+
+def leak_beside_a_gan():
+    generator, critic, kept = mlp(4), mlp(1), []
+    optimizers = [torch.optim.Adam(model.parameters()) for model in (critic, generator)]
+    for _ in range(8):
+        kept.append(rows(512))
+        fake = generator(rows(64))
+        for optimizer, sample in zip(optimizers, (fake.detach(), fake)):
+            optimizer.zero_grad()
+            critic(sample).sum().backward()
+            optimizer.step()
+
+
+def ever_larger_scratch():
+    model, state = mlp(1), {}
+
+    def loss_of(step):
+        state.clear()
+        state["scratch"] = rows(1024 * (step // 2 + 1))
+        return model(rows(64)).sum()
+
+    train(model, loss_of, 24)
+
+
 def train_and_keep(depths_at, steps):
     """Keeps 16 MiB for each depth of calls that is given for a step."""
     model, kept = mlp(1), []
@@ -391,9 +468,21 @@ def kept_by_each_evaluation():
             model.results.clear()
 
 
-def replay_buffer():
-    model, buffer = mlp(2), collections.deque(maxlen=200)
-    train(model, lambda step: buffer.append(rows(256)) or model(buffer[-1]).sum(), 20)
+def replay_buffer(maxlen=200, device="cuda"):
+    model, buffer = mlp(2), collections.deque(maxlen=maxlen)
+    train(model, lambda step: buffer.append(rows(256).to(device)) or model(buffer[-1].cuda()).sum(), 20)
+
+
+def huge_replay_buffer():
+    replay_buffer(maxlen=10**8)
+
+
+def replay_buffer_on_host():
+    replay_buffer(device="cpu")
+
+
+def huge_replay_buffer_on_host():
+    replay_buffer(maxlen=10**8, device="cpu")
 
 
 def averaged_copy():

@@ -122,7 +122,23 @@ static uint64_t steps_seen(const mt_report *report) {
     return fewest;
 }
 
+static bool is_rise_explained(const mt_gpu *gpu) {
+    MT_EACH(finding, gpu->findings)
+        if (strcmp(finding->kind->name, "growth") == 0 || strcmp(finding->kind->name, "gc_delayed") == 0)
+            return true;
+    return gpu->step_source == MT_STEPS_BY_MODULE; /* A cache grows with each token that is generated. */
+}
+
 static mt_error doubt_growth(const mt_report *report) {
+    enum { PEAK_IN_RISES = 5 };
+    MT_EACH(gpu, report->gpus)
+        if (gpu->rise.is_sure &&
+            gpu->rise.floor_rate * (int64_t)gpu->steps > gpu->max_allocated / PEAK_IN_RISES &&
+            !is_rise_explained(gpu))
+            return mt_format(
+                "memory on %s rises by %s a step, and no cause was found. It may be a leak, or batches that "
+                "grow. Compare two steps with: memtrace report %s --at STEP:forward --holders",
+                mt_device_words(report, gpu), mt_size_words(gpu->rise.floor_rate), mt_quoted(report->run));
     if (steps_seen(report) >= STEPS_TO_SEE_GROWTH)
         return NULL;
     return mt_format("--no-growth needs at least %d steps, and the run has %" PRIu64

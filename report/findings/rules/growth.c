@@ -20,6 +20,14 @@ static mt_cure cure_of_ascent(const mt_peak_window *window, const mt_allocation 
 static mt_cure cure_of(const mt_peak_window *window, const mt_group *group, const mt_piles *piles) {
     const mt_holder *holder = &group->holder;
     const mt_pile *main = piles->main;
+    if (main->multiplies)
+        return (mt_cure){
+            "remove_hook",
+            holder->through & MT_THROUGH_HOOK
+                ? "Register that hook only once, or keep its handle and call handle.remove() after each use"
+                : "Find what runs that line more often each time, such as a hook that is registered at each "
+                  "step, and have it run as often as at first",
+            .setting = holder->through & MT_THROUGH_HOOK ? "handle.remove()" : NULL};
     mt_cure cure = mt_cure_of_holder(holder);
     if (holder->kind == MT_HELD_BY_GRAPH && group->example->is_unused_graph)
         cure.action =
@@ -76,6 +84,9 @@ static const char *cause_of(const mt_group *group, const mt_pile *main) {
     if (main->is_ascent)
         return mt_format("one tensor is copied into a larger one each time. It is now %s.%s", group->made,
                          phrase ? mt_format(" It is held by %s.", phrase) : "");
+    if (main->multiplies)
+        return mt_format("one line runs more and more often, and each time leaves a tensor like %s.%s",
+                         group->made, mt_holder_sentence(&group->holder));
     if (mt_is_weights(main->newest->role))
         return mt_format("whole models are never freed%s. Their weights are like %s.",
                          phrase ? mt_format(", since %s holds them", phrase) : "", group->made);
@@ -89,13 +100,24 @@ static const char *cause_of(const mt_group *group, const mt_pile *main) {
                   : mt_format("the job keeps tensors like %s. What holds them was not traced.", group->made);
 }
 
+static int64_t room_on_card(const mt_peak_window *window, const mt_gpu *gpu) {
+    return gpu->capacity - window->peak - gpu->moment.libraries - gpu->moment.context;
+}
+
+static bool is_in_deque_that_fits(const mt_peak_window *window, const mt_gpu *gpu, const mt_piles *piles) {
+    mt_holder holder = mt_holder_at(window, piles->main->oldest, piles->held_at);
+    return mt_stops_within(&holder, piles->rate,
+                           gpu->capacity > window->peak ? room_on_card(window, gpu) + piles->bytes
+                                                        : INT64_MAX);
+}
+
 static const char *outlook(const mt_peak_window *window, const mt_gpu *gpu, const mt_piles *piles,
                            bool stops) {
     if (stops)
         return " The growth stops there.";
     if (window->died_of_oom || gpu->capacity <= window->peak)
         return "";
-    int64_t room = gpu->capacity - window->peak - gpu->moment.libraries - gpu->moment.context;
+    int64_t room = room_on_card(window, gpu);
     return mt_format(" At that rate the card is full in about %s more steps.",
                      mt_count_words(room > 0 ? room / piles->rate + 1 : 1));
 }
@@ -128,9 +150,9 @@ static void explain_join(const mt_peak_window *window, const mt_waste *waste, ui
         mt_site site = mt_site_of_allocation(window, whole);
         finding->text =
             mt_format("%s Joining them at %s then needs as much again.", finding->text, mt_site_words(&site));
-        finding->advice[0] = mt_advice_for(
-            window, waste->cured, "keep_on_cpu",
-            "Collect them with .cpu(), or make the whole result first and write each part into it");
+        finding->advice[0] = mt_advice_for(window, waste->cured, "keep_on_cpu",
+                                           "Collect them with .cpu(), which saves still more, or make the "
+                                           "whole result first and write each part into it");
         finding->advice_count = 1;
     }
 }
@@ -150,16 +172,23 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
         mt_members oldest = {&(mt_member){(mt_allocation *)piles->main->oldest, waste.group.bytes}, 1};
         waste.group = mt_group_of(window, &oldest, waste.position);
     }
-    bool is_bounded = waste.group.holder.through & MT_THROUGH_BOUNDED && !window->died_of_oom && !stops;
-    const char *text =
-        mt_format("GPU memory grows by %s %s, to %s%s: %s%s", mt_size_words(piles->rate),
-                  piles->view.counts_calls ? "for each batch within a step" : "a step",
-                  mt_size_words(mt_higher(piles->bytes, waste.group.bytes)), stops ? "" : " so far",
-                  cause_of(&waste.group, piles->main),
-                  is_bounded ? " It is a deque with a maxlen, and stops growing once it is full."
-                             : outlook(window, gpu, piles, stops));
-    mt_finding *finding =
-        mt_report_waste(&waste, gpu, &mt_growth_rule, text, cure_of(window, &waste.group, piles));
+    bool is_bounded = !window->died_of_oom && !stops && is_in_deque_that_fits(window, gpu, piles);
+    const char *other = mt_holder_phrase(&waste.group.runner_up);
+    const char *text = mt_format(
+        "GPU memory grows by %s %s, to %s%s: %s%s%s", mt_size_words(piles->rate),
+        piles->view.counts_calls ? "for each batch within a step" : "a step",
+        mt_size_words(mt_higher(piles->bytes, waste.group.bytes)), stops ? "" : " so far",
+        cause_of(&waste.group, piles->main),
+        other ? mt_format(" %s of it is held by %s.", mt_size_words(waste.group.runner_up.bytes), other) : "",
+        is_bounded ? " It is a deque with a maxlen, and stops growing once it is full."
+                   : outlook(window, gpu, piles, stops));
+    mt_cure cure = cure_of(window, &waste.group, piles);
+    bool is_same_collector = waste.group.holder.collector &&
+                             waste.group.runner_up.variable == waste.group.holder.variable &&
+                             mt_cure_of_collector(waste.group.holder.collector).action;
+    if (cure.action && other && !is_same_collector)
+        cure.action = mt_format("%s; and free what %s keeps too", cure.action, other);
+    mt_finding *finding = mt_report_waste(&waste, gpu, &mt_growth_rule, text, cure);
     finding->kind = stops || is_bounded ? &growth_that_stops : finding->kind;
     finding->bytes = piles->rate;
     if (piles->main->is_ascent)
@@ -183,7 +212,8 @@ static bool is_part_of_unused_graph(const mt_peak_window *window, const mt_piles
 
 static bool look_from(const mt_peak_window *window, mt_gpu *gpu, mt_viewpoint view) {
     mt_piles piles = mt_find_piles(window, view);
-    bool stops = piles.rate > 0 && !window->died_of_oom && (!view.is_end || join_of(window, piles.main));
+    bool stops = piles.rate > 0 && !window->died_of_oom && !piles.main->multiplies &&
+                 (!view.is_end || join_of(window, piles.main));
     bool grows = piles.rate > 0 &&
                  (view.is_end && !stops ? piles.rate >= LEAST_RATE || piles.bytes >= LEAST_RISE
                                         : mt_matters(window, gpu, piles.bytes, LEAST_SHARE_IF_FREED));

@@ -37,7 +37,6 @@ static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, in
         found.bytes = leak.rate;
         found.about = live->descriptions.items[leak.example->description];
         found.kind = leak.example->kind;
-        found.is_mere_note = found.about.holder.through & MT_THROUGH_BOUNDED;
         *MT_APPEND(*all) = found;
     }
     return leak.example;
@@ -228,6 +227,11 @@ static const char *outlook(const mt_machine *machine, uint64_t time, int64_t rat
                      mt_count_words(then->room / rate + 1));
 }
 
+static bool is_bounded(const mt_machine *machine, const growth *of) {
+    const mt_host_figures *first = mt_highest_between(machine, of->from, of->from);
+    return mt_stops_within(&of->about.holder, of->bytes, first->limit > 0 ? first->room : INT64_MAX);
+}
+
 static const mt_host_log *longest_running(const mt_machine *machine) {
     const mt_host_log *longest = machine->logs.items[0];
     MT_EACH_POINTER(log, machine->logs)
@@ -250,7 +254,7 @@ static mt_error find_host_growth(mt_host_search *search) {
     growths joined = join_alike(&all);
     int64_t together = 0;
     MT_EACH(of, joined) {
-        of->is_mere_note &= of->name || !search->killed_at; /* A bounded queue may still be too long. */
+        of->is_mere_note |= !of->name && !search->killed_at && is_bounded(machine, of);
         together += of->is_mere_note ? 0 : of->bytes;
     }
     MT_EACH(of, joined) {

@@ -84,8 +84,8 @@ static void find_late_backward(const mt_peak_window *window, mt_gpu *gpu) {
         (mt_cure){
             "backward_sooner",
             "If each call's loss is known at once, call backward() on it then. If each call feeds the next, "
-            "do so every few calls and detach the state, or run those that need no gradient under "
-            "no_grad",
+            "do so every few calls and detach the state, which changes the gradients. If one loss needs them "
+            "all, checkpoint each call, or run those that need no gradient under no_grad",
             .setting = NULL})
         ->site = site;
 }

@@ -40,13 +40,19 @@ static void find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
         return;
     const mt_context *facts = largest->context->facts;
     mt_site site = mt_calling_site_of(window->trace->reader, facts);
-    mt_advice advice = mt_advise_no_grad(window, does_line_train(window, &site, facts->outermost_module));
+    bool also_trains = does_line_train(window, &site, facts->outermost_module);
+    mt_advice advice = mt_advise_no_grad(window, also_trains);
     if (!is_routine && !mt_is_worth_it(window, &advice))
         return;
+    mt_frame caller =
+        also_trains ? mt_caller_of_line(window->trace->reader, facts, site.user) : (mt_frame){0};
     const char *text = mt_format(
-        "The call at %s runs with gradients on, and keeps up to %s of activations "
+        "The call at %s%s runs with gradients on, and keeps up to %s of activations "
         "for a backward pass that never comes.%s",
-        mt_site_words(&site), mt_size_words(bytes),
+        mt_site_words(&site),
+        caller.file ? mt_format(", when it is reached from %s,", mt_site_words(&(mt_site){caller, caller}))
+                    : "",
+        mt_size_words(bytes),
         mt_is_made_under(window, largest, "/threading.py", "_bootstrap")
             ? " It is on a thread of its own, and turning gradients off in another has no effect there."
             : "");

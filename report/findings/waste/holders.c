@@ -6,6 +6,10 @@ bool mt_is_plain_variable(const mt_holder *holder) {
            !(holder->through & (MT_THROUGH_FUNCTION_CACHE | MT_THROUGH_NOTEBOOK_OUTPUT));
 }
 
+bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most) {
+    return holder->through & MT_THROUGH_BOUNDED && holder->steps_to_fill * (double)rate <= (double)most;
+}
+
 /* The path of the tensor whose graph it is. */
 static const char *before_graph(const char *path) {
     const char *graph = strstr(path, ".grad_fn");
@@ -30,6 +34,12 @@ static bool is_on_context(const mt_holder *holder) {
     return holder->path[0] == '<' && strstr(holder->path, "Backward>.");
 }
 
+/* The tensor whose method is running, as in (a + b).backward(). */
+static bool is_receiver_in_torch(const mt_holder *holder) {
+    return holder->root.file && mt_ends_with(holder->root.file, "/torch/_tensor.py") &&
+           strcmp(before_graph(holder->path), "self") == 0;
+}
+
 const char *mt_holder_phrase(const mt_holder *holder) {
     if (!holder->path || holder->kind == MT_HELD_BY_UNKNOWN || holder->kind == MT_HELD_BY_NATIVE)
         return NULL;
@@ -45,6 +55,9 @@ const char *mt_holder_phrase(const mt_holder *holder) {
         return mt_format("the lru_cache of `%s`", holder->path);
     if (holder->through & MT_THROUGH_NOTEBOOK_OUTPUT)
         return mt_format("the notebook's output `%s`", holder->path);
+    if (is_receiver_in_torch(holder))
+        return holder->kind == MT_HELD_BY_GRAPH ? "the autograd graph of a result that has no name"
+                                                : "an expression that is being evaluated";
     if (holder->kind == MT_HELD_BY_GRAPH)
         return mt_format("the autograd graph of `%s`%s", before_graph(holder->path), scope_of(holder));
     return mt_format("%s`%s`%s", mt_is_plain_variable(holder) ? "the variable " : "", mt_container_of(holder),

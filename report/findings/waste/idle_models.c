@@ -3,6 +3,7 @@
 
 typedef struct {
     uint64_t first, last; /* events; both 0 if it is never called */
+    uint64_t pause;       /* the most steps between two runs of the line that called it last */
     uint64_t built;       /* the birth of its newest weight */
 } use;
 
@@ -27,6 +28,7 @@ static void find_uses(const mt_peak_window *window, uses *all) {
         /* A context with no rows here is another device's, or lies in a gap. */
         uint64_t first = site->latest.count ? site->first_born : 0;
         own->first = own->last ? mt_smaller(own->first, first) : first;
+        own->pause = site->latest.last_born > own->last ? site->tally.longest_pause : own->pause;
         own->last = mt_larger(own->last, site->latest.count ? site->latest.last_born : MT_NEVER);
     }
     MT_EACH_ALLOCATION(allocation, window)
@@ -52,15 +54,24 @@ static bool may_come_again(const mt_peak_window *window, const use *own, uint64_
                              mt_span_at(window->timeline, window->peak_at)->step;
 }
 
+/* As a GAN's two do. One of them is then the last to be called only because the loop ends. */
+static bool takes_turns(const mt_peak_window *window, const use *own, const use *latest) {
+    return window->has_backward && own->pause && latest->first < own->last && latest->last != MT_NEVER &&
+           own->last != MT_NEVER &&
+           mt_span_of(window->timeline, latest->last)->step <=
+               mt_span_of(window->timeline, own->last)->step + own->pause;
+}
+
 void mt_spare_idle_models(mt_waste *waste, bool with_uncalled) {
     const mt_peak_window *window = waste->window;
     if (window->query->facts->has_compiled || window->has_graphs) /* Their calls show no module. */
         return;
     uses all = {0};
     find_uses(window, &all);
-    uint64_t last_call = 0, newest_model = 0;
+    use latest = {0};
+    uint64_t newest_model = 0;
     MT_EACH(each, all.list) {
-        last_call = mt_larger(last_call, each->last);
+        latest = each->last > latest.last ? *each : latest;
         newest_model = mt_larger(newest_model, each->built);
     }
     MT_EACH_ALLOCATION(allocation, window) {
@@ -68,8 +79,9 @@ void mt_spare_idle_models(mt_waste *waste, bool with_uncalled) {
             !(mt_role_has(allocation->role, MT_IS_MODEL_STATE) || allocation->role == MT_BUFFERS))
             continue;
         const use own = *use_of(&all, window, allocation->module);
-        bool is_succeeded =
-            own.last ? mt_larger(last_call, newest_model) > own.last : with_uncalled && last_call;
+        bool is_succeeded = own.last ? newest_model > own.last ||
+                                           (latest.last > own.last && !takes_turns(window, &own, &latest))
+                                     : with_uncalled && latest.last;
         if (is_succeeded && !may_come_again(window, &own, newest_model))
             mt_spare_from(waste, allocation, own.last ? end_of_work(window->timeline, own.last) : 0);
         if (own.last && mt_calls_by(window, own.first) > 1 && waste->position < own.first &&

@@ -80,6 +80,11 @@ void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
         line from = line_of(allocation);
         if (own->rate && own->is_ascent) {
             mt_spare_whole(waste, allocation);
+        } else if (own->multiplies) {
+            int64_t needed = allocation->bytes *
+                             (int64_t)window->statistics[allocation->context->id].tally.rise /
+                             (int64_t)own->count;
+            mt_spare(waste, allocation, 0, MT_NEVER, allocation->bytes - needed);
         } else if (own->rate || mt_is_in_container(window, piles, allocation) ||
                    (mt_find_key(&lines, &from, sizeof from) != SIZE_MAX && from.python &&
                     !mt_role_has(allocation->role, MT_NEVER_LEAKS) && allocation->birth->step > 0 &&

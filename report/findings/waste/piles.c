@@ -1,7 +1,7 @@
 #include "report/findings/waste/piles.h"
 
 /* Any job keeps tensors from two ticks: its batch, and the one fetched ahead. */
-enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4 };
+enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4, FEWEST_RISES = 3 };
 
 /* A pile that is added to at random is silent for longer than this many mean gaps one time in twenty. */
 enum { MOST_SILENT_GAPS = 3 };
@@ -74,11 +74,26 @@ static int64_t rate_of_ascent(const mt_peak_window *window, mt_viewpoint view,
                : (ascent->last_elements - ascent->first_elements) * allocation->width / (int64_t)length;
 }
 
+/* The growth of a line that runs more often in each step, as a hook does that is registered again and again.
+ * What a backward pass frees is left out, since that rises with the length of a sequence. */
+static int64_t rate_of_multiplying(const mt_peak_window *window, mt_viewpoint view, const mt_pile *of) {
+    const mt_site_statistics *site = &window->statistics[of->oldest->context->id];
+    const mt_tally *tally = &site->tally;
+    if (view.counts_calls || site->is_consumed || tally->rises < FEWEST_RISES ||
+        of->count < tally->last_count * 3 / 4)
+        return 0;
+    uint64_t length = tally->last_rise - tally->first_rise, gaps = tally->rises - 1;
+    if (window->timeline->steps > tally->last_rise + length / gaps + 1)
+        return 0;
+    return of->bytes / (int64_t)of->count * (int64_t)(tally->rise * gaps) / (int64_t)length;
+}
+
 static void add_to_pile(mt_pile *of, const mt_allocation *allocation, uint64_t tick) {
     if (!of->oldest)
         *of = (mt_pile){.first_tick = tick, .last_tick = tick, .oldest = allocation};
     of->longest_gap = mt_larger(of->longest_gap, tick - of->last_tick);
     of->ticks += !of->newest || tick != of->last_tick;
+    of->count++;
     of->bytes += allocation->bytes;
     of->first_bytes += tick == of->first_tick ? allocation->bytes : 0;
     of->last_tick = tick;
@@ -131,6 +146,18 @@ static void add_rest_of_container(const mt_peak_window *window, mt_piles *piles)
     piles->bytes += rest;
 }
 
+static void find_rate(const mt_peak_window *window, mt_viewpoint view, mt_pile *of) {
+    if (of->ticks >= FEWEST_TICKS) {
+        of->rate = rate_of_pile(window, view, of);
+        return;
+    }
+    of->rate = rate_of_multiplying(window, view, of);
+    of->multiplies = of->rate > 0;
+    of->is_ascent = !of->multiplies;
+    if (of->is_ascent)
+        of->rate = rate_of_ascent(window, view, of->newest);
+}
+
 mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
     size_t count = mt_context_count(window->query);
     mt_piles piles = {view, .held_at = view.position, .list = mt_allocate(count, sizeof *piles.list)};
@@ -142,9 +169,7 @@ mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
     for (mt_pile *each = piles.list; each < piles.list + count; each++) {
         if (!each->newest)
             continue;
-        each->is_ascent = each->ticks < FEWEST_TICKS;
-        each->rate =
-            each->is_ascent ? rate_of_ascent(window, view, each->newest) : rate_of_pile(window, view, each);
+        find_rate(window, view, each);
         piles.main = each->rate > piles.main->rate ? each : piles.main;
         piles.rate += each->rate;
         piles.bytes += each->rate ? each->bytes : 0;
@@ -152,7 +177,7 @@ mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
     /* What is garbage by now may have had a name while it grew. */
     if (piles.rate > 0 && mt_holder_at(window, piles.main->oldest, view.position).kind == MT_HELD_BY_CYCLE)
         piles.held_at = piles.main->newest->born + 1;
-    if (piles.rate > 0 && !piles.main->is_ascent)
+    if (piles.rate > 0 && !piles.main->is_ascent && !piles.main->multiplies)
         add_rest_of_container(window, &piles);
     return piles;
 }

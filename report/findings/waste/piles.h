@@ -13,10 +13,11 @@ typedef struct {
 /* The live tensors of one context. */
 typedef struct {
     int64_t bytes, first_bytes;
-    uint64_t ticks, first_tick, last_tick, longest_gap;
+    uint64_t count, ticks, first_tick, last_tick, longest_gap;
     const mt_allocation *oldest, *newest;
     int64_t rate;      /* in bytes a tick; 0 unless it grows */
     bool is_ascent;    /* it is one tensor that is copied into a larger one each time, as by torch.cat */
+    bool multiplies;   /* each step replaces its tensors, with more of them than the step before */
     bool is_like_main; /* in its line and shape, which stands in for a holder that no search reached */
 } mt_pile;
 

@@ -1,6 +1,16 @@
 #include "report/findings/waste/waste.h"
 
-static mt_holder main_holder(const mt_peak_window *window, const mt_members *members, uint64_t position) {
+/* Fewer may be one step's tensors, which a variable still names. */
+enum { FEWEST_IN_COLLECTION = 3 };
+
+static bool is_other_collection(const mt_holder *main, const mt_holder *other) {
+    return other->through & MT_THROUGH_COLLECTION && other->count >= FEWEST_IN_COLLECTION &&
+           strncmp(main->path, other->path,
+                   mt_smaller(strcspn(main->path, "["), strcspn(other->path, "[")) + 1) != 0;
+}
+
+static void find_holders(const mt_peak_window *window, const mt_members *members, uint64_t position,
+                         mt_group *group) {
     mt_holder_sum sum = {0};
     MT_EACH(member, *members) {
         mt_holder holder = mt_holder_at(window, member->allocation, position);
@@ -8,15 +18,18 @@ static mt_holder main_holder(const mt_peak_window *window, const mt_members *mem
             mt_add_holder(&sum, holder, member->allocation);
     }
     mt_holders holders = mt_finish_holders(&sum, window->query);
-    mt_holder most = holders.count ? holders.items[0] : (mt_holder){0};
+    group->holder = holders.count ? holders.items[0] : (mt_holder){0};
+    MT_EACH(other, holders)
+        if (!group->runner_up.path && other->bytes >= group->bytes / 10 &&
+            is_other_collection(&group->holder, other))
+            group->runner_up = *other;
     free(holders.items);
-    return most;
 }
 
 mt_group mt_group_of(const mt_peak_window *window, const mt_members *members, uint64_t position) {
     MT_LIST(mt_portion) stacks = {0};
     mt_keys keys = {0};
-    mt_group group = {.count = members->count, .holder = main_holder(window, members, position)};
+    mt_group group = {.count = members->count};
     int64_t most = 0;
     MT_EACH(member, *members) {
         const mt_context *facts = member->allocation->context->facts;
@@ -30,6 +43,7 @@ mt_group mt_group_of(const mt_peak_window *window, const mt_members *members, ui
     }
     mt_keys_free(&keys);
     free(stacks.items);
+    find_holders(window, members, position, &group);
     if (group.example) {
         mt_tensor_kind kind = mt_kind_of_allocation(window, group.example);
         mt_site site = mt_site_of_allocation(window, group.example);

@@ -10,7 +10,8 @@ typedef struct {
     uint64_t count;
     const mt_allocation *example; /* the largest from the stack that has most */
     mt_holder holder;             /* of most of the bytes */
-    const char *made;             /* "float32 [8, 4096], made at train.py:12" */
+    mt_holder runner_up; /* another collection that holds a tenth of them; it has no path if none does */
+    const char *made;    /* "float32 [8, 4096], made at train.py:12" */
 } mt_group;
 
 typedef struct {
@@ -79,6 +80,10 @@ mt_cure mt_cure_of_holder(const mt_holder *holder);
 
 /* The same for a library's class that collects tensors. The name may be NULL. */
 mt_cure mt_cure_of_collector(const char *class);
+
+/* Whether it is a deque that is full, at that rate a step, before it holds `most` bytes. Ask the holder of
+ * its oldest tensor. */
+bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most);
 
 /* Whether the path is a plain name, so that `del` frees it. */
 bool mt_is_plain_variable(const mt_holder *holder);

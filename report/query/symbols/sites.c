@@ -197,6 +197,19 @@ mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context) {
     return mt_site_of(reader, &caller);
 }
 
+mt_frame mt_caller_of_line(const mt_reader *reader, const mt_context *context, mt_frame line) {
+    mt_frames frames = mt_python_stack_of(reader, context);
+    size_t outside = frames.count;
+    while (outside > 0 &&
+           (frames.items[outside - 1].file != line.file || frames.items[outside - 1].line != line.line))
+        outside--;
+    mt_frame caller = outside
+                          ? site_in(reader, &(mt_frames){frames.items + outside, frames.count - outside}).user
+                          : (mt_frame){0};
+    free(frames.items);
+    return caller;
+}
+
 bool mt_is_of_virtual_gpu(const mt_reader *reader, const mt_context *context) {
     mt_frames frames = mt_python_stack_of(reader, context);
     bool found = passes_through(&frames, "memtrace_vgpu/evaluation.py") ||

@@ -12,6 +12,9 @@ mt_site mt_site_of(const mt_reader *reader, const mt_context *context);
 /* The site from which its outermost module was called. */
 mt_site mt_calling_site_of(const mt_reader *reader, const mt_context *context);
 
+/* The user's line that led to that one in a context's stack; it has no file if there is none. */
+mt_frame mt_caller_of_line(const mt_reader *reader, const mt_context *context, mt_frame line);
+
 /* Whether the virtual GPU's own Python asked, to keep or compute a value on the host. */
 bool mt_is_of_virtual_gpu(const mt_reader *reader, const mt_context *context);
 

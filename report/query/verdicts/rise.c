@@ -45,9 +45,10 @@ mt_rise mt_rise_of(mt_index *index, unsigned device) {
     for (size_t i = 0; i < count; i++)
         if (parts[i].high == 0)
             return (mt_rise){0};
-    int64_t rate = mt_higher(mean_rise(parts, count, false), mean_rise(parts, count, true)) / (int64_t)length;
+    int64_t floor_rate = mean_rise(parts, count, false) / (int64_t)length;
+    int64_t rate = mt_higher(floor_rate, mean_rise(parts, count, true) / (int64_t)length);
     bool counts_calls = timeline->source == MT_STEPS_BY_MODULE;
     /* A prompt's peak does not grow with the tokens that follow it. */
-    return (mt_rise){rate >= LEAST_RATE ? rate : 0, counts_calls ? parts[count - 1].high : steady,
+    return (mt_rise){rate >= LEAST_RATE ? rate : 0, floor_rate, counts_calls ? parts[count - 1].high : steady,
                      steps >= (counts_calls ? CALLS_FOR_TREND : STEPS_FOR_TREND)};
 }

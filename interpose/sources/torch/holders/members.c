@@ -91,10 +91,14 @@ static mt_step step_by_name(const mt_members *members, const PyObject *member, c
     return (mt_step){name, .through = mt_ends_with(name, "_hooks") ? MT_THROUGH_HOOK : 0};
 }
 
-static bool has_maxlen(PyObject *deque) {
-    PyObject *most = mt_python()->PyObject_GetAttrString(deque, "maxlen");
-    bool is_none = most == mt_python()->none;
-    return mt_take_result(most) && !is_none;
+static mt_step step_into_deque(PyObject *deque) {
+    ssize_t maxlen = mt_take_number(mt_python()->PyObject_GetAttrString(deque, "maxlen"));
+    if (maxlen <= 0)
+        return (mt_step){.text = "[*]", .through = MT_THROUGH_COLLECTION};
+    return (mt_step){.text = "[*]",
+                     .through = MT_THROUGH_COLLECTION | MT_THROUGH_BOUNDED,
+                     .length = (uintptr_t)mt_pointer_at(deque, MT_CONTAINER_LENGTH),
+                     .maxlen = (uint64_t)maxlen};
 }
 
 mt_step mt_step_to(const mt_members *members, PyObject *member) {
@@ -108,8 +112,7 @@ mt_step mt_step_to(const mt_members *members, PyObject *member) {
     if (mt_is_dict(member) && member == named_attributes(object))
         return (mt_step){.text = "", .standing = MT_ATTRIBUTES};
     if (strcmp(type, "collections.deque") == 0)
-        return (mt_step){.text = "[*]",
-                         .through = MT_THROUGH_COLLECTION | (has_maxlen(object) ? MT_THROUGH_BOUNDED : 0)};
+        return step_into_deque(object);
     if (mt_is_container(object) || is_any(type, (const char *const[]){"set", "frozenset", NULL}))
         return (mt_step){.text = "[*]", .through = MT_THROUGH_COLLECTION};
     if (is_any(type, (const char *const[]){"cell", "traceback", "frame", "numpy.ndarray", NULL}))

@@ -10,8 +10,9 @@ typedef struct {
     const char *name; /* of an attribute, without its dot; or NULL */
     const char *text; /* otherwise what is added to the path, which may be empty */
     unsigned through;
-    mt_standing standing; /* of the member */
-    bool is_local;        /* the name is of a variable in the frame that is the object */
+    uint64_t length, maxlen; /* if the object is a deque that has a maxlen */
+    mt_standing standing;    /* of the member */
+    bool is_local;           /* the name is of a variable in the frame that is the object */
 } mt_step;
 
 /* The names of one object's members. Start it zeroed. */

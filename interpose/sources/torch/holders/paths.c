@@ -19,6 +19,7 @@ enum { MOST_UNFOLDED = 8 };
 typedef struct {
     char text[LONGEST_PATH];
     const void *owner, *collector; /* classes: of the last instance, and of the one that has a collection */
+    uint64_t length, maxlen;       /* of the first deque that has a maxlen */
     mt_scope scope;
     uint32_t running; /* the same path as it was before the latest error unwound its frame, or 0 */
     uint16_t variable_length, through;
@@ -94,6 +95,10 @@ static void take_step(path *to, const mt_members *members, mt_step step) {
     else
         append(to, ".<", class_name_of(members->object), ">");
     to->collector = step.through & MT_THROUGH_COLLECTION && to->owner ? to->owner : to->collector;
+    if (!to->maxlen) {
+        to->length = step.length;
+        to->maxlen = step.maxlen;
+    }
     to->through |= step.through;
     to->standing = step.standing;
 }
@@ -188,11 +193,11 @@ static uint32_t id_of(naming *state, uint32_t number) {
         return state->ids[number];
     const path *own = &state->paths.items[number - 1];
     uint32_t running = id_of(state, own->running);
-    return state->ids[number] =
-               mt_define(&(mt_record){.type = MT_HOLDER,
-                                      .holder = {mt_define_string(own->text), own->variable_length, own->kind,
-                                                 own->through, own->scope.file, own->scope.function,
-                                                 own->scope.line, running, qualified_name(own->collector)}});
+    return state->ids[number] = mt_define(
+               &(mt_record){.type = MT_HOLDER,
+                            .holder = {mt_define_string(own->text), own->variable_length, own->kind,
+                                       own->through, own->scope.file, own->scope.function, own->scope.line,
+                                       running, qualified_name(own->collector), own->length, own->maxlen}});
 }
 
 /* A link comes after its parent, so one pass each way marks and then names those that lead to a tensor. */
