@@ -90,7 +90,18 @@ def test_inference_is_told_to_slice_its_batch_and_never_how_to_train():
     assert not kinds & {"checkpointing", "sharding", "8_bit_optimizer", "more_gpus"}
 
 
-@pytest.mark.parametrize("job", ["joined_parts", "replay_buffer", "replay_buffer_on_host", "kept_at_first"])
+@pytest.mark.parametrize(
+    "job",
+    [
+        "joined_parts",
+        "replay_buffer",
+        "replay_buffer_on_host",
+        "kept_at_first",
+        "pool_replaced_at_random",
+        "unfrozen_in_turn",
+        "grown_in_stages",
+    ],
+)
 def test_growth_that_stops_is_no_alarm(job):
     assert not any(finding["alarm"] for finding in run(job).findings())
 
@@ -108,6 +119,15 @@ def test_uneven_growth_has_its_mean_rate(job, tensors_a_step):
 def test_a_deque_that_would_not_fit_once_full_is_an_alarm(job, kind):
     (finding,) = run(job).findings(kind)
     assert finding["alarm"] and finding["bytes"] == pytest.approx(256 * 2048 * 4, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("job", "kind"), [("leak_beside_a_deque", "growth"), ("leak_beside_a_deque_on_host", "host_growth")]
+)
+def test_a_deque_that_is_filling_hides_no_leak(job, kind):
+    (finding,) = run(job).findings(kind)
+    assert finding["alarm"] and finding["bytes"] == pytest.approx(128 * 2048 * 4, rel=0.05)
+    assert finding["holder"]["path"] == "log[*]"
 
 
 def test_hooks_that_replace_their_tensors_grow_by_one_a_step():

@@ -6,6 +6,7 @@ import collections
 import copy
 import functools
 import gc
+import random
 import sys
 
 import torch
@@ -471,6 +472,52 @@ def kept_by_each_evaluation():
 def replay_buffer(maxlen=200, device="cuda"):
     model, buffer = mlp(2), collections.deque(maxlen=maxlen)
     train(model, lambda step: buffer.append(rows(256).to(device)) or model(buffer[-1].cuda()).sum(), 20)
+
+
+def leak_beside_a_deque(device="cuda"):
+    model, buffer, log = mlp(1), collections.deque(maxlen=40), []
+
+    def loss_of(step):
+        buffer.append(rows(1024).to(device))
+        log.append(rows(128).to(device))
+        return model(rows(64)).sum()
+
+    train(model, loss_of, 20)
+
+
+def leak_beside_a_deque_on_host():
+    leak_beside_a_deque("cpu")
+
+
+def pool_replaced_at_random():
+    model, pool, chance = mlp(1), [], random.Random(0)
+
+    def loss_of(step):
+        place = step if step < 30 else chance.randrange(30)
+        pool[place : place + 1] = [rows(256)]
+        return model(rows(64)).sum()
+
+    train(model, loss_of, 80)
+
+
+def unfrozen_in_turn():
+    model = mlp(8).requires_grad_(False)
+    optimizer = torch.optim.SGD(model.parameters())
+    for layer in reversed([module for module in model if isinstance(module, nn.Linear)]):
+        layer.requires_grad_(True)
+        for _ in range(2):
+            optimizer.zero_grad()
+            model(rows(64)).sum().backward()
+            optimizer.step()
+
+
+def grown_in_stages():
+    model = nn.Sequential(mlp(1))
+    optimizer = torch.optim.SGD(model.parameters())
+    for _ in range(6):
+        model.append(mlp(1))
+        optimizer.add_param_group({"params": model[-1].parameters()})
+        train(model, lambda step: model(rows(64)).sum(), 3, optimizer)
 
 
 def huge_replay_buffer():

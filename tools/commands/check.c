@@ -126,7 +126,14 @@ static bool is_rise_explained(const mt_gpu *gpu) {
     MT_EACH(finding, gpu->findings)
         if (strcmp(finding->kind->name, "growth") == 0 || strcmp(finding->kind->name, "gc_delayed") == 0)
             return true;
-    return gpu->step_source == MT_STEPS_BY_MODULE; /* A cache grows with each token that is generated. */
+    /* Optimizer state, and layers that are added or unfrozen, are no growth. */
+    int64_t others = 0;
+    for (mt_role role = 0; role < MT_ROLES; role++)
+        others += mt_role_has(role, MT_IS_MODEL_STATE) || mt_role_has(role, MT_NEVER_LEAKS)
+                      ? 0
+                      : gpu->moment.roles[role];
+    return others < gpu->rise.floor_rate * (int64_t)gpu->steps / 2 ||
+           gpu->step_source == MT_STEPS_BY_MODULE; /* A cache grows with each token that is generated. */
 }
 
 static mt_error doubt_growth(const mt_report *report) {

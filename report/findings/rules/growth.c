@@ -1,6 +1,7 @@
 /* GPU memory grows. It is an alarm if it is still growing when the job ends, and otherwise only waste. */
 #include "report/findings/plans/plans.h"
 #include "report/findings/waste/pile_savings.h"
+#include "report/findings/waste/pile_words.h"
 
 /* Growth must reach this many bytes a tick, or this many in all. A list of scalar losses does neither. */
 enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
@@ -10,105 +11,17 @@ enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
 
 static const mt_finding_kind growth_that_stops = {"growth", MT_WASTE, .is_alarm = false};
 
-static mt_cure cure_of_ascent(const mt_peak_window *window, const mt_allocation *example) {
-    if (mt_is_made_under(window, example, "transformers/trainer.py", "evaluation_loop"))
-        return mt_cure_of_collector("transformers.trainer_pt_utils.");
-    return (mt_cure){"keep_on_cpu", "Collect the parts in a list with .detach().cpu(), and join them once",
-                     ".detach().cpu()"};
-}
-
-static mt_cure cure_of(const mt_peak_window *window, const mt_group *group, const mt_piles *piles) {
-    const mt_holder *holder = &group->holder;
-    const mt_pile *main = piles->main;
-    if (main->multiplies)
-        return (mt_cure){
-            "remove_hook",
-            holder->through & MT_THROUGH_HOOK
-                ? "Register that hook only once, or keep its handle and call handle.remove() after each use"
-                : "Find what runs that line more often each time, such as a hook that is registered at each "
-                  "step, and have it run as often as at first",
-            .setting = holder->through & MT_THROUGH_HOOK ? "handle.remove()" : NULL};
-    mt_cure cure = mt_cure_of_holder(holder);
-    if (holder->kind == MT_HELD_BY_GRAPH && group->example->is_unused_graph)
-        cure.action =
-            mt_format("%s; if those calls do not train, run them under torch.no_grad()", cure.action);
-    if (cure.action)
-        return cure;
-    if (main->is_ascent)
-        return cure_of_ascent(window, main->newest);
-    const char *place = mt_holder_phrase(holder) ? mt_format("`%s`", mt_container_of(holder)) : NULL;
-    if (mt_is_weights(main->newest->role))
-        return (mt_cure){"drop_model",
-                         mt_format("Keep only the model in use%s%s, and the others on the CPU or on disk",
-                                   place ? " in " : "", place ? place : ""),
-                         .setting = NULL};
-    if (!place && window->query->index->searches.list.count > 0)
-        return (mt_cure){0};
-    if (!place)
-        return (mt_cure){"keep_on_cpu", "If your code collects them, collect .detach().cpu() instead",
-                         .setting = NULL};
-    if (holder->through & MT_THROUGH_HOOK)
-        return (mt_cure){"remove_hook",
-                         "Only a hook still holds them. Keep the handle that you got when you registered it, "
-                         "and call handle.remove() once you have used them",
-                         "handle.remove()"};
-    if (holder->through & MT_THROUGH_BOUNDED)
-        return (mt_cure){"keep_on_cpu", mt_format("Store .cpu() tensors in %s, or lower its maxlen", place),
-                         ".cpu()"};
-    if (holder->viewed <= (int64_t)(holder->count * sizeof(double)))
-        return (mt_cure){
-            "keep_on_cpu",
-            mt_format("Store .item() in %s, since a loss can hold the whole tensor that it was reduced from",
-                      place),
-            ".item()"};
-    if (holder->viewed < holder->bytes / 2)
-        return (mt_cure){
-            "keep_on_cpu",
-            mt_format("Store a .clone() or .cpu() in %s, since a slice holds all that it was cut from",
-                      place),
-            ".clone()"};
-    if (mt_is_result_of_evaluation(window, holder, main->newest))
-        return (mt_cure){
-            "keep_on_cpu",
-            mt_format("Empty %s after each %s. If the model or a hook fills it for training, call "
-                      "model.eval() or turn that hook off first",
-                      place, piles->view.counts_calls ? "batch" : "evaluation"),
-            .setting = NULL};
-    return (mt_cure){"keep_on_cpu",
-                     mt_format("Empty %s once you have used them, or store .detach().cpu() there", place),
-                     ".detach().cpu()"};
-}
-
-static const char *cause_of(const mt_group *group, const mt_pile *main) {
-    const char *phrase = mt_holder_phrase(&group->holder);
-    if (main->is_ascent)
-        return mt_format("one tensor is copied into a larger one each time. It is now %s.%s", group->made,
-                         phrase ? mt_format(" It is held by %s.", phrase) : "");
-    if (main->multiplies)
-        return mt_format("one line runs more and more often, and each time leaves a tensor like %s.%s",
-                         group->made, mt_holder_sentence(&group->holder));
-    if (mt_is_weights(main->newest->role))
-        return mt_format("whole models are never freed%s. Their weights are like %s.",
-                         phrase ? mt_format(", since %s holds them", phrase) : "", group->made);
-    if (group->holder.kind == MT_HELD_BY_GRAPH)
-        return mt_format("%s is never detached, so it keeps what %s saved each time: tensors like %s.",
-                         phrase, group->holder.saved_by ? group->holder.saved_by : "autograd", group->made);
-    if (phrase && group->holder.viewed < group->holder.bytes / 2)
-        return mt_format("%s keeps small slices, and each holds all of a tensor like %s.", phrase,
-                         group->made);
-    return phrase ? mt_format("%s keeps tensors like %s.", phrase, group->made)
-                  : mt_format("the job keeps tensors like %s. What holds them was not traced.", group->made);
-}
-
 static int64_t room_on_card(const mt_peak_window *window, const mt_gpu *gpu) {
     return gpu->capacity - window->peak - gpu->moment.libraries - gpu->moment.context;
 }
 
+static int64_t room_for_deque(const mt_peak_window *window, const mt_gpu *gpu, const mt_piles *piles) {
+    return gpu->capacity > window->peak ? mt_higher(room_on_card(window, gpu), 0) + piles->bytes : INT64_MAX;
+}
+
 static bool is_in_deque_that_fits(const mt_peak_window *window, const mt_gpu *gpu, const mt_piles *piles) {
     mt_holder holder = mt_holder_at(window, piles->main->oldest, piles->held_at);
-    return mt_stops_within(&holder, piles->rate,
-                           gpu->capacity > window->peak ? room_on_card(window, gpu) + piles->bytes
-                                                        : INT64_MAX);
+    return !window->died_of_oom && mt_stops_within(&holder, piles->rate, room_for_deque(window, gpu, piles));
 }
 
 static const char *outlook(const mt_peak_window *window, const mt_gpu *gpu, const mt_piles *piles,
@@ -172,17 +85,20 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
         mt_members oldest = {&(mt_member){(mt_allocation *)piles->main->oldest, waste.group.bytes}, 1};
         waste.group = mt_group_of(window, &oldest, waste.position);
     }
-    bool is_bounded = !window->died_of_oom && !stops && is_in_deque_that_fits(window, gpu, piles);
+    bool is_bounded = !stops && is_in_deque_that_fits(window, gpu, piles);
     const char *other = mt_holder_phrase(&waste.group.runner_up);
-    const char *text = mt_format(
-        "GPU memory grows by %s %s, to %s%s: %s%s%s", mt_size_words(piles->rate),
-        piles->view.counts_calls ? "for each batch within a step" : "a step",
-        mt_size_words(mt_higher(piles->bytes, waste.group.bytes)), stops ? "" : " so far",
-        cause_of(&waste.group, piles->main),
-        other ? mt_format(" %s of it is held by %s.", mt_size_words(waste.group.runner_up.bytes), other) : "",
-        is_bounded ? " It is a deque with a maxlen, and stops growing once it is full."
-                   : outlook(window, gpu, piles, stops));
-    mt_cure cure = cure_of(window, &waste.group, piles);
+    const char *text =
+        mt_format("GPU memory grows by %s %s, to %s%s: %s%s%s", mt_size_words(piles->rate),
+                  piles->view.counts_calls ? "for each batch within a step" : "a step",
+                  mt_size_words(mt_higher(piles->bytes, waste.group.bytes)), stops ? "" : " so far",
+                  mt_cause_of_pile(&waste.group, piles->main),
+                  other ? mt_format(" %s of it is held by %s, and made at %s.",
+                                    mt_size_words(waste.group.runner_up.bytes), other,
+                                    mt_site_words(&waste.group.runner_up.site))
+                        : "",
+                  is_bounded ? " It is a deque with a maxlen, and stops growing once it is full."
+                             : outlook(window, gpu, piles, stops));
+    mt_cure cure = mt_cure_of_piles(window, &waste.group, piles);
     bool is_same_collector = waste.group.holder.collector &&
                              waste.group.runner_up.variable == waste.group.holder.variable &&
                              mt_cure_of_collector(waste.group.holder.collector).action;
@@ -210,11 +126,34 @@ static bool is_part_of_unused_graph(const mt_peak_window *window, const mt_piles
     return false;
 }
 
+/* Layers that are added to the model, and all still trained, are no leak. */
+static bool is_model_that_grows(const mt_peak_window *window, const mt_piles *piles) {
+    const mt_allocation *oldest = piles->main->oldest;
+    if (!mt_is_weights(oldest->role) || !window->modules[oldest->module].is_trained ||
+        window->query->facts->has_compiled || window->has_graphs)
+        return false;
+    mt_waste idle = mt_begin_waste(window);
+    idle.position = piles->view.position;
+    mt_spare_idle_models(&idle, true);
+    bool are_all_in_use = idle.members.count == 0;
+    mt_drop_waste(&idle);
+    return are_all_in_use;
+}
+
 static bool look_from(const mt_peak_window *window, mt_gpu *gpu, mt_viewpoint view) {
     mt_piles piles = mt_find_piles(window, view);
+    /* A deque that is filling must not hide a leak beside it. */
+    if (view.is_end && !view.room_for_deques && piles.rate > 0 &&
+        is_in_deque_that_fits(window, gpu, &piles) &&
+        look_from(window, gpu,
+                  (mt_viewpoint){view.position, .is_end = true,
+                                 .room_for_deques = room_for_deque(window, gpu, &piles)})) {
+        free(piles.list);
+        return true;
+    }
     bool stops = piles.rate > 0 && !window->died_of_oom && !piles.main->multiplies &&
                  (!view.is_end || join_of(window, piles.main));
-    bool grows = piles.rate > 0 &&
+    bool grows = piles.rate > 0 && !is_model_that_grows(window, &piles) &&
                  (view.is_end && !stops ? piles.rate >= LEAST_RATE || piles.bytes >= LEAST_RISE
                                         : mt_matters(window, gpu, piles.bytes, LEAST_SHARE_IF_FREED));
     if (grows && !(view.counts_calls && is_part_of_unused_graph(window, &piles)))

@@ -29,17 +29,29 @@ typedef struct {
 
 typedef MT_LIST(growth) growths;
 
-/* Returns whether any leaks. */
+static void add_leak(const mt_host_allocations *live, mt_host_leak leak, growth found, growths *all) {
+    found.bytes = leak.rate;
+    found.about = live->descriptions.items[leak.example->description];
+    found.kind = leak.example->kind;
+    if (!found.about.is_shadow)
+        *MT_APPEND(*all) = found;
+}
+
+/* Returns whether any leaks. A deque that is filling must not hide a leak beside it. */
 static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, int64_t rise, growth found,
                       growths *all) {
-    mt_host_leak leak = mt_find_host_leak(live, steps, rise, found.bytes);
-    if (leak.example && !live->descriptions.items[leak.example->description].is_shadow) {
-        found.bytes = leak.rate;
-        found.about = live->descriptions.items[leak.example->description];
-        found.kind = leak.example->kind;
-        *MT_APPEND(*all) = found;
+    mt_host_leak leak = mt_find_host_leak(live, steps, rise, found.bytes, false), other = {0};
+    if (!leak.example)
+        return false;
+    if (live->descriptions.items[leak.example->description].holder.through & MT_THROUGH_BOUNDED)
+        other = mt_find_host_leak(live, steps, rise, 0, true);
+    if (other.rate * (int64_t)(steps->ends[steps->count - 1].step - steps->ends[0].step) >=
+        LEAST_IN_TENSORS) {
+        add_leak(live, other, found, all);
+        leak.rate -= other.rate;
     }
-    return leak.example;
+    add_leak(live, leak, found, all);
+    return true;
 }
 
 static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *log, growths *all,

@@ -1,7 +1,9 @@
 #include "report/findings/waste/piles.h"
 
+#include "report/findings/waste/waste.h"
+
 /* Any job keeps tensors from two ticks: its batch, and the one fetched ahead. */
-enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4, FEWEST_RISES = 3 };
+enum { FEWEST_TICKS = 3, FEWEST_IN_ASCENT = 4, FEWEST_RISES = 3, FEWEST_TICKS_WHEN_FULL = 8 };
 
 /* A pile that is added to at random is silent for longer than this many mean gaps one time in twenty. */
 enum { MOST_SILENT_GAPS = 3 };
@@ -75,12 +77,13 @@ static int64_t rate_of_ascent(const mt_peak_window *window, mt_viewpoint view,
 }
 
 /* The growth of a line that runs more often in each step, as a hook does that is registered again and again.
- * What a backward pass frees is left out, since that rises with the length of a sequence. */
+ * What a backward pass frees is left out, since that rises with the length of a sequence, and so are
+ * gradients, which rise as layers are unfrozen. */
 static int64_t rate_of_multiplying(const mt_peak_window *window, mt_viewpoint view, const mt_pile *of) {
     const mt_site_statistics *site = &window->statistics[of->oldest->context->id];
     const mt_tally *tally = &site->tally;
-    if (view.counts_calls || site->is_consumed || tally->rises < FEWEST_RISES ||
-        of->count < tally->last_count * 3 / 4)
+    if (view.counts_calls || site->is_consumed || mt_role_has(of->oldest->role, MT_IS_MODEL_STATE) ||
+        tally->rises < FEWEST_RISES || of->count < tally->last_count * 3 / 4)
         return 0;
     uint64_t length = tally->last_rise - tally->first_rise, gaps = tally->rises - 1;
     if (window->timeline->steps > tally->last_rise + length / gaps + 1)
@@ -158,6 +161,39 @@ static void find_rate(const mt_peak_window *window, mt_viewpoint view, mt_pile *
         of->rate = rate_of_ascent(window, view, of->newest);
 }
 
+static bool is_in_deque_left_out(const mt_peak_window *window, mt_viewpoint view, const mt_pile *of) {
+    if (!view.room_for_deques || !of->rate)
+        return false;
+    mt_holder holder = mt_holder_at(window, of->oldest, view.position);
+    return mt_stops_within(&holder, of->rate, view.room_for_deques);
+}
+
+static bool may_be_pool(const mt_peak_window *window, const mt_pile *of) {
+    return of->rate && of->ticks >= FEWEST_TICKS &&
+           window->statistics[of->oldest->context->id].most_steps_alive > FEWEST_TICKS;
+}
+
+/* A full pool that is replaced at random keeps some of its oldest, as a leak does. But it was as large a
+ * while ago. */
+static void drop_full_pools(const mt_peak_window *window, mt_piles *piles) {
+    uint64_t then = piles->view.position - piles->view.position / 4;
+    uint64_t since =
+        tick_of(window, piles->view, piles->view.position - 1) - tick_of(window, piles->view, then - 1);
+    if (since < FEWEST_TICKS_WHEN_FULL || mt_is_within(&window->query->index->gaps, then))
+        return;
+    mt_allocations earlier = mt_allocations_at(window->query, then);
+    int64_t *bytes = mt_allocate(mt_context_count(window->query), sizeof *bytes);
+    MT_EACH(allocation, earlier)
+        bytes[allocation->context->id] += allocation->bytes;
+    for (size_t id = 0; id < mt_context_count(window->query); id++) {
+        mt_pile *own = &piles->list[id];
+        if (may_be_pool(window, own) && own->bytes - bytes[id] < own->rate * (int64_t)since / 4)
+            own->rate = 0;
+    }
+    free(bytes);
+    free(earlier.items);
+}
+
 mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
     size_t count = mt_context_count(window->query);
     mt_piles piles = {view, .held_at = view.position, .list = mt_allocate(count, sizeof *piles.list)};
@@ -165,11 +201,17 @@ mt_piles mt_find_piles(const mt_peak_window *window, mt_viewpoint view) {
         if (may_pile_up(window, view, allocation))
             add_to_pile(&piles.list[allocation->context->id], allocation,
                         tick_of(window, view, allocation->born));
-    piles.main = piles.list;
+    bool has_pool = false;
     for (mt_pile *each = piles.list; each < piles.list + count; each++) {
-        if (!each->newest)
-            continue;
-        find_rate(window, view, each);
+        if (each->newest)
+            find_rate(window, view, each);
+        each->rate = is_in_deque_left_out(window, view, each) ? 0 : each->rate;
+        has_pool |= may_be_pool(window, each);
+    }
+    if (has_pool && view.is_end)
+        drop_full_pools(window, &piles);
+    piles.main = piles.list;
+    for (const mt_pile *each = piles.list; each < piles.list + count; each++) {
         piles.main = each->rate > piles.main->rate ? each : piles.main;
         piles.rate += each->rate;
         piles.bytes += each->rate ? each->bytes : 0;

@@ -8,6 +8,7 @@
 typedef struct {
     uint64_t position;
     bool is_end, counts_calls;
+    int64_t room_for_deques; /* unless 0, a pile is left out if it is in a deque that fits in so many bytes */
 } mt_viewpoint;
 
 /* The live tensors of one context. */
