@@ -24,6 +24,7 @@ typedef struct {
 /* The tensors of one likeness, by age. */
 typedef struct {
     sighting at[OLD + 1];
+    uint64_t lead[OLD + 1]; /* of each one's holder over the others, in that search */
 } life_story;
 
 typedef struct mt_holder_tables {
@@ -68,10 +69,17 @@ static bool is_of_running_job(const mt_search_row *search) {
 static void add_to_story(const mt_query *query, tables *to, sighting seen, uint64_t now) {
     likeness key = likeness_of(&query->trace->contexts[seen.row->context], seen.row->shape);
     life_story *story = MT_ROW(to->stories, to->likenesses, key);
-    sighting *known = &story->at[mt_smaller(mt_less(now, tick_at(query, seen.born)), OLD)];
-    if (!known->row || seen.search->is_before_backward ||
-        (!known->search->is_before_backward && is_of_running_job(seen.search)))
+    uint64_t age = mt_smaller(mt_less(now, tick_at(query, seen.born)), OLD), *lead = &story->lead[age];
+    sighting *known = &story->at[age];
+    if (known->search == seen.search) { /* The holder of most of them wins, by Boyer and Moore's vote. */
+        bool agrees = !*lead || known->row->holder == seen.row->holder;
+        *known = agrees ? seen : *known;
+        *lead = agrees ? *lead + 1 : *lead - 1;
+    } else if (!known->row || seen.search->is_before_backward ||
+               (!known->search->is_before_backward && is_of_running_job(seen.search))) {
         *known = seen;
+        *lead = 1;
+    }
 }
 
 static const mt_holder_path *path_of(const mt_query *query, const mt_held_row *row) {
