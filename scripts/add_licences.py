@@ -89,10 +89,8 @@ class Conda:
         if not info.is_dir():
             raise NoLicence(f"{key} has left conda's cache. Delete {self.prefix}, and build again")
         recipe = text_of(info / "recipe/rendered_recipe.yaml", info / "recipe/meta.yaml")
-        # Every mirror is given, since some that recipes list have closed.
-        addresses = r"^[ -]*(?:url|git|git_url):((?:\s+(?:- )?\w+://\S+)+)"
-        listed = re.search(addresses, recipe.partition("source:")[2], re.MULTILINE)
-        sources = re.findall(r"\w+://\S+", listed[1]) if listed else []
+        address = r"^[ -]*(?:url|git|git_url):\s+(?:- )?(\w+://\S+)"
+        sources = re.findall(address, recipe.partition("source:")[2], re.MULTILINE)[:1]
         extra = json.loads(text_of(info / "about.json") or "{}").get("extra", {})
         if extra.get("remote_url"):
             sources.append(f"the recipe and patches of {key}: {extra['remote_url']} {extra.get('sha', '')}")
