@@ -11,6 +11,7 @@ char *demangle(const char *name, char *buffer, size_t *length, int *status) __as
 typedef struct {
     uint64_t start, size;
     const char *name;
+    const char *readable; /* once it has been asked for, since demangling is slow */
 } symbol;
 
 typedef struct {
@@ -76,7 +77,7 @@ static void index_symbols(library *unindexed) {
         GElf_Addr start;
         const char *name = dwfl_module_getsym_info(unindexed->module, i, &entry, &start, NULL, NULL, NULL);
         if (name && GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_size > 0)
-            *MT_APPEND(unindexed->symbols) = (symbol){start, entry.st_size, name};
+            *MT_APPEND(unindexed->symbols) = (symbol){start, entry.st_size, .name = name};
     }
     if (unindexed->symbols.count > 0)
         qsort(unindexed->symbols.items, unindexed->symbols.count, sizeof(symbol), by_start);
@@ -120,9 +121,11 @@ static const char *function_at(const mt_reader *reader, const mt_native_frame *f
         index_symbols(owner);
     if (owner->symbols.count == 0)
         return NULL;
-    const symbol *found = bsearch(&(uint64_t){call_address(frame)}, owner->symbols.items,
-                                  owner->symbols.count, sizeof *found, against_symbol);
-    return found ? readable(found->name) : NULL;
+    symbol *found = bsearch(&(uint64_t){call_address(frame)}, owner->symbols.items, owner->symbols.count,
+                            sizeof *found, against_symbol);
+    if (found && !found->readable)
+        found->readable = readable(found->name);
+    return found ? found->readable : NULL;
 }
 
 /* NULL unless a snapshot gave it. */
