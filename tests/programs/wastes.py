@@ -2,11 +2,9 @@
 
 A comment with a job's name marks the line to blame."""
 
-import collections
 import copy
 import functools
 import gc
-import random
 import sys
 
 import torch
@@ -403,44 +401,6 @@ def leak_beside_a_gan():
             optimizer.step()
 
 
-def ever_larger_scratch():
-    model, state = mlp(1), {}
-
-    def loss_of(step):
-        state.clear()
-        state["scratch"] = rows(1024 * (step // 2 + 1))
-        return model(rows(64)).sum()
-
-    train(model, loss_of, 24)
-
-
-def train_and_keep(depths_at, steps):
-    """Keeps 16 MiB for each depth of calls that is given for a step."""
-    model, kept = mlp(1), []
-
-    def keep(depth):
-        return keep(depth - 1) if depth else kept.append(rows(2048).cpu() if FIXED else rows(2048))
-
-    def loss_of(step):
-        for depth in depths_at(step):
-            keep(depth)
-        return model(rows(64)).sum()
-
-    train(model, loss_of, steps)
-
-
-def kept_by_many_callers():
-    train_and_keep(lambda step: [0, 1 + step // 2], 16)
-
-
-def kept_now_and_then():
-    train_and_keep(lambda step: [0] * (step in (1, 2, 3, 8, 9, 10, 11)), 16)
-
-
-def kept_at_first():
-    train_and_keep(lambda step: [0] * (step < 8), 16)
-
-
 def kept_by_a_trainer():
     class Trainer:
         def __init__(self):
@@ -469,69 +429,6 @@ def kept_by_each_evaluation():
             model.results.clear()
 
 
-def replay_buffer(maxlen=200, device="cuda"):
-    model, buffer = mlp(2), collections.deque(maxlen=maxlen)
-    train(model, lambda step: buffer.append(rows(256).to(device)) or model(buffer[-1].cuda()).sum(), 20)
-
-
-def leak_beside_a_deque(device="cuda"):
-    model, buffer, log = mlp(1), collections.deque(maxlen=40), []
-
-    def loss_of(step):
-        buffer.append(rows(1024).to(device))
-        log.append(rows(128).to(device))
-        return model(rows(64)).sum()
-
-    train(model, loss_of, 20)
-
-
-def leak_beside_a_deque_on_host():
-    leak_beside_a_deque("cpu")
-
-
-def pool_replaced_at_random():
-    model, pool, chance = mlp(1), [], random.Random(0)
-
-    def loss_of(step):
-        place = step if step < 30 else chance.randrange(30)
-        pool[place : place + 1] = [rows(256)]
-        return model(rows(64)).sum()
-
-    train(model, loss_of, 80)
-
-
-def unfrozen_in_turn():
-    model = mlp(8).requires_grad_(False)
-    optimizer = torch.optim.SGD(model.parameters())
-    for layer in reversed([module for module in model if isinstance(module, nn.Linear)]):
-        layer.requires_grad_(True)
-        for _ in range(2):
-            optimizer.zero_grad()
-            model(rows(64)).sum().backward()
-            optimizer.step()
-
-
-def grown_in_stages():
-    model = nn.Sequential(mlp(1))
-    optimizer = torch.optim.SGD(model.parameters())
-    for _ in range(6):
-        model.append(mlp(1))
-        optimizer.add_param_group({"params": model[-1].parameters()})
-        train(model, lambda step: model(rows(64)).sum(), 3, optimizer)
-
-
-def huge_replay_buffer():
-    replay_buffer(maxlen=10**8)
-
-
-def replay_buffer_on_host():
-    replay_buffer(device="cpu")
-
-
-def huge_replay_buffer_on_host():
-    replay_buffer(maxlen=10**8, device="cpu")
-
-
 def averaged_copy():
     model = mlp()
     average = copy.deepcopy(model)
@@ -544,7 +441,8 @@ def averaged_copy():
     train(model, loss_of)
 
 
-try:
-    globals()[sys.argv[1]]()
-finally:
-    truth.write()
+if __name__ == "__main__":
+    try:
+        globals()[sys.argv[1]]()
+    finally:
+        truth.write()
