@@ -38,11 +38,10 @@ def test_a_deque_that_would_not_fit_once_full_is_an_alarm(job, kind):
     assert finding["alarm"] and finding["bytes"] == pytest.approx(256 * 2048 * 4, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    ("job", "kind"), [("leak_beside_a_deque", "growth"), ("leak_beside_a_deque_on_host", "host_growth")]
-)
-def test_a_deque_that_is_filling_hides_no_leak(job, kind):
-    (finding,) = run(job).findings(kind)
+@pytest.mark.parametrize("job", ["leak_beside_a_deque", "huge_deque_beside_a_deque"])
+@pytest.mark.parametrize(("place", "kind"), [("", "growth"), ("_on_host", "host_growth")])
+def test_a_deque_that_is_filling_hides_no_leak(job, place, kind):
+    (finding,) = run(job + place).findings(kind)
     assert finding["alarm"] and finding["bytes"] == pytest.approx(128 * 2048 * 4, rel=0.05)
     assert finding["holder"]["path"] == "log[*]"
 

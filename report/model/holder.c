@@ -5,6 +5,10 @@
 const char *const mt_holder_kind_names[] = {"unknown", "variable", "graph", "exception", "cycle", "native"};
 const char *const mt_search_reason_names[] = {"growth", "peak", "oom", "exit"};
 
+bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most) {
+    return holder->through & MT_THROUGH_BOUNDED && holder->steps_to_fill * (double)rate <= (double)most;
+}
+
 const char *mt_holder_words(const mt_holder *holder) {
     return holder->path                        ? holder->path
            : holder->kind == MT_HELD_BY_NATIVE ? "(PyTorch and its libraries)"

@@ -39,6 +39,10 @@ typedef MT_LIST(mt_holder_search) mt_holder_searches;
 extern const char *const mt_holder_kind_names[MT_HOLDER_KINDS],
     *const mt_search_reason_names[MT_SEARCH_REASONS];
 
+/* Whether it is a deque that is full, at that rate a step, before it holds `most` bytes. Ask the holder of
+ * its oldest tensor. */
+bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most);
+
 /* For a table: its path, or what stands for that. */
 const char *mt_holder_words(const mt_holder *holder);
 

@@ -53,8 +53,8 @@ def replay_buffer(maxlen=200, device="cuda"):
     train(model, lambda step: buffer.append(rows(256).to(device)) or model(buffer[-1].cuda()).sum(), 20)
 
 
-def leak_beside_a_deque(device="cuda"):
-    model, buffer, log = mlp(1), collections.deque(maxlen=40), []
+def leak_beside_a_deque(device="cuda", log_type=list):
+    model, buffer, log = mlp(1), collections.deque(maxlen=40), log_type()
 
     def loss_of(step):
         buffer.append(rows(1024).to(device))
@@ -66,6 +66,14 @@ def leak_beside_a_deque(device="cuda"):
 
 def leak_beside_a_deque_on_host():
     leak_beside_a_deque("cpu")
+
+
+def huge_deque_beside_a_deque(device="cuda"):
+    leak_beside_a_deque(device, lambda: collections.deque(maxlen=10**9))
+
+
+def huge_deque_beside_a_deque_on_host():
+    huge_deque_beside_a_deque("cpu")
 
 
 def pool_replaced_at_random():

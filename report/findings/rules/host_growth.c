@@ -37,16 +37,23 @@ static void add_leak(const mt_host_allocations *live, mt_host_leak leak, growth 
         *MT_APPEND(*all) = found;
 }
 
+/* The RAM that was free when the growth began. */
+static int64_t room_for_deques(const mt_machine *machine, const growth *of) {
+    const mt_host_figures *first = mt_highest_between(machine, of->from, of->from);
+    return first->limit > 0 ? first->room : INT64_MAX;
+}
+
 /* Returns whether any leaks. A deque that is filling must not hide a leak beside it. */
-static bool add_leaks(const mt_host_allocations *live, const mt_steps *steps, int64_t rise, growth found,
-                      growths *all) {
-    mt_host_leak leak = mt_find_host_leak(live, steps, rise, found.bytes, false), other = {0};
+static bool add_leaks(const mt_machine *machine, const mt_host_allocations *live, const mt_steps *steps,
+                      int64_t rise, growth found, growths *all) {
+    mt_host_leak leak = mt_find_host_leak(live, steps, rise, found.bytes, 0), other = {0};
     if (!leak.example)
         return false;
     if (live->descriptions.items[leak.example->description].holder.through & MT_THROUGH_BOUNDED)
-        other = mt_find_host_leak(live, steps, rise, 0, true);
-    if (other.rate * (int64_t)(steps->ends[steps->count - 1].step - steps->ends[0].step) >=
-        LEAST_IN_TENSORS) {
+        other = mt_find_host_leak(live, steps, rise, 0, room_for_deques(machine, &found));
+    if (other.example != leak.example &&
+        other.rate * (int64_t)(steps->ends[steps->count - 1].step - steps->ends[0].step) >=
+            LEAST_IN_TENSORS) {
         add_leak(live, other, found, all);
         leak.rate -= other.rate;
     }
@@ -81,7 +88,8 @@ static mt_error look_at_tensors(const mt_machine *machine, const mt_host_log *lo
                     .count = 1,
                     .from = steps.ends[0].time,
                     .until = until};
-    if (!error && !add_leaks(&live, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
+    if (!error &&
+        !add_leaks(machine, &live, &steps, trend.floors[MT_STRETCHES - 1] - trend.floors[0], found, all))
         *MT_APPEND(*notes) =
             mt_format("Tensors in rank %" PRId64 " rise by %s a step, but the oldest are freed: "
                       "that is a queue that is filling, not a leak.",
@@ -239,11 +247,6 @@ static const char *outlook(const mt_machine *machine, uint64_t time, int64_t rat
                      mt_count_words(then->room / rate + 1));
 }
 
-static bool is_bounded(const mt_machine *machine, const growth *of) {
-    const mt_host_figures *first = mt_highest_between(machine, of->from, of->from);
-    return mt_stops_within(&of->about.holder, of->bytes, first->limit > 0 ? first->room : INT64_MAX);
-}
-
 static const mt_host_log *longest_running(const mt_machine *machine) {
     const mt_host_log *longest = machine->logs.items[0];
     MT_EACH_POINTER(log, machine->logs)
@@ -266,7 +269,8 @@ static mt_error find_host_growth(mt_host_search *search) {
     growths joined = join_alike(&all);
     int64_t together = 0;
     MT_EACH(of, joined) {
-        of->is_mere_note |= !of->name && !search->killed_at && is_bounded(machine, of);
+        of->is_mere_note |= !of->name && !search->killed_at &&
+                            mt_stops_within(&of->about.holder, of->bytes, room_for_deques(machine, of));
         together += of->is_mere_note ? 0 : of->bytes;
     }
     MT_EACH(of, joined) {

@@ -6,10 +6,6 @@ bool mt_is_plain_variable(const mt_holder *holder) {
            !(holder->through & (MT_THROUGH_FUNCTION_CACHE | MT_THROUGH_NOTEBOOK_OUTPUT));
 }
 
-bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most) {
-    return holder->through & MT_THROUGH_BOUNDED && holder->steps_to_fill * (double)rate <= (double)most;
-}
-
 /* The path of the tensor whose graph it is. */
 static const char *before_graph(const char *path) {
     const char *graph = strstr(path, ".grad_fn");

@@ -81,10 +81,6 @@ mt_cure mt_cure_of_holder(const mt_holder *holder);
 /* The same for a library's class that collects tensors. The name may be NULL. */
 mt_cure mt_cure_of_collector(const char *class);
 
-/* Whether it is a deque that is full, at that rate a step, before it holds `most` bytes. Ask the holder of
- * its oldest tensor. */
-bool mt_stops_within(const mt_holder *holder, int64_t rate, int64_t most);
-
 /* Whether the path is a plain name, so that `del` frees it. */
 bool mt_is_plain_variable(const mt_holder *holder);
 

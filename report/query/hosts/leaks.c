@@ -86,15 +86,16 @@ static cohorts list_cohorts(const mt_host_allocations *live, const mt_steps *ste
 }
 
 mt_host_leak mt_find_host_leak(const mt_host_allocations *live, const mt_steps *steps, int64_t rise,
-                               int64_t rate, bool skips_deques) {
+                               int64_t rate, int64_t room_for_deques) {
     cohorts all = list_cohorts(live, steps);
     mt_host_leak kept = {0};
     const mt_host_allocation *largest = NULL; /* of the other cohorts */
     double most = 0;
     MT_EACH(each, all) {
         const mt_host_allocation *example = example_of_kept(each);
-        if (example && skips_deques &&
-            live->descriptions.items[example->description].holder.through & MT_THROUGH_BOUNDED)
+        if (example && room_for_deques &&
+            mt_stops_within(&live->descriptions.items[example->description].holder, (int64_t)each->rate,
+                            room_for_deques))
             continue;
         kept.rate += example ? (int64_t)(each->rate + 0.5) : 0;
         if (example && each->rate > most) {

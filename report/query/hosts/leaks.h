@@ -9,7 +9,7 @@ typedef struct {
     const mt_host_allocation *example; /* from the site that leaks most; NULL if none does */
 } mt_host_leak;
 
-/* For a process whose tensors rose by `rise` over those steps, and by `rate` in each. The deques are those
- * with a maxlen. */
+/* For a process whose tensors rose by `rise` over those steps, and by `rate` in each. Unless
+ * `room_for_deques` is zero, it leaves out each deque that would be full within that many bytes. */
 mt_host_leak mt_find_host_leak(const mt_host_allocations *live, const mt_steps *steps, int64_t rise,
-                               int64_t rate, bool skips_deques);
+                               int64_t rate, int64_t room_for_deques);
