@@ -120,7 +120,7 @@ uint64_t mt_soon_after(const mt_peak_window *window, const mt_allocation *alloca
 }
 
 bool mt_is_made_by(const mt_peak_window *window, const mt_context_traits *context, const char *operator) {
-    return mt_has_operator(window->trace->reader, context->facts, operator);
+    return mt_has_operator(window->trace->reader, context->facts, (const char *const[]){operator, NULL});
 }
 
 uint64_t mt_backward_after(const mt_peak_window *window, uint64_t event) {

@@ -3,15 +3,9 @@
 
 #include "report/findings/what_if/terms.h"
 #include "report/query/modules.h"
+#include "report/query/symbols/sites.h"
 
 enum { LORA_RANK = 16, SMALLEST_VOCABULARY = 8192, SHORTEST_SEQUENCE = 256 };
-
-static bool is_made_by_any(const mt_peak_window *window, const mt_allocation *allocation,
-                           const char *const *names) {
-    while (*names && !mt_is_made_by(window, allocation->context, *names))
-        names++;
-    return *names;
-}
 
 /* Autocast keeps losses and norms in float32, and with those norms a transformer's residual stream. */
 static uint8_t traits_of(const mt_peak_window *window, const mt_allocation *allocation,
@@ -21,7 +15,7 @@ static uint8_t traits_of(const mt_peak_window *window, const mt_allocation *allo
     uint64_t module = allocation->context->facts->module;
     const char *class = module ? mt_class_of(window->trace->reader, module) : "";
     bool stays_wide = (strstr(class, "Norm") && !strstr(class, "BatchNorm")) ||
-                      is_made_by_any(window, allocation, wide) ||
+                      mt_has_operator(window->trace->reader, allocation->context->facts, wide) ||
                       (has_wide_stream && mt_is_made_by(window, allocation->context, "add"));
     bool evaluates = mt_is_made_under(window, allocation, "transformers/trainer.py", "evaluation_loop");
     bool is_of_vae = mt_is_made_under(window, allocation, "diffusers/models/autoencoders/", "");

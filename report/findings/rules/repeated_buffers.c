@@ -1,6 +1,8 @@
 /* Each layer has its own large buffer of one shape, such as a causal mask or a table of positions. */
 #include "report/findings/waste/waste.h"
 
+#include "report/query/symbols/sites.h"
+
 enum { FEWEST_COPIES = 3 };
 
 static bool mentions_any(const char *path, const char *const *words) {
@@ -15,7 +17,7 @@ static bool mentions_any(const char *path, const char *const *words) {
 static bool is_table(const mt_peak_window *window, const mt_allocation *allocation) {
     static const char *const names[] = {"mask", "causal", "tril", "triu",   "pos",   "cos",
                                         "sin",  "freq",   "rope", "rotary", "alibi", NULL};
-    static const char *const operators[] = {"tril", "triu", "cos", "sin", "polar"};
+    static const char *const operators[] = {"tril", "triu", "cos", "sin", "polar", NULL};
     if (allocation->is_explained || !allocation->shape || !mt_is_at_peak(window, allocation) ||
         (allocation->role != MT_BUFFERS && (allocation->role != MT_OTHER || allocation->birth->step > 1)) ||
         allocation->bytes < window->peak / 10000)
@@ -30,9 +32,7 @@ static bool is_table(const mt_peak_window *window, const mt_allocation *allocati
     bool is_known = mentions_any(holder.path, names) ||
                     (is_square && (strcmp(kind.dtype, "bool") == 0 ||
                                    mentions_any(holder.path, (const char *const[]){"bias", NULL})));
-    for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
-        is_known = is_known || mt_is_made_by(window, allocation->context, operators[i]);
-    return is_known;
+    return is_known || mt_has_operator(window->trace->reader, allocation->context->facts, operators);
 }
 
 static void find_repeated_buffers(const mt_peak_window *window, mt_gpu *gpu) {

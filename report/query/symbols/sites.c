@@ -237,12 +237,20 @@ const char *mt_node_of(const mt_reader *reader, const mt_context *context) {
     return NULL;
 }
 
-bool mt_has_operator(const mt_reader *reader, const mt_context *context, const char *name) {
-    const char *plain = mt_format("at::_ops::%s::", name), *overloaded = mt_format("at::_ops::%s_", name);
-    EACH_NATIVE_FRAME(frame, reader, context) {
-        const char *function = mt_may_be_in_torch_cpu(reader, frame) ? mt_function_at(reader, frame) : NULL;
-        if (function && (mt_starts_with(function, plain) || mt_starts_with(function, overloaded)))
+/* An operator's functions are at::_ops::NAME::call, or at::_ops::NAME_OVERLOAD::call. */
+static bool is_of_operator(const char *function, const char *const *names) {
+    if (!function || !mt_starts_with(function, "at::_ops::"))
+        return false;
+    const char *name = function + strlen("at::_ops::");
+    for (; *names; names++)
+        if (mt_starts_with(name, *names) && strspn(name + strlen(*names), ":_") > 0)
             return true;
-    }
+    return false;
+}
+
+bool mt_has_operator(const mt_reader *reader, const mt_context *context, const char *const *names) {
+    EACH_NATIVE_FRAME(frame, reader, context)
+        if (mt_may_be_in_torch_cpu(reader, frame) && is_of_operator(mt_function_at(reader, frame), names))
+            return true;
     return false;
 }

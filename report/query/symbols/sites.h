@@ -22,8 +22,9 @@ bool mt_is_of_virtual_gpu(const mt_reader *reader, const mt_context *context);
  * are not on this machine. */
 const char *mt_node_of(const mt_reader *reader, const mt_context *context);
 
-/* Whether an operator of PyTorch's, such as "repeat", was running in any of its overloads. */
-bool mt_has_operator(const mt_reader *reader, const mt_context *context, const char *name);
+/* Whether one of these operators of PyTorch's, such as "repeat", was running in any of its overloads. NULL
+ * ends the names. */
+bool mt_has_operator(const mt_reader *reader, const mt_context *context, const char *const *names);
 
 /* What called CUDA: a name such as "NCCL", or else a file's. NULL for a request to PyTorch's allocator. */
 const char *mt_library_that_asked(const mt_reader *reader, const mt_context *context);

@@ -142,7 +142,7 @@ static const char *given_function(const mt_reader *reader, const mt_native_frame
 
 bool mt_may_be_in_torch_cpu(const mt_reader *reader, const mt_native_frame *frame) {
     const mt_library *recorded = mt_definition(reader, MT_LIBRARY, frame->library);
-    return recorded->function || strstr(mt_string(reader, recorded->path), "/libtorch_cpu");
+    return recorded->function || mt_starts_with(basename(mt_string(reader, recorded->path)), "libtorch_cpu");
 }
 
 const char *mt_function_at(const mt_reader *reader, const mt_native_frame *frame) {
