@@ -112,13 +112,6 @@ uint64_t mt_next_birth(const mt_peak_window *window, const mt_allocation *alloca
     return window->timeline->end;
 }
 
-uint64_t mt_soon_after(const mt_peak_window *window, const mt_allocation *allocation) {
-    enum { OPERANDS_LAST = 2 };
-    const mt_allocation *end = window->allocations.items + window->allocations.count;
-    return mt_smaller(end - allocation > OPERANDS_LAST ? allocation[OPERANDS_LAST].born : MT_NEVER,
-                      allocation->birth->end);
-}
-
 bool mt_is_made_by(const mt_peak_window *window, const mt_context_traits *context, const char *operator) {
     return mt_has_operator(window->trace->reader, context->facts, (const char *const[]){operator, NULL});
 }

@@ -82,7 +82,7 @@ const mt_module_call *mt_call_of(const mt_peak_window *window, uint64_t event);
 /* The event at which the device's next tensor is made. */
 uint64_t mt_next_birth(const mt_peak_window *window, const mt_allocation *allocation);
 
-/* About when it would be freed, if only the next few operators read it. */
+/* About when it would be freed, if only the next few operators, or the next module, read it. */
 uint64_t mt_soon_after(const mt_peak_window *window, const mt_allocation *allocation);
 
 /* The event at which the next backward pass begins, or MT_NEVER. */

@@ -6,8 +6,7 @@ bool mt_is_plain_variable(const mt_holder *holder) {
            !(holder->through & (MT_THROUGH_FUNCTION_CACHE | MT_THROUGH_NOTEBOOK_OUTPUT));
 }
 
-/* The path of the tensor whose graph it is. */
-static const char *before_graph(const char *path) {
+const char *mt_before_graph(const char *path) {
     const char *graph = strstr(path, ".grad_fn");
     return graph ? mt_format("%.*s", (int)(graph - path), path) : path;
 }
@@ -33,7 +32,7 @@ static bool is_on_context(const mt_holder *holder) {
 /* The tensor whose method is running, as in (a + b).backward(). */
 static bool is_receiver_in_torch(const mt_holder *holder) {
     return holder->root.file && mt_ends_with(holder->root.file, "/torch/_tensor.py") &&
-           strcmp(before_graph(holder->path), "self") == 0;
+           strcmp(mt_before_graph(holder->path), "self") == 0;
 }
 
 const char *mt_holder_phrase(const mt_holder *holder) {
@@ -55,7 +54,7 @@ const char *mt_holder_phrase(const mt_holder *holder) {
         return holder->kind == MT_HELD_BY_GRAPH ? "the autograd graph of a result that has no name"
                                                 : "an expression that is being evaluated";
     if (holder->kind == MT_HELD_BY_GRAPH)
-        return mt_format("the autograd graph of `%s`%s", before_graph(holder->path), scope_of(holder));
+        return mt_format("the autograd graph of `%s`%s", mt_before_graph(holder->path), scope_of(holder));
     return mt_format("%s`%s`%s", mt_is_plain_variable(holder) ? "the variable " : "", mt_container_of(holder),
                      scope_of(holder));
 }
@@ -118,7 +117,7 @@ mt_cure mt_cure_of_holder(const mt_holder *holder) {
             "each .grad to None once you have used it",
             "torch.autograd.grad"};
     /* A recurrent state needs its graph within the step, so it must not be detached where it is made. */
-    const char *tensor = mt_intern(before_graph(path));
+    const char *tensor = mt_intern(mt_before_graph(path));
     if (holder->kind == MT_HELD_BY_GRAPH && !holder->is_users && tensor == holder->variable)
         return (mt_cure){"detach",
                          "Call .detach() once a step, after backward(), on whatever goes on to the next",
@@ -133,7 +132,7 @@ mt_cure mt_cure_of_holder(const mt_holder *holder) {
     if (holder->kind == MT_HELD_BY_GRAPH)
         return (mt_cure){"detach",
                          mt_format("Call .detach() on what goes into `%s`, or .item() if it is a number",
-                                   before_graph(path)),
+                                   mt_before_graph(path)),
                          ".detach()"};
     return mt_cure_of_collector(holder->collector);
 }

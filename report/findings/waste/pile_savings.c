@@ -67,6 +67,39 @@ static uint64_t due_if_let_go(const mt_peak_window *window, const mt_allocation 
     return holder.through & MT_THROUGH_MODULE ? end_of_use(window, allocation) : next_pass;
 }
 
+/* By place in the window: when the call that makes the next allocation from the same context has returned, or
+ * MT_NEVER. Free it. */
+static uint64_t *find_replacements(const mt_peak_window *window) {
+    uint64_t *replaced_at = mt_allocate(window->allocations.count, sizeof *replaced_at);
+    uint64_t *latest = mt_allocate(mt_context_count(window->query), sizeof *latest);
+    for (size_t i = window->allocations.count; i-- > 0;) {
+        const mt_allocation *allocation = &window->allocations.items[i];
+        const mt_module_call *call = mt_call_of(window, allocation->born);
+        replaced_at[i] = latest[allocation->context->id] ? latest[allocation->context->id] : MT_NEVER;
+        latest[allocation->context->id] = mt_larger(call ? call->last : 0, allocation->born) + 1;
+    }
+    free(latest);
+    return replaced_at;
+}
+
+/* The path that holds a pile's oldest tensor, itself or through its graph; or "". */
+static const char *keeper_of(const mt_peak_window *window, const mt_piles *piles, const mt_pile *pile) {
+    mt_holder holder = mt_holder_at(window, pile->oldest, piles->held_at);
+    return holder.path && holder.through & MT_THROUGH_COLLECTION ? mt_before_graph(holder.path) : "";
+}
+
+/* The path of a collection whose newest item also has a variable, as in `kept.append(out)`; or NULL. That
+ * variable keeps each item, with its graph, until the next. */
+static const char *find_named_collection(const mt_peak_window *window, const mt_piles *piles) {
+    for (const mt_pile *each = piles->list; each < piles->list + mt_context_count(window->query); each++) {
+        mt_holder newest = each->rate ? mt_holder_at(window, each->newest, piles->held_at) : (mt_holder){0};
+        if (newest.is_users && mt_is_plain_variable(&newest) && !(newest.through & MT_THROUGH_COLLECTION) &&
+            *keeper_of(window, piles, each))
+            return keeper_of(window, piles, each);
+    }
+    return NULL;
+}
+
 void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
     const mt_peak_window *window = waste->window;
     mt_keys lines = {0};
@@ -74,7 +107,8 @@ void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
         line own = each->rate && !each->is_ascent ? line_of(each->newest) : (line){0};
         mt_key_number(&lines, &own, sizeof own);
     }
-    uint64_t evaluation_end = 0;
+    const char *named = find_named_collection(window, piles);
+    uint64_t evaluation_end = 0, *replaced_at = find_replacements(window);
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_pile *own = &piles->list[allocation->context->id];
         line from = line_of(allocation);
@@ -94,9 +128,12 @@ void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
                 !piles->view.counts_calls && mt_is_result_of_evaluation(window, &holder, allocation);
             if (is_result && allocation->born >= evaluation_end)
                 evaluation_end = end_of_evaluation(window, allocation->birth);
-            mt_spare_from(waste, allocation,
-                          is_result ? evaluation_end : due_if_let_go(window, allocation, holder));
+            uint64_t due = is_result ? evaluation_end : due_if_let_go(window, allocation, holder);
+            if (named && own->rate && strcmp(keeper_of(window, piles, own), named) == 0)
+                due = mt_larger(due, replaced_at[allocation - window->allocations.items]);
+            mt_spare_from(waste, allocation, due);
         }
     }
     mt_keys_free(&lines);
+    free(replaced_at);
 }

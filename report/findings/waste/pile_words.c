@@ -34,7 +34,13 @@ mt_cure mt_cure_of_piles(const mt_peak_window *window, const mt_group *group, co
     if (main->multiplies)
         return cure_of_multiplying(holder);
     mt_cure cure = mt_cure_of_holder(holder);
-    if (holder->kind == MT_HELD_BY_GRAPH && group->example->is_unused_graph)
+    if (group->beside_graph && (!cure.action || strcmp(cure.kind, "detach") == 0))
+        cure = (mt_cure){"detach",
+                         mt_format("Call .detach().cpu() on what goes into `%s`, or .item() if it is a "
+                                   "number, since .detach() alone leaves %s",
+                                   mt_before_graph(holder->path), mt_size_words(group->beside_graph)),
+                         ".detach().cpu()"};
+    else if (holder->kind == MT_HELD_BY_GRAPH && group->example->is_unused_graph)
         cure.action =
             mt_format("%s; if those calls do not train, run them under torch.no_grad()", cure.action);
     if (cure.action)

@@ -9,6 +9,18 @@ static bool is_other_collection(const mt_holder *main, const mt_holder *other) {
                    mt_smaller(strcspn(main->path, "["), strcspn(other->path, "[")) + 1) != 0;
 }
 
+static int64_t beside_graph(const mt_holders *holders, const mt_group *group) {
+    enum { LEAST_PART = 50 };
+    if (!(group->holder.through & MT_THROUGH_COLLECTION))
+        return 0;
+    const char *tensors = mt_before_graph(group->holder.path);
+    int64_t own = 0, in_graphs = 0;
+    MT_EACH(holder, *holders)
+        if (strcmp(mt_before_graph(holder->path), tensors) == 0)
+            *(holder->kind == MT_HELD_BY_GRAPH ? &in_graphs : &own) += holder->bytes;
+    return own >= group->bytes / LEAST_PART && in_graphs >= group->bytes / LEAST_PART ? own : 0;
+}
+
 static void find_holders(const mt_peak_window *window, const mt_members *members, uint64_t position,
                          mt_group *group) {
     mt_holder_sum sum = {0};
@@ -23,6 +35,7 @@ static void find_holders(const mt_peak_window *window, const mt_members *members
         if (!group->runner_up.path && other->bytes >= group->bytes / 10 &&
             is_other_collection(&group->holder, other))
             group->runner_up = *other;
+    group->beside_graph = beside_graph(&holders, group);
     free(holders.items);
 }
 

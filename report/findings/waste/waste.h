@@ -11,7 +11,9 @@ typedef struct {
     const mt_allocation *example; /* the largest from the stack that has most */
     mt_holder holder;             /* of most of the bytes */
     mt_holder runner_up; /* another collection that holds a tenth of them; it has no path if none does */
-    const char *made;    /* "float32 [8, 4096], made at train.py:12" */
+    int64_t
+        beside_graph; /* what a collection holds itself, if it also holds much through its tensors' graphs */
+    const char *made; /* "float32 [8, 4096], made at train.py:12" */
 } mt_group;
 
 typedef struct {
@@ -68,6 +70,9 @@ mt_finding *mt_report_waste(const mt_waste *waste, mt_gpu *gpu, const mt_rule *r
 
 /* "the variable `logits` in train()", "the lru_cache of `load`"; NULL if it is not known. */
 const char *mt_holder_phrase(const mt_holder *holder);
+
+/* The path of the tensor whose graph it is; of any other holder, its own. */
+const char *mt_before_graph(const char *path);
 
 /* Its path, without the indices that it ends with. */
 const char *mt_container_of(const mt_holder *holder);

@@ -122,9 +122,8 @@ mt_advice mt_advise_no_grad(const mt_peak_window *window, bool also_trains) {
     free_rest_of_graph(&what_if);
     MT_EACH_ALLOCATION(allocation, window) {
         uint64_t last = allocation->is_unused_graph ? mt_call_of(window, allocation->born)->last : 0;
-        uint64_t freed = mt_soon_after(window, allocation);
         if (last && allocation->born != last)
-            mt_try_freeing_at(&what_if, allocation, freed < last ? freed : last + 1);
+            mt_try_freeing_at(&what_if, allocation, mt_smaller(mt_soon_after(window, allocation), last + 1));
     }
     mt_advice advice =
         mt_advice_from(&what_if, "no_grad",
