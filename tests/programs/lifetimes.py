@@ -43,6 +43,15 @@ def scoring():
             model(batch).sum().item()
 
 
+def scoring_images():
+    """Each convolution takes a workspace after its output."""
+    model = nn.Sequential(*(nn.Conv2d(32, 32, 3, padding=1) for _ in range(8))).cuda()
+    images = torch.ones(8, 32, 256, 256, device="cuda")
+    with torch.set_grad_enabled(SETTING != "torch.no_grad()"):
+        for _ in range(4):
+            model(images).sum().item()
+
+
 def named_and_kept():
     model, batch, kept = mlp(1, 512), rows(8192, 512), []
     optimizer = torch.optim.SGD(model.parameters())
@@ -73,6 +82,46 @@ def kept_with_graph(part=slice(None)):
 
 def slice_kept_with_graph():
     kept_with_graph(slice(16))
+
+
+def side_call():
+    model, batch, centre = mlp(4, 512), rows(8192, 512), 0
+    optimizer = torch.optim.SGD(model.parameters())
+    for _ in range(6):
+        loss = model(batch).sum()
+        with torch.set_grad_enabled(SETTING != "torch.no_grad()"):
+            centre = centre + model(batch).mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def state_carried_through_accumulation():
+    cell, batch = nn.GRUCell(512, 512, device="cuda"), rows(2048, 512)
+    cell.state = rows(2048, 512)
+    for _ in range(8):
+        for _ in range(8):
+            cell.state = cell(batch, cell.state)
+        loss = cell.state.sum()
+        loss.backward(retain_graph=not SETTING)
+        cell.state = stored(cell.state)
+    torch.optim.SGD(cell.parameters()).step()
+
+
+def convolutions(trains=True):
+    layers = []
+    for _ in range(4):
+        layers += [nn.Conv2d(16, 16, 1), nn.BatchNorm2d(16), nn.ReLU(inplace=True), mlp(2, 256)]
+    model, images = nn.Sequential(*layers).cuda(), torch.ones(32, 16, 256, 256, device="cuda")
+    if trains:
+        train(model, lambda step: model(images).sum())
+    else:
+        with torch.no_grad():
+            model(images)
+
+
+def convolutions_that_score():
+    convolutions(trains=False)
 
 
 if __name__ == "__main__":

@@ -105,8 +105,10 @@ static bool is_unused(const mt_peak_window *window, const mt_module_call *call, 
            mt_span_of(window->timeline, oldest->until)->step > oldest->birth->step + LONGEST_RETENTION;
 }
 
+/* `was_unused` is by context. The last calls of a run have no time to outlive a step, so they follow the
+ * earlier. */
 static void judge_call(const mt_peak_window *window, const mt_module_call *call, mt_allocation *first,
-                       const mt_allocation *end) {
+                       const mt_allocation *end, bool *was_unused) {
     const mt_allocation *oldest = NULL;
     size_t count = 0, lasting = 0;
     bool has_trained = false;
@@ -118,14 +120,20 @@ static void judge_call(const mt_peak_window *window, const mt_module_call *call,
         has_trained |= window->statistics[allocation->context->id].is_consumed;
         lasting += allocation->until > next_birth;
     }
-    if ((count >= FEWEST_IN_GRAPH || lasting >= FEWEST_LASTING) &&
-        is_unused(window, call, oldest, has_trained))
-        for (mt_allocation *allocation = first; allocation < end; allocation++)
-            allocation->is_unused_graph = is_in_graph(allocation, call);
+    if (count < FEWEST_IN_GRAPH && lasting < FEWEST_LASTING)
+        return;
+    bool is_like_earlier =
+        was_unused[oldest->context->id] && !has_trained && !had_backward_pass(window, call);
+    if (!is_like_earlier && !is_unused(window, call, oldest, has_trained))
+        return;
+    was_unused[oldest->context->id] = true;
+    for (mt_allocation *allocation = first; allocation < end; allocation++)
+        allocation->is_unused_graph = is_in_graph(allocation, call);
 }
 
 void mt_mark_unused_graphs(mt_peak_window *window) {
     bool *has_graph = find_those_with_graphs(window);
+    bool *was_unused = mt_allocate(mt_context_count(window->query), sizeof *was_unused);
     const mt_allocation *all_end = window->allocations.items + window->allocations.count;
     for (mt_allocation *first = window->allocations.items, *end; first < all_end; first = end) {
         end = first + 1;
@@ -135,7 +143,8 @@ void mt_mark_unused_graphs(mt_peak_window *window) {
         const mt_module_call *call = &window->query->index->calls.items[number - 1];
         while (end < all_end && end->born <= call->last)
             end++;
-        judge_call(window, call, first, end);
+        judge_call(window, call, first, end, was_unused);
     }
     free(has_graph);
+    free(was_unused);
 }

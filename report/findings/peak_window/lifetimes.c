@@ -27,7 +27,8 @@ static size_t module_entered(const char *from, const char *to) {
 static uint64_t end_as_argument(const mt_peak_window *window, const mt_allocation *allocation) {
     const mt_allocation *next = allocation + 1, *end = window->allocations.items + window->allocations.count;
     const char *maker = maker_of(window, allocation);
-    while (next < end && maker_of(window, next) == maker && next->bytes < allocation->bytes / 2)
+    while (next < end && maker_of(window, next) == maker &&
+           (next->bytes < allocation->bytes / 2 || next->role == MT_WORKSPACE))
         next++;
     const char *reader = next < end ? maker_of(window, next) : "";
     size_t length = module_entered(maker, reader);

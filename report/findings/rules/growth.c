@@ -2,6 +2,7 @@
 #include "report/findings/plans/plans.h"
 #include "report/findings/waste/pile_savings.h"
 #include "report/findings/waste/pile_words.h"
+#include "report/query/symbols/sites.h"
 
 /* Growth must reach this many bytes a tick, or this many in all. A list of scalar losses does neither. */
 enum { LEAST_RATE = 32 << 10, LEAST_RISE = 8 << 20 };
@@ -111,8 +112,11 @@ static void report_growth(const mt_peak_window *window, mt_gpu *gpu, const mt_pi
         MT_OFFER_CHANGES(window, gpu, finding, MT_REDUCE_LOGITS);
     if (stops)
         explain_join(window, &waste, join_of(window, piles->main), finding);
-    if (waste.group.example->is_unused_graph && !window->trains && !window->died_of_oom)
-        mt_offer(window, finding, mt_advise_no_grad(window, false));
+    if (waste.group.example->is_unused_graph && !window->trains && !window->died_of_oom) {
+        mt_site call = mt_calling_site_of(window->trace->reader, waste.group.example->context->facts);
+        mt_offer(window, finding,
+                 mt_advise_no_grad(window, mt_format("the call at %s", mt_site_words(&call)), false));
+    }
 }
 
 /* The inputs of an evaluation with gradients on pile up in its graph, of which unused_graph says more. */

@@ -107,7 +107,32 @@ static variables choose_variables(const search *of, bool before_backward) {
     return found;
 }
 
-static mt_cure cure_of(const mt_group *group, const char *names, bool before_backward) {
+/* Whether what is spared at the peak is left from several backward passes. */
+static bool spans_passes(const search *of, const mt_members *members) {
+    const mt_allocation *all = of->window->allocations.items;
+    return members->count > 0 && of->finished[members->items[0].allocation - all] !=
+                                     of->finished[MT_LAST(*members)->allocation - all];
+}
+
+static mt_cure cure_of_finished_graph(const mt_holder *holder, const char *names, bool is_carried) {
+    const char *tensor = mt_before_graph(holder->path);
+    if (is_carried && !(holder->through & MT_THROUGH_COLLECTION))
+        return (mt_cure){
+            "detach",
+            "Each pass builds on the last one's graph. Find what is carried over, such as a hidden state or "
+            "a "
+            "sum, and set it to its .detach() after each backward(); then leave out retain_graph=True",
+            ".detach()"};
+    const char *release = strcmp(tensor, holder->variable) == 0
+                              ? mt_format("`del %s`", names)
+                              : mt_format("set `%s` to its .detach()", tensor);
+    return (mt_cure){
+        "free_graph",
+        mt_format("Leave out retain_graph=True if you pass it, or else %s at the end of each step", release),
+        .setting = NULL};
+}
+
+static mt_cure cure_of(const mt_group *group, const char *names, bool before_backward, bool is_carried) {
     const mt_holder *holder = &group->holder;
     if (group->example->role == MT_KV_CACHE && group->example->birth->phase == MT_PHASE_FORWARD)
         return (mt_cure){"no_kv_cache", "Pass use_cache=False, since training reads no KV cache",
@@ -118,11 +143,7 @@ static mt_cure cure_of(const mt_group *group, const char *names, bool before_bac
             mt_format("If `%s` is not to be trained on, compute it under torch.no_grad()", holder->variable),
             .setting = NULL};
     if (holder->kind == MT_HELD_BY_GRAPH)
-        return (mt_cure){
-            "free_graph",
-            mt_format("Leave out retain_graph=True if you pass it, or else `del %s` at the end of each step",
-                      names),
-            .setting = NULL};
+        return cure_of_finished_graph(holder, names, is_carried);
     if (holder->viewed < holder->bytes / 2)
         return (mt_cure){"clone_slice",
                          "Keep a .clone() of the slice, since a slice holds all that it was cut from",
@@ -140,6 +161,10 @@ static mt_cure cure_of(const mt_group *group, const char *names, bool before_bac
                      mt_format("del %s", names)};
 }
 
+static bool is_seen_in_backward(const mt_peak_window *window, const mt_allocation *allocation) {
+    return mt_holder_at(window, allocation, mt_backward_after(window, allocation->born)).is_in_use;
+}
+
 static bool look(const search *of, mt_gpu *gpu, bool before_backward) {
     const mt_peak_window *window = of->window;
     variables chosen = choose_variables(of, before_backward);
@@ -155,6 +180,7 @@ static bool look(const search *of, mt_gpu *gpu, bool before_backward) {
                 mt_spare_from(&waste, allocation, due);
     }
     free(chosen.items);
+    bool is_carried = spans_passes(of, &waste.members);
     if (!mt_weigh_waste(&waste, gpu, MT_LEAST_WASTE) || !mt_holder_phrase(&waste.group.holder))
         return false;
     const mt_group *group = &waste.group;
@@ -163,9 +189,16 @@ static bool look(const search *of, mt_gpu *gpu, bool before_backward) {
         "%c%s keeps %s %s: %s%s.", toupper(*phrase), phrase + 1, mt_share_of_peak(window, group->bytes),
         before_backward ? "alive through the backward pass, which does not need it"
         : group->example->birth->phase == MT_PHASE_EVAL ? "from the last call alive during the next"
-                                                        : "alive after its backward pass is over",
+                                                        : "alive after the backward pass is over",
         group->count > 1 ? "tensors like " : "", group->made);
-    mt_report_waste(&waste, gpu, &mt_kept_by_name_rule, text, cure_of(group, names, before_backward));
+    mt_cure cure = cure_of(group, names, before_backward, is_carried);
+    mt_finding *finding = mt_report_waste(&waste, gpu, &mt_kept_by_name_rule, text, cure);
+    if (strcmp(cure.kind, "free_graph") == 0 && !is_seen_in_backward(window, group->example))
+        mt_add_advice(
+            finding,
+            mt_advice_in_words("no_grad",
+                               mt_format("If `%s` is not to be trained on, compute it under torch.no_grad().",
+                                         mt_before_graph(group->holder.path))));
     return true;
 }
 

@@ -41,7 +41,7 @@ static void find_unused_graph(const mt_peak_window *window, mt_gpu *gpu) {
     const mt_context *facts = largest->context->facts;
     mt_site site = mt_calling_site_of(window->trace->reader, facts);
     bool also_trains = does_line_train(window, &site, facts->outermost_module);
-    mt_advice advice = mt_advise_no_grad(window, also_trains);
+    mt_advice advice = mt_advise_no_grad(window, "that call", also_trains);
     if (!is_routine && !mt_is_worth_it(window, &advice))
         return;
     mt_frame caller =

@@ -67,37 +67,37 @@ static uint64_t due_if_let_go(const mt_peak_window *window, const mt_allocation 
     return holder.through & MT_THROUGH_MODULE ? end_of_use(window, allocation) : next_pass;
 }
 
-/* By place in the window: when the call that makes the next allocation from the same context has returned, or
- * MT_NEVER. Free it. */
-static uint64_t *find_replacements(const mt_peak_window *window) {
-    uint64_t *replaced_at = mt_allocate(window->allocations.count, sizeof *replaced_at);
-    uint64_t *latest = mt_allocate(mt_context_count(window->query), sizeof *latest);
+/* Whether a variable of the user's, other than the pile's keeper, has the tensor or its graph once it is
+ * made. */
+static bool has_own_name(const mt_peak_window *window, const mt_piles *piles, const mt_pile *pile,
+                         const mt_allocation *allocation) {
+    mt_holder own = mt_holder_at(window, allocation, allocation->birth->end);
+    const char *keeper = mt_holder_at(window, pile->oldest, piles->held_at).variable;
+    return own.is_users && own.variable && keeper && own.variable != keeper &&
+           strcmp(mt_before_graph(own.path), own.variable) == 0;
+}
+
+/* In `out = model(x); kept.append(out)`, `out` keeps the result and its graph until the next call has
+ * returned, whatever is done to `kept`. Returns that event for each allocation of the window, or 0. Free it.
+ */
+static uint64_t *find_ends_of_names(const mt_peak_window *window, const mt_piles *piles) {
+    uint64_t *ends = mt_allocate(window->allocations.count, sizeof *ends);
+    uint64_t *replaced_at = mt_allocate(mt_context_count(window->query), sizeof *replaced_at);
+    const mt_allocation *result = NULL;
     for (size_t i = window->allocations.count; i-- > 0;) {
         const mt_allocation *allocation = &window->allocations.items[i];
+        uint64_t id = allocation->context->id;
         const mt_module_call *call = mt_call_of(window, allocation->born);
-        replaced_at[i] = latest[allocation->context->id] ? latest[allocation->context->id] : MT_NEVER;
-        latest[allocation->context->id] = mt_larger(call ? call->last : 0, allocation->born) + 1;
+        const mt_pile *pile = &piles->list[id];
+        result = call && call->uses_gradients && call->last == allocation->born ? allocation : result;
+        bool is_in_graph = call && result && result->born == call->last && allocation->born <= call->last;
+        if (pile->rate && (has_own_name(window, piles, pile, pile->newest) ||
+                           (is_in_graph && has_own_name(window, piles, pile, result))))
+            ends[i] = replaced_at[id] ? replaced_at[id] : MT_NEVER;
+        replaced_at[id] = mt_larger(call ? call->last : 0, allocation->born) + 1;
     }
-    free(latest);
-    return replaced_at;
-}
-
-/* The path that holds a pile's oldest tensor, itself or through its graph; or "". */
-static const char *keeper_of(const mt_peak_window *window, const mt_piles *piles, const mt_pile *pile) {
-    mt_holder holder = mt_holder_at(window, pile->oldest, piles->held_at);
-    return holder.path && holder.through & MT_THROUGH_COLLECTION ? mt_before_graph(holder.path) : "";
-}
-
-/* The path of a collection whose newest item also has a variable, as in `kept.append(out)`; or NULL. That
- * variable keeps each item, with its graph, until the next. */
-static const char *find_named_collection(const mt_peak_window *window, const mt_piles *piles) {
-    for (const mt_pile *each = piles->list; each < piles->list + mt_context_count(window->query); each++) {
-        mt_holder newest = each->rate ? mt_holder_at(window, each->newest, piles->held_at) : (mt_holder){0};
-        if (newest.is_users && mt_is_plain_variable(&newest) && !(newest.through & MT_THROUGH_COLLECTION) &&
-            *keeper_of(window, piles, each))
-            return keeper_of(window, piles, each);
-    }
-    return NULL;
+    free(replaced_at);
+    return ends;
 }
 
 void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
@@ -107,8 +107,7 @@ void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
         line own = each->rate && !each->is_ascent ? line_of(each->newest) : (line){0};
         mt_key_number(&lines, &own, sizeof own);
     }
-    const char *named = find_named_collection(window, piles);
-    uint64_t evaluation_end = 0, *replaced_at = find_replacements(window);
+    uint64_t evaluation_end = 0, *ends_of_names = find_ends_of_names(window, piles);
     MT_EACH_ALLOCATION(allocation, window) {
         const mt_pile *own = &piles->list[allocation->context->id];
         line from = line_of(allocation);
@@ -129,11 +128,10 @@ void mt_spare_piles(mt_waste *waste, const mt_piles *piles) {
             if (is_result && allocation->born >= evaluation_end)
                 evaluation_end = end_of_evaluation(window, allocation->birth);
             uint64_t due = is_result ? evaluation_end : due_if_let_go(window, allocation, holder);
-            if (named && own->rate && strcmp(keeper_of(window, piles, own), named) == 0)
-                due = mt_larger(due, replaced_at[allocation - window->allocations.items]);
-            mt_spare_from(waste, allocation, due);
+            mt_spare_from(waste, allocation,
+                          mt_larger(due, ends_of_names[allocation - window->allocations.items]));
         }
     }
     mt_keys_free(&lines);
-    free(replaced_at);
+    free(ends_of_names);
 }

@@ -109,7 +109,7 @@ const char *mt_cause_of_pile(const mt_group *group, const mt_pile *main) {
                          phrase ? mt_format(", since %s holds them", phrase) : "", group->made);
     if (group->holder.kind == MT_HELD_BY_GRAPH)
         return mt_format("%s is never detached, so it keeps what %s saved each time: tensors like %s.",
-                         phrase, group->holder.saved_by ? group->holder.saved_by : "autograd", group->made);
+                         phrase, group->saved_by ? group->saved_by : "autograd", group->made);
     if (phrase && group->holder.viewed < group->holder.bytes / 2)
         return mt_format("%s keeps small slices, and each holds all of a tensor like %s.", phrase,
                          group->made);

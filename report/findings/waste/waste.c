@@ -60,6 +60,7 @@ mt_group mt_group_of(const mt_peak_window *window, const mt_members *members, ui
     if (group.example) {
         mt_tensor_kind kind = mt_kind_of_allocation(window, group.example);
         mt_site site = mt_site_of_allocation(window, group.example);
+        group.saved_by = mt_holder_at(window, group.example, position).saved_by;
         group.made = mt_format("%s, made at %s",
                                kind.dimensions == MT_UNKNOWN
                                    ? mt_format("one of %s", mt_size_words(group.example->bytes))

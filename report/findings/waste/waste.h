@@ -10,10 +10,12 @@ typedef struct {
     uint64_t count;
     const mt_allocation *example; /* the largest from the stack that has most */
     mt_holder holder;             /* of most of the bytes */
-    mt_holder runner_up; /* another collection that holds a tenth of them; it has no path if none does */
-    int64_t
-        beside_graph; /* what a collection holds itself, if it also holds much through its tensors' graphs */
-    const char *made; /* "float32 [8, 4096], made at train.py:12" */
+    mt_holder runner_up;  /* another collection that holds a tenth of them; it has no path if none does */
+    const char *made;     /* "float32 [8, 4096], made at train.py:12" */
+    const char *saved_by; /* the autograd node that saved the example, or NULL */
+
+    /* What a collection holds itself, if it also holds much through its tensors' graphs; or 0. */
+    int64_t beside_graph;
 } mt_group;
 
 typedef struct {

@@ -24,8 +24,9 @@ mt_advice mt_advise_smaller_batch(const mt_peak_window *window, const mt_gpu *gp
 /* The model's call that made this allocation is made on one sample at a time, or on a slice of many. */
 mt_advice mt_advise_slices(const mt_peak_window *window, const mt_allocation *example);
 
-/* The calls whose graphs no backward pass uses make none. `also_trains` is whether their line has others. */
-mt_advice mt_advise_no_grad(const mt_peak_window *window, bool also_trains);
+/* The calls whose graphs no backward pass uses make none. `also_trains` is whether their line has others. The
+ * `call` is in words, such as "that call". */
+mt_advice mt_advise_no_grad(const mt_peak_window *window, const char *call, bool also_trains);
 
 /* For inference: 16 bits in place of 32, or 8 in place of 16. */
 mt_advice mt_advise_narrower_model(const mt_peak_window *window, const mt_gpu *gpu);

@@ -167,14 +167,24 @@ void mt_try_checkpointing(mt_what_if *what_if) {
     free(calls.items);
 }
 
+/* Such a layer may be followed by one that works in place. That allocates nothing, so no trace shows it, and
+ * it fails under a checkpoint of its own. */
+static bool is_lone_operator(const mt_peak_window *window, const layer_call *call) {
+    uint64_t module = call->first->context->facts->module;
+    const char *class = mt_class_of(window->trace->reader, module);
+    return window->modules[module].name == call->name &&
+           (strstr(class, "Conv") || strstr(class, "BatchNorm"));
+}
+
 /* The figure is for every list of layers, so each is named. */
 const char *mt_checkpointing_words(const mt_peak_window *window) {
     if (mt_has_terms(window, "checkpointing", false))
         return "Turn on gradient checkpointing";
     layer_calls calls = examine_calls(window, &(bool){0});
     mt_keys seen = {0};
-    const char *patterns = "";
+    const char *patterns = "", *exception = "";
     MT_EACH(call, calls) {
+        exception = is_lone_operator(window, call) ? ", except any with inplace=True" : exception;
         const char *pattern = mt_module_pattern(call->name);
         pattern = pattern == call->name ? "the model's layers" : pattern;
         if (call->saved > 0 && mt_is_new_key(&seen, pattern, strlen(pattern)))
@@ -182,7 +192,7 @@ const char *mt_checkpointing_words(const mt_peak_window *window) {
     }
     mt_keys_free(&seen);
     free(calls.items);
-    return mt_format("Checkpoint each of %s", patterns);
+    return mt_format("Checkpoint each of %s%s", patterns, exception);
 }
 
 mt_advice mt_advise_checkpointing(const mt_peak_window *window, const char *action) {

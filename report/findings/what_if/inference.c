@@ -1,6 +1,8 @@
 /* Cures for calls that keep no graph. */
 #include "report/findings/what_if/advice.h"
 
+#include "report/query/modules.h"
+
 /* A larger batch is cut into this many slices. */
 enum { MOST_SLICES = 64, TILES = 16 };
 
@@ -44,6 +46,16 @@ static mt_advice advise_tiles(const mt_peak_window *window, const mt_allocation 
     return model && convolves ? advice : (mt_advice){0};
 }
 
+static bool has_batch_norm(const mt_peak_window *window, uint64_t model) {
+    MT_EACH_ALLOCATION(allocation, window) {
+        const mt_context *facts = allocation->context->facts;
+        if (facts->outermost_module == model &&
+            strstr(mt_class_of(window->trace->reader, facts->module), "BatchNorm"))
+            return true;
+    }
+    return false;
+}
+
 mt_advice mt_advise_slices(const mt_peak_window *window, const mt_allocation *example) {
     uint64_t model = example->context->facts->outermost_module,
              batch = model ? batch_of_call(window, example) : 0;
@@ -62,8 +74,11 @@ mt_advice mt_advise_slices(const mt_peak_window *window, const mt_allocation *ex
         &what_if, "slices",
         is_vae
             ? "Call vae.enable_slicing(), so that it works on one image at a time"
-            : mt_format("Make that call on %s at a time, as with .split(%" PRIu64 "), and join the results",
-                        slice == 1 ? "one sample" : mt_format("%" PRIu64 " samples", slice), slice));
+            : mt_format("Make that call on %s at a time, as with .split(%" PRIu64 "), and join the results%s",
+                        slice == 1 ? "one sample" : mt_format("%" PRIu64 " samples", slice), slice,
+                        has_batch_norm(window, model)
+                            ? ", in eval mode, since BatchNorm would otherwise see each part alone"
+                            : ""));
     advice.setting = is_vae ? "vae.enable_slicing()" : NULL;
     return advice;
 }
@@ -117,7 +132,7 @@ static void free_rest_of_graph(mt_what_if *what_if) {
     }
 }
 
-mt_advice mt_advise_no_grad(const mt_peak_window *window, bool also_trains) {
+mt_advice mt_advise_no_grad(const mt_peak_window *window, const char *call, bool also_trains) {
     mt_what_if what_if = mt_begin_what_if(window);
     free_rest_of_graph(&what_if);
     MT_EACH_ALLOCATION(allocation, window) {
@@ -129,7 +144,7 @@ mt_advice mt_advise_no_grad(const mt_peak_window *window, bool also_trains) {
         mt_advice_from(&what_if, "no_grad",
                        also_trains ? "That line also trains, so turn gradients off only for the calls that "
                                      "do not, with torch.set_grad_enabled(is_training)"
-                                   : "Make that call under torch.no_grad()");
+                                   : mt_format("Make %s under torch.no_grad()", call));
     advice.setting = also_trains ? "torch.set_grad_enabled(is_training)" : "torch.no_grad()";
     return advice;
 }
