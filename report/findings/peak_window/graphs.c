@@ -90,10 +90,12 @@ static bool may_be_retained(const mt_peak_window *window, const mt_module_call *
 /* A call that was cut short still has tensors that a whole one frees on its way, and the oldest may be such.
  * So `has_trained` says whether a backward pass has used any tensor like those of its graph. */
 static bool is_unused(const mt_peak_window *window, const mt_module_call *call, const mt_allocation *oldest,
-                      bool has_trained) {
+                      bool has_trained, bool was_unused) {
     bool is_never_used = !window->statistics[oldest->context->id].is_consumed;
     if (had_backward_pass(window, call))
         return false;
+    if (was_unused && !has_trained)
+        return true;
     if (was_cut_short(window, oldest))
         return window->has_backward
                    ? !has_trained && window->timeline->backwards.items[0].start < oldest->born &&
@@ -122,9 +124,7 @@ static void judge_call(const mt_peak_window *window, const mt_module_call *call,
     }
     if (count < FEWEST_IN_GRAPH && lasting < FEWEST_LASTING)
         return;
-    bool is_like_earlier =
-        was_unused[oldest->context->id] && !has_trained && !had_backward_pass(window, call);
-    if (!is_like_earlier && !is_unused(window, call, oldest, has_trained))
+    if (!is_unused(window, call, oldest, has_trained, was_unused[oldest->context->id]))
         return;
     was_unused[oldest->context->id] = true;
     for (mt_allocation *allocation = first; allocation < end; allocation++)

@@ -119,9 +119,8 @@ static mt_cure cure_of_finished_graph(const mt_holder *holder, const char *names
     if (is_carried && !(holder->through & MT_THROUGH_COLLECTION))
         return (mt_cure){
             "detach",
-            "Each pass builds on the last one's graph. Find what is carried over, such as a hidden state or "
-            "a "
-            "sum, and set it to its .detach() after each backward(); then leave out retain_graph=True",
+            "Each pass builds on the last one's graph. Find what is carried over, such as a hidden state "
+            "or a sum, and set it to its .detach() after each backward(); then leave out retain_graph=True",
             ".detach()"};
     const char *release = strcmp(tensor, holder->variable) == 0
                               ? mt_format("`del %s`", names)
