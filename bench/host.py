@@ -55,6 +55,7 @@ def main(seconds: float, job: int | None) -> int:
     if job is not None:
         be_the_job(job, seconds)
         return 0
+    print(f"The sampler's share of a core (target: {TARGET:.1%})")
     print(f"{'mapped':>10}{'sampler':>12}{'one walk':>12}")
     worst = 0.0
     with tempfile.TemporaryDirectory() as scratch:

@@ -36,6 +36,7 @@ def main(python: str, llama_steps: int) -> int:
         f"Llama-7B, {llama_steps:,} steps": llama_script(llama_steps),
         "a small model, 10,000 steps, each of another shape": LONG_RUN,
     }
+    print(f"Each page's size and first frame (targets: {LARGEST_PAGE / 1e6:.0f} MB and {SLOWEST_DRAW:.0f} s)")
     print("| Run | Page | Drawn in | Written in | Against the text report |\n|---|---|---|---|---|")
     has_missed = False
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
